@@ -1,0 +1,27 @@
+"""The real GPU that the stand-in answers as, for each architecture."""
+
+from dataclasses import dataclass
+
+KIB, MIB = 1 << 10, 1 << 20
+
+
+@dataclass(frozen=True)
+class Gpu:
+    name: str
+    capability: tuple[int, int]
+    multiprocessors: int
+    memory: int
+    l2_cache: int
+    shared_per_block: int  # the most that a kernel can opt in to
+    threads_per_multiprocessor: int = 2048
+
+
+GPUS = {
+    "sm_80": Gpu("NVIDIA A100-SXM4-80GB", (8, 0), 108, 81_920 * MIB, 40 * MIB, 163 * KIB),
+    "sm_86": Gpu("NVIDIA A10", (8, 6), 72, 23_028 * MIB, 6 * MIB, 99 * KIB, 1536),
+    "sm_89": Gpu("NVIDIA L40S", (8, 9), 142, 46_068 * MIB, 96 * MIB, 99 * KIB, 1536),
+    "sm_90": Gpu("NVIDIA H100 80GB HBM3", (9, 0), 132, 81_559 * MIB, 50 * MIB, 227 * KIB),
+    "sm_100": Gpu("NVIDIA B200", (10, 0), 148, 183_359 * MIB, 126 * MIB, 227 * KIB),
+    "sm_120": Gpu("NVIDIA GeForce RTX 5090", (12, 0), 170, 32_607 * MIB, 96 * MIB, 99 * KIB, 1536),
+}
+DEFAULT_ARCH = "sm_90"

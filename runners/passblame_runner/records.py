@@ -1,0 +1,191 @@
+"""The `results.jsonl` contract: what a job tells the bot. `docs/results.md` describes it.
+
+A file holds one section per side. A section opens with an `Environment` and closes with an `End`.
+"""
+
+import dataclasses
+import json
+from dataclasses import dataclass, field
+from enum import Enum
+
+FORMAT_VERSION = 1
+RESULTS_FILE = "results.jsonl"
+# Beside the results file. Each file in it is named by the SHA-256 of its content, plus a suffix.
+ARTIFACTS_FOLDER = "artifacts"
+
+
+class Word(str, Enum):
+    """An enum that prints and serialises as its value, on Python 3.10 too."""
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+
+class Kind(Word):
+    WRONG_VALUES = "wrong-values"
+    CRASH = "crash"
+    KERNEL_FAULT = "kernel-fault"
+    RESOURCES = "resources"
+    TEST_FAILURE = "test-failure"
+
+
+class Confidence(Word):
+    CONFIRMED = "confirmed"  # leaving the pass out cures the fault
+    LOCATED = "located"
+
+
+class Outcome(Word):
+    PASSED = "passed"
+    FAILED = "failed"
+    SKIPPED = "skipped"
+    NOT_JUDGED = "not-judged"  # it failed after a launch that was not executed whole
+
+
+class Verdict(Word):
+    AGREES = "agrees"
+    FAULTY = "faulty"
+    NOT_JUDGED = "not-judged"
+
+
+@dataclass(frozen=True)
+class Location:
+    """A source line. The path is relative to the tested folder when it lies inside it."""
+
+    path: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Culprit:
+    # The pass argument that people know, such as `tritongpu-pipeline`, or `llvm` or `ptxas`.
+    # None when only a stage or candidates are known.
+    name: str | None
+    confidence: Confidence
+    stage: str | None = None
+    # Where the compile died, when that is later than the pass at fault.
+    died_in: str | None = None
+    candidates: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One element that differs. Values are text, so that NaN and 64-bit integers survive JSON."""
+
+    index: tuple[int, ...]
+    expected: str
+    actual: str
+
+
+@dataclass(frozen=True)
+class WrongValues:
+    buffer: str
+    count: int
+    total: int
+    first: tuple[Mismatch, ...]
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    bundle: str  # artifact name of the archive that `passblame replay` reads
+    module: str  # the reduced input of the culprit, capped
+    report: str  # a bug report for upstream, in Markdown, capped
+    ops_before: int
+    ops_after: int
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One thing wrong with one launch. The comparison folds problems into findings."""
+
+    kind: Kind
+    # One line: what happened, such as the failed assertion or "reads 28 elements past `bias`".
+    message: str
+    culprit: Culprit | None = None
+    # For a kernel fault, which: `out-of-bounds-read`, `out-of-bounds-write`, `race`, ...
+    fault: str | None = None
+    location: Location | None = None
+    values: WrongValues | None = None
+    ir_diff: str | None = None  # what the culprit changed, as a capped unified diff
+    log: str | None = None  # the compiler's last words, capped
+    ir_before: str | None = None  # artifact names of the culprit's whole input and output
+    ir_after: str | None = None
+    reproducer: Reproducer | None = None
+
+
+@dataclass(frozen=True)
+class Environment:
+    side: str  # "base" or "head"
+    commit: str | None
+    python: str
+    compiler: str
+    compiler_version: str | None  # None when it is not installed
+    device: str  # "cpu" or "cuda"
+    arch: str
+    runner_version: str
+    gpu: str | None = None
+    driver: str | None = None
+    packages: dict[str, str] = field(default_factory=dict)
+    # Limits of this run that a reader must know, such as a compiler release that is not known.
+    notes: tuple[str, ...] = ()
+    version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class Test:
+    id: str  # the pytest node id; a file's own id when it could not be collected
+    outcome: Outcome
+    message: str = ""  # one line: the exception, or why it was skipped or not judged
+    log: str | None = None  # the traceback, capped
+    location: Location | None = None  # where it failed
+    seconds: float = 0.0
+
+    __test__ = False  # not for pytest to collect
+
+
+@dataclass(frozen=True)
+class Launch:
+    """Matches across sides by `(test, kernel, ordinal)`, if `shapes` agree."""
+
+    test: str
+    kernel: str  # qualified: `module.function`
+    ordinal: int  # counts this kernel's launches in this test; an autotuned call counts once
+    verdict: Verdict
+    grid: tuple[int, ...] = ()
+    shapes: tuple[str, ...] = ()  # one per tensor argument, such as `x: float32[4, 100]`
+    location: Location | None = None  # the kernel's definition
+    # Why it was not judged. A launch with a problem may carry one too: the rest was not judged.
+    reason: str | None = None
+    unsupported: tuple[str, ...] = ()  # names of the ops that the executor does not know
+    sampled: bool = False  # only some program instances were executed
+    repeat: bool = False  # took the verdict of an identical earlier launch
+    configs: tuple[str, ...] = ()  # autotune configs validated
+    configs_left_out: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class End:
+    """Closes a section. Without it the file was cut off."""
+
+    tests: int
+    launches: int
+    # Why the side could not be run to its end: a failed install, the time limit, bad arguments.
+    error: str | None = None
+    log: str | None = None
+    seconds: float = 0.0
+
+
+Record = Environment | Test | Launch | End
+RECORD_TYPES: dict[str, type[Record]] = {
+    "environment": Environment,
+    "test": Test,
+    "launch": Launch,
+    "end": End,
+}
+
+
+def to_line(record: Record) -> str:
+    """One line of `results.jsonl`, with its line ending."""
+    fields = {"type": type(record).__name__.lower(), **dataclasses.asdict(record)}
+    return json.dumps(fields, separators=(",", ":"), allow_nan=False) + "\n"
