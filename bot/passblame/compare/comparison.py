@@ -1,0 +1,140 @@
+"""Folds what went wrong into one finding per cause, and gives the verdict."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from passblame.compare.coverage import coverage_of, differences, doubt_about, lost_tests
+from passblame.compare.matching import Index, Occurrence, Side, occurrences
+from passblame.compare.model import (
+    Basis,
+    Comparison,
+    Conclusion,
+    Doubt,
+    Finding,
+    Gap,
+    LostTests,
+    Status,
+)
+from passblame.results import Section
+from passblame_runner.records import Confidence, Kind, Problem
+
+_ORDER = {word: rank for kind in (Basis, Status, Kind) for rank, word in enumerate(kind)}
+
+
+def compare(
+    base: Section | None,
+    head: Section,
+    *,
+    base_retries: Sequence[Section] = (),
+    head_retries: Sequence[Section] = (),
+    accepted: Mapping[str, str] | None = None,
+    blocking: Collection[Kind] | None = None,
+) -> Comparison:
+    """Compare two sides. With no base, every finding is new.
+
+    Retries are further runs of some tests on the same commits. `accepted` maps finding ids to
+    reasons. `blocking` lists the kinds that make a run regressed: by default, all.
+    """
+    before = Side(Index(base), [Index(each) for each in base_retries]) if base else None
+    after = Side(Index(head), [Index(each) for each in head_retries])
+    causes: dict[str, list[Occurrence]] = {}
+    for occurrence in occurrences(before, after):
+        causes.setdefault(occurrence.id, []).append(occurrence)
+    findings = sorted(
+        (_fold(group, accepted or {}, blocking) for group in causes.values()), key=weight
+    )
+    sides = {"head": after, "base": before}
+    found = (doubt_about(name, side.first) for name, side in sides.items() if side)
+    doubts = tuple(doubt for doubt in found if doubt)
+    return Comparison(
+        verdict=_verdict(findings, doubts, has_base=base is not None),
+        findings=tuple(findings),
+        coverage=coverage_of(after.first),
+        head=head.environment,
+        base=base.environment if base else None,
+        has_base=base is not None,
+        doubts=doubts,
+        lost=lost_tests(before.first, after.first) if before else LostTests(),
+        differences=differences(base.environment if base else None, head.environment),
+    )
+
+
+def weight(finding: Finding) -> tuple[object, ...]:
+    """Sorts what matters most to the front."""
+    return (
+        finding.accepted is not None,
+        _ORDER[finding.status],
+        not finding.blocking,
+        _ORDER[finding.kind],
+        finding.kernel or finding.tests[0],
+        finding.id,
+    )
+
+
+def lacking_evidence(problem: Problem) -> tuple[bool, ...]:
+    """Sorts the best example of a cause to the front."""
+    confirmed = problem.culprit is not None and problem.culprit.confidence is Confidence.CONFIRMED
+    return (not confirmed, not problem.reproducer, not problem.ir_diff, not problem.log)
+
+
+def _fold(
+    group: list[Occurrence], accepted: Mapping[str, str], blocking: Collection[Kind] | None
+) -> Finding:
+    group.sort(key=_example_order)
+    first = group[0]
+    by_status: dict[Status, list[Occurrence]] = {}
+    for each in group:
+        by_status.setdefault(each.basis.status, []).append(each)
+    own = by_status.pop(first.basis.status)
+    faults: dict[str | None, Problem] = {}
+    for each in own:
+        faults.setdefault(each.problem.fault, each.problem)
+    return Finding(
+        id=first.id,
+        basis=first.basis,
+        kernel=first.launch.kernel if first.launch else None,
+        tests=(first.test, *(test for test in _tests(own) if test != first.test)),
+        launches=len({(each.test, each.launch.ordinal) for each in own if each.launch}),
+        problem=_example(first, group),
+        location=first.location,
+        others=tuple(faults.values())[1:],
+        elsewhere={status: _tests(rest) for status, rest in by_status.items()},
+        accepted=accepted.get(first.id),
+        blocking=blocking is None or first.problem.kind in blocking,
+    )
+
+
+def _example(first: Occurrence, group: list[Occurrence]) -> Problem:
+    """The runner reduces a cause once, perhaps in a test that base fails too. Keep that proof."""
+    if first.problem.reproducer:
+        return first.problem
+    on_head = (e.problem for e in group if e.basis is Basis.WRONG_ON_BASE)
+    reproducer = next((p.reproducer for p in on_head if p.reproducer), None)
+    return replace(first.problem, reproducer=reproducer) if reproducer else first.problem
+
+
+def _example_order(each: Occurrence) -> tuple[object, ...]:
+    return (
+        _ORDER[each.basis.status],
+        lacking_evidence(each.problem),
+        _ORDER[each.basis],
+        each.test,
+        each.launch.ordinal if each.launch else 0,
+        each.problem.message,
+    )
+
+
+def _tests(group: Iterable[Occurrence]) -> tuple[str, ...]:
+    return tuple(sorted({each.test for each in group}))
+
+
+def _verdict(findings: list[Finding], doubts: tuple[Doubt, ...], has_base: bool) -> Conclusion:
+    # With no base to show that they once ran, tests that cannot even be collected say more about
+    # the environment than about the code.
+    if not has_base and any(doubt.gap is Gap.NO_TEST for doubt in doubts):
+        return Conclusion.INCONCLUSIVE
+    if any(f.is_open and f.blocking and f.status is Status.NEW for f in findings):
+        return Conclusion.REGRESSED
+    if doubts or any(f.is_open and f.status is Status.SUSPECTED for f in findings):
+        return Conclusion.INCONCLUSIVE
+    return Conclusion.CLEAN

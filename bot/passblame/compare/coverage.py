@@ -1,0 +1,101 @@
+"""What was checked, what was not, and how the sides' environments differ."""
+
+from collections import Counter
+
+from passblame.compare.identity import file_of
+from passblame.compare.matching import Index
+from passblame.compare.model import Coverage, Difference, Doubt, Gap, LostTests
+from passblame_runner.records import Environment, Outcome, Verdict
+
+
+def coverage_of(side: Index) -> Coverage:
+    agree = faulty = sampled = not_judged = left_out = 0
+    reasons: Counter[str] = Counter()
+    unsupported: Counter[str] = Counter()
+    for launch in side.section.launches:
+        if launch.unsupported:
+            unsupported.update(set(launch.unsupported))
+        if launch.problems or launch.verdict is Verdict.FAULTY:
+            faulty += 1
+        elif launch.verdict is Verdict.AGREES:
+            agree += 1
+        else:
+            not_judged += 1
+            reasons[launch.reason or ""] += 1
+            continue
+        sampled += launch.sampled
+        left_out += bool(launch.configs_left_out)
+    outcomes = Counter(test.outcome for test in side.tests.values())
+    tests = {outcome.value: outcomes[outcome] for outcome in Outcome}
+    return Coverage(
+        agree, faulty, sampled, not_judged, left_out, ranked(reasons), ranked(unsupported), tests
+    )
+
+
+def ranked(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def doubt_about(name: str, side: Index) -> Doubt | None:
+    """The first reason why this side cannot make a run clean."""
+    section = side.section
+    if section.end and section.end.error is not None:
+        return Doubt(name, Gap.BROKE, section.end.error, section.end.log)
+    if not section.complete:
+        return Doubt(name, Gap.DAMAGED, section.damage)
+    if not section.launches:
+        # A file that could not be collected is recorded as a failed test with the file's id.
+        ran = any(
+            test.outcome is Outcome.PASSED or (test.outcome is not Outcome.SKIPPED and "::" in id)
+            for id, test in side.tests.items()
+        )
+        if ran:
+            return Doubt(name, Gap.NO_LAUNCH)
+        why = Counter(test.message for test in side.failed or side.tests.values() if test.message)
+        return Doubt(name, Gap.NO_TEST, next(iter(ranked(why)), None))
+    if not side.problems and all(each.verdict is Verdict.NOT_JUDGED for each in section.launches):
+        why = Counter(launch.reason for launch in section.launches if launch.reason)
+        return Doubt(name, Gap.NONE_JUDGED, next(iter(ranked(why)), None))
+    return None
+
+
+def lost_tests(base: Index, head: Index) -> LostTests:
+    lost: dict[Outcome | None, list[str]] = {}
+    for id, before in base.tests.items():
+        if before.outcome is not Outcome.PASSED and before.outcome is not Outcome.FAILED:
+            continue
+        # A file that is skipped whole, or cannot be collected, has one record for all its tests.
+        after = head.tests.get(id) or head.tests.get(file_of(id))
+        if after is None:
+            if head.section.complete and ("::" in id or not head.has_file(id)):
+                lost.setdefault(None, []).append(id)
+        elif after.outcome is Outcome.SKIPPED or after.outcome is Outcome.NOT_JUDGED:
+            lost.setdefault(after.outcome, []).append(id)
+    groups = (None, Outcome.SKIPPED, Outcome.NOT_JUDGED)
+    return LostTests(*(tuple(sorted(lost.get(group, ()))) for group in groups))
+
+
+def differences(base: Environment | None, head: Environment | None) -> tuple[Difference, ...]:
+    if base is None or head is None:
+        return ()
+    before, after = _facts(base), _facts(head)
+    return tuple(
+        Difference(name, before.get(name), after.get(name))
+        for name in after | before
+        if before.get(name) != after.get(name)
+    )
+
+
+def _facts(environment: Environment) -> dict[str, str | None]:
+    facts = {
+        environment.compiler: environment.compiler_version,
+        "device": environment.device,
+        "architecture": environment.arch,
+        "GPU": environment.gpu,
+        "driver": environment.driver,
+        "Python": environment.python,
+        "passblame runner": environment.runner_version,
+    }
+    for name, version in sorted(environment.packages.items()):
+        facts.setdefault(name, version)
+    return facts

@@ -1,0 +1,167 @@
+"""What a comparison finds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from passblame_runner.records import Environment, Kind, Location, Problem, Word
+
+
+class Conclusion(Word):
+    """The verdict on a whole run. (`Verdict` is that on one launch.)"""
+
+    CLEAN = "clean"
+    REGRESSED = "regressed"
+    INCONCLUSIVE = "inconclusive"
+
+    @property
+    def exit_code(self) -> int:
+        return {"clean": 0, "regressed": 1, "inconclusive": 2}[self.value]
+
+
+class Status(Word):
+    """In order of weight: a cause takes the first status that any of its tests has."""
+
+    NEW = "new"
+    SUSPECTED = "suspected"
+    EXISTING = "existing"
+    FLAKY = "flaky"
+    FIXED = "fixed"
+    MISSING = "missing"
+
+
+class Basis(Word):
+    """What a status rests on."""
+
+    RIGHT_ON_BASE = "right-on-base"
+    ADDED = "added"  # base has no such test, or no launch to compare with
+    NO_BASE = "no-base"
+    BASE_NOT_JUDGED = "base-not-judged"
+    HEAD_NOT_JUDGED = "head-not-judged"
+    WRONG_ON_BASE = "wrong-on-base"
+    BOTH_OUTCOMES = "both-outcomes"
+    RIGHT_ON_HEAD = "right-on-head"
+    GONE = "gone"
+
+    @property
+    def status(self) -> Status:
+        return _STATUS[self]
+
+
+_STATUS = {
+    Basis.RIGHT_ON_BASE: Status.NEW,
+    Basis.ADDED: Status.NEW,
+    Basis.NO_BASE: Status.NEW,
+    Basis.BASE_NOT_JUDGED: Status.SUSPECTED,
+    Basis.HEAD_NOT_JUDGED: Status.SUSPECTED,
+    Basis.WRONG_ON_BASE: Status.EXISTING,
+    Basis.BOTH_OUTCOMES: Status.FLAKY,
+    Basis.RIGHT_ON_HEAD: Status.FIXED,
+    Basis.GONE: Status.MISSING,
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One cause, however many launches and tests show it."""
+
+    id: str
+    basis: Basis
+    kernel: str | None  # qualified; None for a test failure
+    tests: tuple[str, ...]  # where it has this status; the first is the one `problem` comes from
+    launches: int
+    problem: Problem  # the occurrence with the best evidence
+    location: Location | None = None  # the faulty line, or else the kernel's definition
+    others: tuple[Problem, ...] = ()  # one of each further kind of fault in the same kernel
+    elsewhere: Mapping[Status, tuple[str, ...]] = field(default_factory=dict)  # its other tests
+    accepted: str | None = None  # the reason given for it
+    blocking: bool = True  # whether its kind blocks
+
+    @property
+    def status(self) -> Status:
+        return self.basis.status
+
+    @property
+    def kind(self) -> Kind:
+        return self.problem.kind
+
+    @property
+    def kernel_name(self) -> str | None:
+        return self.kernel and self.kernel.rpartition(".")[2]
+
+    @property
+    def is_open(self) -> bool:
+        """Whether someone has to look at it."""
+        return self.accepted is None and self.status in (Status.NEW, Status.SUSPECTED)
+
+
+class Gap(Word):
+    """Why a side proves nothing."""
+
+    BROKE = "broke"
+    DAMAGED = "damaged"
+    NO_TEST = "no-test"
+    NO_LAUNCH = "no-launch"
+    NONE_JUDGED = "none-judged"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    side: str
+    gap: Gap
+    detail: str | None = None
+    log: str | None = None
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """How much of the head side was checked."""
+
+    agree: int = 0
+    faulty: int = 0
+    sampled: int = 0  # of the judged launches
+    not_judged: int = 0
+    configs_left_out: int = 0  # launches of which some autotune configs were not validated
+    reasons: Mapping[str, int] = field(default_factory=dict)  # launches not judged, by reason
+    unsupported: Mapping[str, int] = field(default_factory=dict)  # launches, by unknown op
+    tests: Mapping[str, int] = field(default_factory=dict)  # by outcome
+
+    @property
+    def judged(self) -> int:
+        return self.agree + self.faulty
+
+
+@dataclass(frozen=True)
+class LostTests:
+    """Tests that gave an answer on base and give none on head."""
+
+    vanished: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    not_judged: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Difference:
+    """Between the sides' environments. None is "not there"."""
+
+    name: str
+    base: str | None
+    head: str | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    verdict: Conclusion
+    findings: tuple[Finding, ...]  # weightiest first, the accepted ones too
+    coverage: Coverage
+    head: Environment | None
+    base: Environment | None = None
+    has_base: bool = False
+    doubts: tuple[Doubt, ...] = ()
+    lost: LostTests = field(default_factory=LostTests)
+    differences: tuple[Difference, ...] = ()
+
+    @property
+    def tests_to_retry(self) -> tuple[str, ...]:
+        """The tests of new test failures: run them again on both sides before blaming."""
+        failures = (f for f in self.findings if f.kind is Kind.TEST_FAILURE and f.is_open)
+        return tuple(sorted({t for f in failures if f.status is Status.NEW for t in f.tests}))

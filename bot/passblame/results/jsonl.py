@@ -1,0 +1,187 @@
+"""Reads `results.jsonl`, plain or gzipped, a line at a time."""
+
+import codecs
+import gzip
+import io
+import json
+import os
+import re
+import zlib
+from collections.abc import Iterator
+from typing import IO, Any, cast
+
+from passblame.results import limits
+from passblame.results.decode import Decoder, FieldError, check_nesting
+from passblame.results.model import Results, ResultsError, Section
+from passblame_runner.records import FORMAT_VERSION, RECORD_TYPES, End, Environment, Launch, Test
+
+_SECTION_START = re.compile(r'\{\s*"type"\s*:\s*"environment"')
+# What editors and `cat` leave around a line: blanks, a second file's BOM, an end-of-file mark.
+_PADDING = " \t\n\r\f\ufeff\xa0\x1a\x00"
+
+
+def read_results(source: str | os.PathLike[str] | bytes) -> Results:
+    """Read a path, or a file's content. A cut-off file gives what it holds, marked as damaged."""
+    if isinstance(source, bytes):
+        return _Reader().read(io.BufferedReader(io.BytesIO(source)))
+    try:
+        with open(source, "rb") as stream:
+            return _Reader().read(stream)
+    except OSError as error:
+        raise ResultsError(f"{os.fspath(source)}: {error.strerror or error}") from None
+    except ResultsError as error:
+        raise ResultsError(f"{os.fspath(source)}: {error}") from None
+
+
+class _Unzipped(io.RawIOBase):
+    """A gzip stream that ends, rather than fails, where it was cut off."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._gzip = gzip.GzipFile(fileobj=stream)
+        self.cut_off = False
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._gzip.read1(len(buffer))
+        except EOFError:
+            self.cut_off, data = True, b""
+        except (gzip.BadGzipFile, zlib.error) as error:
+            raise ResultsError(f"the gzip data is corrupt ({error})") from None
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _encoding(start: bytes) -> str:
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    return {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}.get(start[:2], "utf-8-sig")
+
+
+def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, with their numbers."""
+    text = io.TextIOWrapper(stream, _encoding(stream.peek(2)), errors="replace")
+    longest, room, most = limits.MAX_LINE_BYTES, limits.MAX_RESULTS_BYTES, 2 * limits.MAX_RECORDS
+    number = 0
+    try:
+        while line := text.readline(longest + 1):
+            number += 1
+            size = len(line) if line.isascii() else len(line.encode())
+            room -= size
+            if size > longest:
+                raise ResultsError(f"line {number} is longer than {longest // limits.MIB} MiB")
+            if room < 0:
+                size = limits.MAX_RESULTS_BYTES // limits.MIB
+                raise ResultsError(f"the results are larger than {size} MiB")
+            if number > most:
+                raise ResultsError(f"the results hold more than {most:,} lines")
+            if line := line.strip(_PADDING):
+                yield number, line
+    finally:
+        if not text.closed:
+            text.detach()  # the stream is its opener's to close
+
+
+class _Reader:
+    def __init__(self) -> None:
+        decoder = Decoder()
+        self._checks = {name: decoder.check_for(kind) for name, kind in RECORD_TYPES.items()}
+        self._sections: list[Section] = []
+        self._environment: Environment | None = None  # of the open section
+        self._tests: list[Test] = []
+        self._launches: list[Launch] = []
+        self._records = 0
+
+    def read(self, stream: "io.BufferedReader[Any]") -> Results:
+        unzipped = _Unzipped(stream) if stream.peek(2).startswith(b"\x1f\x8b") else None
+        parse = json.JSONDecoder().raw_decode
+        torn: ResultsError | None = None
+        for number, line in _lines(io.BufferedReader(unzipped) if unzipped else stream):
+            # A killed writer tears its last line. Only the next side's section may follow that.
+            if torn and not _SECTION_START.match(line):
+                raise torn
+            torn = None
+            while line:
+                try:
+                    fields, end = parse(line)
+                except RecursionError:
+                    deep = f"a value is nested more than {limits.MAX_NESTING} deep"
+                    raise ResultsError(f"line {number}: {deep}") from None
+                except ValueError as error:
+                    torn = _not_json(number, error)
+                    if not line.startswith("{"):
+                        raise torn from None
+                    if not (start := _SECTION_START.search(line, 1)) or not self._environment:
+                        break
+                    self._close(None)
+                    line, torn = line[start.start() :], None
+                    continue
+                try:
+                    self._add(fields)
+                except FieldError as error:
+                    raise ResultsError(f"line {number}: {error}") from None
+                # A lost line ending may join two sections, but no more than that.
+                if (line := line[end:].lstrip(_PADDING)) and not _SECTION_START.match(line):
+                    raise ResultsError(f"line {number}: text follows the record")
+        if self._environment:
+            self._close(None)
+        if not self._sections:
+            cut_off = unzipped is not None and unzipped.cut_off
+            why = "the gzip data is cut off" if cut_off else "there is no `environment` record"
+            raise torn or ResultsError(f"no passblame results: {why}")
+        return Results(tuple(self._sections))
+
+    def _add(self, fields: Any) -> None:
+        self._records += 1
+        if self._records > limits.MAX_RECORDS:
+            raise FieldError(f"the results hold more than {limits.MAX_RECORDS:,} records")
+        name = fields.pop("type", None) if type(fields) is dict else None
+        if type(name) is not str:
+            raise FieldError("not a passblame record, which is a JSON object with a `type`")
+        check = self._checks.get(name) or self._checks.get(name := name.strip().lower())
+        if check is None:
+            check_nesting(fields)
+        elif name == "environment":
+            _check_version(fields.get("version"))
+            if self._environment:
+                self._close(None)
+            if len(self._sections) == limits.MAX_SECTIONS:
+                raise FieldError(f"the results hold more than {limits.MAX_SECTIONS} sections")
+            self._environment = check(fields)
+        elif self._environment is None:
+            raise FieldError(f"this `{name}` record has no `environment` record to open its section")
+        elif name == "launch":
+            self._launches.append(check(fields))
+        elif name == "test":
+            self._tests.append(check(fields))
+        elif name == "end":
+            self._close(cast(End, check(fields)))
+
+    def _close(self, end: End | None) -> None:
+        tests, launches = tuple(self._tests), tuple(self._launches)
+        held = f"tests: {len(tests):,}, launches: {len(launches):,}"
+        damage = None
+        if end is None:
+            damage = f"the results are cut off before their closing record ({held})"
+        elif (end.tests, end.launches) != (len(tests), len(launches)):
+            counted = f"tests: {end.tests:,}, launches: {end.launches:,}"
+            damage = f"the closing record's counts ({counted}) are not the file's ({held})"
+        self._sections.append(Section(self._environment, tests, launches, end, damage))
+        self._environment, self._tests, self._launches = None, [], []
+
+
+def _not_json(number: int, error: ValueError) -> ResultsError:
+    if isinstance(error, json.JSONDecodeError):
+        return ResultsError(f"line {number}, column {error.colno}: not JSON ({error.msg})")
+    return ResultsError(f"line {number}: a number has too many digits")
+
+
+def _check_version(version: Any) -> None:
+    """Before the other fields, which a newer format may have changed."""
+    if type(version) in (int, float) and version > FORMAT_VERSION:
+        raise FieldError(
+            f"the results are in format version {str(version)[:20]}, and this passblame reads "
+            f"up to version {FORMAT_VERSION}: upgrade passblame"
+        )
