@@ -1,11 +1,27 @@
 """A job's spec: all that an engine is handed. It travels as versioned JSON and holds no secret."""
 
+import dataclasses
+import hashlib
+import json
+import re
+import types
+import typing
 from dataclasses import dataclass
+from typing import Any
 
-from passblame_runner.gpus import DEFAULT_ARCH
+from passblame_runner import __version__
+from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.records import Word
 
 SPEC_VERSION = 1
+MAX_SPEC_BYTES = 4 << 20
+DEVICES = ("auto", "cpu", "cuda")
+SIDE_NAMES = ("base", "head")
+FULL_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+
+
+class SpecError(ValueError):
+    """The text is not a job spec that this release can run."""
 
 
 class JobKind(Word):
@@ -52,3 +68,103 @@ class JobSpec:
     budget_seconds: int = 3600
     reduce: bool = False
     version: int = SPEC_VERSION
+
+
+def to_json(spec: JobSpec) -> str:
+    """One line of ASCII, the same for equal specs."""
+    return _canonical(dataclasses.asdict(spec))
+
+
+def from_json(text: str | bytes) -> JobSpec:
+    """Read a spec, or raise `SpecError` with the field at fault. Unknown fields are refused."""
+    if len(text) > MAX_SPEC_BYTES:
+        raise SpecError(f"the job spec is larger than {MAX_SPEC_BYTES >> 20} MiB")
+    try:
+        data = json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
+    except (ValueError, RecursionError) as error:
+        raise SpecError(f"the job spec is not JSON: {error}") from None
+    # Ahead of the fields, since another version may well have others.
+    if isinstance(data, dict) and data.get("version") != SPEC_VERSION:
+        raise SpecError(
+            f"the job spec has version {data.get('version')!r:.20}, and passblame {__version__} "
+            f"reads version {SPEC_VERSION}: use one release for the bot and its runners"
+        )
+    spec: JobSpec = _build(JobSpec, data, "spec")
+    _check(spec)
+    return spec
+
+
+def baseline_key(spec: JobSpec, side: Side) -> str:
+    """A hash of all that decides a side's results. A whole run may stand in for one of equal key.
+
+    The job's id, kind and budget, the reducer, and the names of the cell and side decide none.
+    """
+    deciding = {
+        "repository": spec.repository.lower(),
+        "commit": side.commit,
+        "recipe": dataclasses.asdict(side.recipe),
+        "arch": spec.cell.arch,
+        "device": spec.cell.device,
+        "labels": sorted(label.lower() for label in spec.cell.labels),
+        "pytest_args": spec.pytest_args,
+        "only_tests": sorted(spec.only_tests),
+        "runner_version": __version__,
+    }
+    return hashlib.sha256(_canonical(deciding).encode()).hexdigest()
+
+
+def _canonical(data: object) -> str:
+    return json.dumps(data, sort_keys=True, separators=(",", ":"))
+
+
+def _build(kind: Any, value: object, where: str) -> Any:
+    if isinstance(kind, types.UnionType):
+        return None if value is None else _build(typing.get_args(kind)[0], value, where)
+    if typing.get_origin(kind) is tuple:
+        if not isinstance(value, list):
+            raise SpecError(f"{where} must be a list")
+        item_kind = typing.get_args(kind)[0]
+        return tuple(_build(item_kind, item, f"{where}[{i}]") for i, item in enumerate(value))
+    if dataclasses.is_dataclass(kind):
+        return _build_object(kind, value, where)
+    if issubclass(kind, Word):
+        _require_one_of([word.value for word in kind], value, where)
+        return kind(value)
+    if type(value) is not kind:
+        wanted = {str: "text", int: "a whole number", bool: "true or false"}[kind]
+        raise SpecError(f"{where} must be {wanted}")
+    if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
+        raise SpecError(f"{where} holds a character that no command can be given")
+    return value
+
+
+def _build_object(kind: Any, value: object, where: str) -> Any:
+    if not isinstance(value, dict):
+        raise SpecError(f"{where} must be an object")
+    fields = {field.name: field for field in dataclasses.fields(kind)}
+    for name in value:
+        _require_one_of(list(fields), name, f"a field of {where}")
+    for name, field in fields.items():
+        if name not in value and field.default is dataclasses.MISSING:
+            raise SpecError(f"{where}.{name} is missing")
+    return kind(**{k: _build(fields[k].type, v, f"{where}.{k}") for k, v in value.items()})
+
+
+def _require_one_of(choices: list[str], value: object, where: str) -> None:
+    if value not in choices:
+        raise SpecError(f"{where} is {value!r:.60}, not one of {', '.join(choices)}")
+
+
+def _check(spec: JobSpec) -> None:
+    _require_one_of(list(GPUS), spec.cell.arch, "spec.cell.arch")
+    _require_one_of(list(DEVICES), spec.cell.device, "spec.cell.device")
+    names = [side.name for side in spec.sides]
+    if not names or len(set(names)) < len(names) or not set(names) <= set(SIDE_NAMES):
+        raise SpecError("spec.sides must be base, head, or one of each")
+    for side in spec.sides:
+        if side.commit is not None and not FULL_COMMIT.fullmatch(side.commit):
+            raise SpecError(f"the commit of {side.name} must be a full SHA in lower case")
+    if spec.budget_seconds < 1:
+        raise SpecError("spec.budget_seconds must be at least 1")
+    if any("\n" in test for test in spec.only_tests):
+        raise SpecError("a node id in spec.only_tests holds a line break")

@@ -1,0 +1,85 @@
+"""A repository's `.github/passblame.yml`, once read. `docs/config.md` describes each key."""
+
+from dataclasses import dataclass
+
+from passblame.jobs.spec import Cell, Recipe
+from passblame_runner.records import Kind, Word
+
+CONFIG_PATH = ".github/passblame.yml"
+
+
+class EngineName(Word):
+    LOCAL = "local"
+    ACTIONS = "actions"
+
+
+@dataclass(frozen=True)
+class Workflow:
+    """The job workflow that the `actions` engine dispatches."""
+
+    repository: str | None = None  # `owner/name`; None is the tested repository
+    file: str = "passblame-job.yml"
+    ref: str | None = None  # None is that repository's default branch
+
+
+@dataclass(frozen=True)
+class MatrixCell:
+    cell: Cell = Cell()
+    recipe: Recipe = Recipe()  # the config's own, with this cell's `python` and `packages` applied
+
+    @property
+    def name(self) -> str:
+        return self.cell.name
+
+
+@dataclass(frozen=True)
+class Triggers:
+    paths: tuple[str, ...] = ()  # none means any path
+    ignore_paths: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()  # one of them is needed; none means that no label is
+    ignore_labels: tuple[str, ...] = ()
+    drafts: bool = False
+
+
+@dataclass(frozen=True)
+class Known:
+    """A finding that is reported but blocks nothing."""
+
+    id: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Config:
+    tests: tuple[str, ...] = ()  # pytest's arguments
+    recipe: Recipe = Recipe()
+    timeout_minutes: int = 60
+    engine: EngineName = EngineName.LOCAL
+    workflow: Workflow = Workflow()
+    matrix: tuple[MatrixCell, ...] = (MatrixCell(),)  # never empty
+    block: frozenset[Kind] = frozenset(Kind)
+    triggers: Triggers = Triggers()
+    known: tuple[Known, ...] = ()
+    reduce: bool = True
+    templates: str | None = None  # a folder of the repository
+
+    @property
+    def known_reasons(self) -> dict[str, str]:
+        return {known.id: known.reason for known in self.known}
+
+
+@dataclass(frozen=True)
+class Mistake:
+    line: int
+    message: str  # plain text, which may quote the file
+
+    def __str__(self) -> str:
+        return f"line {self.line}: {self.message}"
+
+
+class ConfigError(ValueError):
+    """Every mistake found in a config, in the order of its lines."""
+
+    def __init__(self, *mistakes: Mistake) -> None:
+        self.mistakes = tuple(sorted(dict.fromkeys(mistakes), key=lambda mistake: mistake.line))
+        super().__init__("\n".join(f"{CONFIG_PATH}, {mistake}" for mistake in self.mistakes))

@@ -1,0 +1,137 @@
+"""Check a config against the schema and the rules that a schema cannot state, and build it."""
+
+import dataclasses
+import functools
+import json
+import posixpath
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from jsonschema import Draft202012Validator
+
+from passblame.config.document import Document, Schema, Where
+from passblame.config.mistakes import explain, name_of
+from passblame.config.model import (
+    Config,
+    ConfigError,
+    EngineName,
+    Known,
+    MatrixCell,
+    Mistake,
+    Triggers,
+    Workflow,
+)
+from passblame.environments.sources import as_source
+from passblame.jobs.spec import Cell, Recipe
+from passblame_runner.records import Kind
+
+SCHEMA_FILE = Path(__file__).with_name("schema.json")
+MAX_MISTAKES = 20
+
+
+@functools.cache
+def schema() -> Schema:
+    return dict(json.loads(SCHEMA_FILE.read_bytes()))
+
+
+def parse(data: bytes) -> Config:
+    document = Document(schema())
+    values = document.read(data)
+    mistakes = document.mistakes
+    for where, message in _faults(values):
+        mistakes.append(Mistake(document.lines[where], message))
+        if len(mistakes) >= MAX_MISTAKES:
+            break
+    if mistakes:
+        raise ConfigError(*mistakes[:MAX_MISTAKES])
+    return _build(values)
+
+
+def _faults(values: Any) -> Iterator[tuple[Where, str]]:
+    sound = True
+    for error in Draft202012Validator(schema()).iter_errors(values):
+        sound = False
+        yield from explain(error, schema())
+    if not sound:
+        return
+    try:
+        _arguments(values.get("tests", ()))
+    except ValueError as error:
+        yield ("tests",), f"`tests` cannot be split into arguments: {str(error).lower()}"
+    if "workflow" in values and values.get("engine") != EngineName.ACTIONS:
+        yield ("workflow",), "`workflow` has no effect without `engine: actions`"
+    yield from _package_faults(values, ())
+    names = set()
+    for number, cell in enumerate(values.get("matrix", ())):
+        yield from _package_faults(cell, ("matrix", number))
+        if cell["name"].lower() in names:
+            yield ("matrix", number, "name"), f"two cells are named `{cell['name']}`"
+        names.add(cell["name"].lower())
+
+
+def _package_faults(values: Any, parent: Where) -> Iterator[tuple[Where, str]]:
+    packages = values.get("packages", ())
+    for number, text in enumerate(_texts(packages)):
+        from packaging.requirements import InvalidRequirement, Requirement
+
+        where = (*parent, "packages", *([number] if isinstance(packages, list) else []))
+        try:
+            if as_source(text, Path("/")) is None:
+                Requirement(text)
+        except (InvalidRequirement, ValueError, RecursionError):
+            wanted = "one requirement such as triton==3.8.0, a wheel or a ./path"
+            yield where, f"{name_of(where)} must be {wanted}, not `{text[:60]}`"
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(value)
+
+
+def _arguments(value: Any) -> tuple[str, ...]:
+    return tuple(shlex.split(value) if isinstance(value, str) else value)
+
+
+def _path(value: str | None) -> str | None:
+    return value and posixpath.normpath(value)
+
+
+def _build(values: dict[str, Any]) -> Config:
+    default = Config()
+    recipe = Recipe(
+        python=values.get("python"),
+        packages=_texts(values.get("packages", ())),
+        requirements=_path(values.get("requirements")),
+        install=values.get("install"),
+    )
+    triggers: dict[str, Any] = {
+        key.replace("-", "_"): value if key == "drafts" else _texts(value)
+        for key, value in values.get("triggers", {}).items()
+    }
+    return Config(
+        tests=_arguments(values.get("tests", ())),
+        recipe=recipe,
+        timeout_minutes=values.get("timeout-minutes", default.timeout_minutes),
+        engine=EngineName(values.get("engine", default.engine)),
+        workflow=Workflow(**values.get("workflow", {})),
+        matrix=tuple(_cell(cell, recipe) for cell in values.get("matrix", [{}])),
+        block=frozenset(map(Kind, values.get("block", default.block))),
+        triggers=Triggers(**triggers),
+        known=tuple(Known(**known) for known in values.get("known", ())),
+        reduce=values.get("reduce", default.reduce),
+        templates=_path(values.get("templates")),
+    )
+
+
+def _cell(values: dict[str, Any], recipe: Recipe) -> MatrixCell:
+    place = {key: values[key] for key in ("name", "arch", "device") if key in values}
+    return MatrixCell(
+        Cell(**place, labels=_texts(values.get("labels", ()))),
+        dataclasses.replace(
+            recipe,
+            python=values.get("python", recipe.python),
+            # Of two requirements for one name the first wins.
+            packages=_texts(values.get("packages", ())) + recipe.packages,
+        ),
+    )
