@@ -1,0 +1,1 @@
+"""What the searches need from a compiler, and each compiler's way of providing it."""

@@ -1,0 +1,215 @@
+"""Compiles one kernel with the real Triton, for any architecture, with no GPU."""
+
+import base64
+import dataclasses
+import hashlib
+import inspect
+import tempfile
+from dataclasses import dataclass
+from typing import Any
+
+import triton
+from triton._C.libtriton import get_cache_invalidating_env_vars, ir
+from triton.backends.compiler import GPUTarget, Language
+from triton.compiler.compiler import make_backend
+
+from passblame_runner import __version__
+from passblame_runner.compilers.interface import (
+    PASS_SECONDS,
+    Compilation,
+    Death,
+    PassRun,
+    Plan,
+    Step,
+)
+from passblame_runner.compilers.isolation import Exit, Parent, isolated
+from passblame_runner.compilers.triton import diagnostics, release
+from passblame_runner.compilers.triton.stepper import Stepper
+
+# LLVM and ptxas take far longer on a large kernel than any MLIR pass does.
+BACKEND_FACTOR = 5
+BACKENDS = {"llir": "llvm", "ptx": "llvm", "cubin": "ptxas"}
+
+
+def target_for(arch: str) -> Any:
+    return GPUTarget("cuda", int(arch.removeprefix("sm_")), 32)
+
+
+@dataclass
+class TritonPipeline:
+    """Without a `kernel` (an `ASTSource`) it can only resume from a plan's module."""
+
+    kernel: Any
+    target: Any
+    raw_options: dict[str, Any]
+    pass_seconds: float = PASS_SECONDS
+    gluon: bool = False
+
+    def __post_init__(self) -> None:
+        self.backend = make_backend(self.target)
+        self.options = self.backend.parse_options(dict(self.raw_options))
+        self.gluon |= self.kernel is not None and self.kernel.language != Language.TRITON
+        # The frontend runs here, so that its errors reach the test as they would on a GPU.
+        self._module = self._frontend() if self.kernel is not None else None
+        self.source = str(self._module or "")
+
+    @classmethod
+    def resumed(cls, description: dict[str, Any]) -> "TritonPipeline":
+        """The pipeline that `describe` described, with the Triton that is installed here."""
+        options = {k: v for k, v in description["options"].items() if k in PORTABLE_OPTIONS}
+        target = target_for(description["arch"])
+        return cls(None, target, options, gluon=bool(description.get("gluon")))
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "compiler": "triton",
+            "compiler_version": release.installed() or triton.__version__,
+            "arch": f"sm_{self.target.arch}",
+            "gluon": self.gluon,
+            "options": {k: v for k, v in vars(self.options).items() if k in PORTABLE_OPTIONS},
+        }
+
+    def key(self) -> str:
+        """Equal for two pipelines only if they give the same binary."""
+        parts = (
+            __version__,
+            release.fingerprint(),
+            self.backend.hash(),
+            vars(self.options),
+            sorted(get_cache_invalidating_env_vars().items()),
+            self.source,
+        )
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    def compile(self, plan: Plan) -> Compilation:
+        ended = isolated(lambda parent: self._compile(plan, parent), self.pass_seconds)
+        compilation = _read(ended)
+        if compilation.death and compilation.death.run is None and plan == Plan():
+            # It failed in the backend's Python, which may be the stepper's doing. Ask again.
+            plain = _read(isolated(self._compile_plainly, self.pass_seconds * BACKEND_FACTOR))
+            if not plain.death:
+                compilation = dataclasses.replace(plain, last=plain.outputs["ttgir"].decode())
+        return compilation
+
+    def release(self) -> None:
+        """Free the frontend's module, which holds megabytes. A later compile makes it again."""
+        self._module = None
+
+    def generic(self, module: str) -> str:
+        parsed = self._parse(module)
+        # An attribute with no dialect fails verification, and MLIR then prints the generic form.
+        parsed.set_attr("generic", ir.builder(parsed.context).get_int32_attr(1))
+        return str(parsed).replace("generic = 1 : i32, ", "").replace(" {generic = 1 : i32}", "")
+
+    def _context(self) -> Any:
+        context = ir.context()
+        if hasattr(context, "disable_multithreading"):  # before 3.6; threads do not survive a fork
+            context.disable_multithreading()
+        ir.load_dialects(context)
+        self.backend.load_dialects(context)
+        return context
+
+    def _frontend(self) -> Any:
+        arguments = [
+            self.options,
+            self.backend.get_codegen_implementation(self.options),
+            self.backend.get_module_map(),
+            self._context(),
+        ]
+        if "target" in inspect.signature(self.kernel.make_ir).parameters:  # from 3.5
+            arguments.insert(0, self.target)
+        return self.kernel.make_ir(*arguments)
+
+    def _parse(self, text: str) -> Any:
+        context = self._context()
+        with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
+            file.write(text)
+            file.flush()
+            try:
+                module = ir.parse_mlir_module(file.name, context)
+            except RuntimeError as error:
+                raise ValueError("Triton cannot read the module") from error
+        module.context = context
+        return module
+
+    def _compile(self, plan: Plan, parent: Parent) -> None:
+        stepper = Stepper(plan, parent, self.pass_seconds)
+        stepper.install()
+        module = self._parse(plan.module) if plan.module else self._module or self._frontend()
+        self._run_stages(module, parent, stepper)
+
+    def _compile_plainly(self, parent: Parent) -> None:
+        self._run_stages(self._module or self._frontend(), parent, None)
+
+    def _run_stages(self, module: Any, parent: Parent, stepper: Stepper | None) -> None:
+        from triton._C.libtriton import llvm
+
+        def enter(stage: str) -> None:
+            if stepper and not stepper.started:
+                raise LookupError(f"this pipeline has no pass {stepper.plan.start}")
+            parent.send(enter=PassRun(BACKENDS[stage]), stage=stage, executable=False)
+            parent.allow(self.pass_seconds * BACKEND_FACTOR)
+
+        to_module = llvm.to_module
+
+        def enter_llvm(*arguments: Any) -> Any:
+            enter("llir")
+            return to_module(*arguments)
+
+        llvm.to_module = enter_llvm
+        metadata = {"target": self.target, **vars(self.options)}
+        metadata |= {**get_cache_invalidating_env_vars(), "triton_version": triton.__version__}
+        stages: dict[str, Any] = {}
+        language = Language.GLUON if self.gluon else Language.TRITON
+        self.backend.add_stages(stages, self.options, language)
+        for stage, run in stages.items():
+            if stepper:
+                stepper.stage = stage
+            if stage in ("ptx", "cubin"):
+                enter(stage)
+            module = run(module, metadata)
+            output = module if isinstance(module, bytes) else str(module).encode()
+            parent.send(output=base64.b64encode(output).decode(), stage=stage)
+        parent.send(metadata=metadata)
+
+
+# The options that shape the pipeline. The others name files and flags of one machine.
+PORTABLE_OPTIONS = frozenset(
+    {"num_warps", "num_ctas", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "clc"}
+)
+
+
+def _read(ended: Exit) -> Compilation:
+    steps: list[Step] = []
+    running: Step | None = None
+    last = None
+    metadata: dict[str, Any] = {}
+    outputs: dict[str, bytes] = {}
+    for event in ended.events:
+        if "enter" in event:
+            running = Step(PassRun(*event["enter"]), event["stage"], None, event["executable"])
+        elif "leave" in event and running:
+            steps.append(dataclasses.replace(running, module=event["leave"]))
+            running = None
+        elif "output" in event:
+            outputs[event["stage"]] = base64.b64decode(event["output"])
+        last = event.get("last", last)
+        metadata = event.get("metadata", metadata)
+    if ended.error is None:
+        return Compilation(tuple(steps), last, None, metadata, outputs)
+    log = diagnostics.without_module(ended.log) + ended.error
+    # ptxas is a program of its own, so its limit arrives as an exit status.
+    hung = ended.hung or "failed with error code -24" in ended.error
+    allowed = next((e["allow"] for e in reversed(ended.events) if "allow" in e), 0)
+    death = Death(
+        run=running.run if running else None,
+        stage=running.stage if running else steps[-1].stage if steps else "ttir",
+        message=f"The compile hangs: no end after {allowed:g} s of CPU time"
+        if hung
+        else diagnostics.headline(ended.log, ended.error),
+        log=log,
+        location=diagnostics.source_line(log, outputs.get("ptx", b"").decode()),
+        fatal=ended.killed or hung,
+        hung=hung,
+    )
+    return Compilation(tuple(steps), last, death, metadata, outputs)
