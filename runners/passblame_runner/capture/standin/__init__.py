@@ -1,0 +1,41 @@
+"""Makes torch answer as if one CUDA GPU were present. Importing this package imports torch.
+
+A device tensor is an ordinary CPU tensor whose storage carries a mark (`memory`). One torch
+function mode (`mode`) answers for the mark and hands it on to results. Below that mode torch sees
+only CPU tensors, so it needs no CUDA support and the C++ side behaves as it always does.
+"""
+
+import torch
+
+from passblame_runner.capture.standin import (
+    autograd,
+    borders,
+    cuda_api,
+    generators,
+    library,
+    memory,
+    mode,
+    precision,
+    tensors,
+)
+from passblame_runner.capture.standin.errors import Unsupported
+from passblame_runner.capture.standin.memory import find_storage, host_bytes, is_device, is_fresh
+from passblame_runner.gpus import Gpu
+
+__all__ = ["Unsupported", "find_storage", "host_bytes", "install", "is_device", "is_fresh", "seed"]
+
+
+def install(gpu: Gpu) -> None:
+    """Turn the stand-in on for the rest of the process, before any other code uses torch."""
+    if memory.usage.capacity:
+        raise RuntimeError("the stand-in GPU is already installed")
+    memory.install(gpu.memory)
+    cuda_api.install(gpu)
+    for part in (generators, tensors, autograd, precision, library, borders, mode):
+        part.install()
+
+
+def seed(value: int) -> None:
+    """Seed the CPU's generator and the device's."""
+    torch.default_generator.manual_seed(value)
+    generators.default.manual_seed(value)

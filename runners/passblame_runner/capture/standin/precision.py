@@ -1,0 +1,135 @@
+"""Makes torch's operators round as they do on a GPU, and adds those that only a GPU has.
+
+CUDA kernels compute on 16-bit floats in fp32 and round once. Some CPU kernels round partial sums
+too, and their 16-bit matrix products are many times slower than fp32's.
+
+The kernels here sit at the `BackendSelect` key, which every call passes just before the CPU's own
+kernel, so they also serve backward formulas. They serve CPU tensors as well.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from passblame_runner.capture.standin.errors import Unsupported
+from passblame_runner.capture.standin.mode import Args, Kwargs, current
+
+KEY = torch._C.DispatchKey.BackendSelect
+_HALVES = (torch.float16, torch.bfloat16)
+
+# Every result of these is rounded back to the inputs' type.
+_IN_FP32 = """
+    mm bmm addmm baddbmm addbmm mv addmv dot mm.out bmm.out addmm.out baddbmm.out addmm_ baddbmm_
+    convolution convolution_backward embedding_dense_backward
+    nll_loss_forward nll_loss2d_forward native_layer_norm_backward native_group_norm_backward
+    _softmax_backward_data _log_softmax_backward_data _log_softmax _softmax
+    _scaled_dot_product_flash_attention_for_cpu_backward native_group_norm
+"""
+# These also return statistics, which stay in fp32.
+_FIRST_IN_FP32 = "native_layer_norm _scaled_dot_product_flash_attention_for_cpu"
+
+_libraries: list[Any] = []  # a library's kernels last only as long as it does
+
+
+def _widen(value: Any) -> Any:
+    return value.float() if isinstance(value, torch.Tensor) and value.dtype in _HALVES else value
+
+
+def _in_fp32(op: Any, rounded: int | None) -> Callable[..., Any]:
+    in_place = op.name().endswith("_")
+
+    def kernel(keys: Any, args: Args, kwargs: Kwargs) -> Any:
+        dtype = args[0].dtype
+        # Mixed types are for the CPU's kernel to refuse, as CUDA's would.
+        if dtype not in _HALVES or (op.name() in _PRODUCTS and not _all_of(dtype, args)):
+            return op.redispatch(keys, *args, **kwargs)
+        wide = {key: _widen(value) for key, value in kwargs.items()}
+        result = op.redispatch(keys, *map(_widen, args), **wide)
+        if in_place:
+            return args[0].copy_(result)
+        if "out" in kwargs:
+            return kwargs["out"].resize_(result.shape).copy_(result)
+        if isinstance(result, torch.Tensor):
+            return result.to(dtype)
+        narrow = [None if item is None else item.to(dtype) for item in result[:rounded]]
+        return (*narrow, *result[len(narrow) :])
+
+    return kernel
+
+
+_PRODUCTS = {f"aten::{name}" for name in "mm bmm addmm baddbmm mv dot convolution".split()}
+
+
+def _all_of(dtype: Any, args: Args) -> bool:
+    return all(value.dtype == dtype for value in args if isinstance(value, torch.Tensor))
+
+
+def _with_out_dtype(packet: Any) -> Callable[..., Any]:
+    def kernel(keys: Any, args: Args, kwargs: Kwargs) -> Any:
+        *operands, dtype = args
+        factors = {key: value for key, value in kwargs.items() if key != "out"}
+        return _deliver(packet.default(*map(_widen, operands), **factors).to(dtype), kwargs)
+
+    return kernel
+
+
+def _deliver(result: Any, kwargs: Kwargs) -> Any:
+    return kwargs["out"].resize_(result.shape).copy_(result) if "out" in kwargs else result
+
+
+def _dequantize(values: Any, scale: Any) -> Any:
+    """Apply a scale per tensor, row, column or block."""
+    if scale.dtype is not torch.float32 or values.dtype.itemsize != 1 or "x2" in str(values.dtype):
+        raise Unsupported("_scaled_mm with microscaling formats needs a real GPU")
+    if scale.numel() > 1:
+        for axis, extent in enumerate(values.shape):
+            if scale.shape[axis] not in (1, extent):
+                scale = scale.repeat_interleave(128, axis).narrow(axis, 0, extent)
+    return values.float() * scale
+
+
+def _scaled_mm(keys: Any, args: Args, kwargs: Kwargs) -> Any:
+    a, b, scale_a, scale_b, bias, _, dtype = (*args, None, None, None)[:7]
+    result = _dequantize(a, scale_a) @ _dequantize(b, scale_b)
+    if bias is not None:
+        result += bias
+    dtype = dtype or a.dtype
+    if dtype.itemsize == 1:  # cuBLAS saturates
+        result.clamp_(torch.finfo(dtype).min, torch.finfo(dtype).max)
+    return _deliver(result.to(dtype), kwargs)
+
+
+def _int_mm(keys: Any, args: Args, kwargs: Kwargs) -> Any:
+    return _deliver((args[0].double() @ args[1].double()).long().int(), kwargs)
+
+
+def _find(name: str) -> Any:
+    packet, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
+
+
+def _register(name: str, kernel: Callable[..., Any]) -> None:
+    def run(keys: Any, *args: Any, **kwargs: Any) -> Any:
+        outer, current.hosts = current.hosts, None
+        try:
+            with torch._C.DisableTorchFunction():
+                return kernel(keys.remove(KEY), args, kwargs)
+        finally:
+            current.hosts = outer
+
+    if _find(name) is not None:
+        _libraries[0].m.impl(name, KEY.name, run, True)
+
+
+def install() -> None:
+    _libraries.append(torch.library.Library("aten", "IMPL"))
+    for names, rounded in ((_IN_FP32, None), (_FIRST_IN_FP32, 1)):
+        for name in names.split():
+            _register(name, _in_fp32(_find(name), rounded))
+    for name in ("mm", "bmm", "addmm", "baddbmm"):
+        for overload in ("dtype", "dtype_out"):
+            _register(f"{name}.{overload}", _with_out_dtype(getattr(torch.ops.aten, name)))
+    for overload in ("", ".out"):
+        _register(f"_scaled_mm{overload}", _scaled_mm)
+        _register(f"_int_mm{overload}", _int_mm)
