@@ -151,7 +151,9 @@ class _Reader:
                 raise FieldError(f"the results hold more than {limits.MAX_SECTIONS} sections")
             self._environment = check(fields)
         elif self._environment is None:
-            raise FieldError(f"this `{name}` record has no `environment` record to open its section")
+            raise FieldError(
+                f"this `{name}` record has no `environment` record to open its section"
+            )
         elif name == "launch":
             self._launches.append(check(fields))
         elif name == "test":

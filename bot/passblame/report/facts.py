@@ -1,0 +1,201 @@
+"""The report as plain data. The JSON view prints it, and templates are handed it."""
+
+import shlex
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from passblame.compare import Comparison, Status
+from passblame.report.model import Cause, CellResult, Report
+from passblame_runner.records import ARTIFACTS_FOLDER, Environment, Location, Problem
+
+JSON_VERSION = 1
+
+Facts = dict[str, Any]
+
+
+def report_facts(report: Report, causes: Iterable[Cause]) -> Facts:
+    findings = [_finding(cause) for cause in causes]
+    coverage = report.coverage
+    return {
+        "version": JSON_VERSION,
+        "verdict": report.verdict.value,
+        "pending": report.pending,
+        "launches": {
+            "judged": coverage.judged,
+            "sampled": coverage.sampled,
+            "not_judged": coverage.not_judged,
+            "agree": coverage.agree,
+            "faulty": coverage.faulty,
+            "with_configs_left_out": coverage.configs_left_out,
+            "not_judged_reasons": dict(coverage.reasons),
+            "unsupported_ops": dict(coverage.unsupported),
+        },
+        "tests": {name.replace("-", "_"): count for name, count in coverage.tests.items()},
+        "findings": [each for each in findings if each["accepted"] is None],
+        "accepted": [each for each in findings if each["accepted"] is not None],
+        "cells": [_cell(cell) for cell in report.cells],
+        "head_commit": report.head_commit,
+        "base_commit": report.base_commit,
+        "base_branch": report.base_branch,
+        "newer_commit": report.newer_commit,
+        "test_filter": report.test_filter,
+        "cells_left_out": list(report.cells_left_out),
+        "since_last_push": _since(report),
+        "url": report.url,
+        "notes": _notes(report),
+    }
+
+
+def _finding(cause: Cause) -> Facts:
+    finding, problem = cause.finding, cause.finding.problem
+    comparison = cause.cell.comparison
+    assert comparison is not None
+    on_head = finding.status not in (Status.FIXED, Status.MISSING)
+    return {
+        "id": finding.id,
+        "kind": finding.kind.value,
+        "status": finding.status.value,
+        "basis": finding.basis.value,
+        "blocking": finding.blocking,
+        "accepted": finding.accepted,
+        "tests": list(cause.tests),
+        "tests_elsewhere": {status.value: list(t) for status, t in finding.elsewhere.items()},
+        "cells": list(cause.cells),
+        "launches": finding.launches,
+        "kernel": finding.kernel_name,
+        "qualified_kernel": finding.kernel,
+        "culprit": _culprit(problem),
+        "compiler": _compiler(comparison),
+        "message": problem.message,
+        "fault": problem.fault,
+        "location": _location(finding.location),
+        "other_faults": [
+            {"fault": each.fault, "message": each.message, "location": _location(each.location)}
+            for each in finding.others
+        ],
+        "wrong_values": problem.values and asdict(problem.values),
+        "ir_diff": problem.ir_diff,
+        "ir_before": problem.ir_before,
+        "ir_after": problem.ir_after,
+        "log": problem.log,
+        "reproducer": _reproducer(problem, cause.cell),
+        "command": _command(comparison.head, cause.tests[0]) if on_head else None,
+    }
+
+
+def _location(location: Location | None) -> Facts | None:
+    return None if location is None else {"path": location.path, "line": location.line}
+
+
+def _culprit(problem: Problem) -> Facts | None:
+    if (culprit := problem.culprit) is None:
+        return None
+    return {
+        "pass": culprit.name,
+        "confidence": culprit.confidence.value,
+        "stage": culprit.stage,
+        "died_in": culprit.died_in,
+        "candidates": list(culprit.candidates),
+    }
+
+
+def _compiler(comparison: Comparison) -> Facts | None:
+    base, head = comparison.base, comparison.head
+    if head is None:
+        return None
+    # A compiler built from source keeps its release number, but its package's version has the commit.
+    builds = {
+        (side.compiler, side.compiler_version, side.packages.get(side.compiler))
+        for side in (base, head)
+        if side
+    }
+    return {
+        "name": head.compiler,
+        "base": base and base.compiler_version,
+        "head": head.compiler_version,
+        "same": bool(base and head.compiler_version) and len(builds) == 1,
+    }
+
+
+def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
+    if (reproducer := problem.reproducer) is None:
+        return None
+    url = cell.downloads.get(reproducer.bundle)
+    path = reproducer.bundle if url else f"{ARTIFACTS_FOLDER}/{reproducer.bundle}"
+    if cell.folder and not url:
+        path = f"{cell.folder.rstrip('/')}/{path}"
+    return asdict(reproducer) | {
+        "path": path,
+        "url": url,
+        "job_url": cell.url,
+        "on_this_machine": cell.folder is not None,
+        "command": shlex.join(["passblame", "replay", _operand(path)]),
+    }
+
+
+def _command(head: Environment | None, test: str) -> str | None:
+    if head is None:
+        return None
+    words = ["passblame", "run"]
+    # A development build is on no index.
+    if head.compiler_version and head.compiler_version.replace(".", "").isdigit():
+        words += ["--with", f"{head.compiler}=={head.compiler_version}"]
+    return shlex.join([*words, "--device", head.device, "--arch", head.arch, "--", _operand(test)])
+
+
+def _operand(path: str) -> str:
+    """pytest would take `-x` for an option and `@x` for a file of them."""
+    return f"./{path}" if path.startswith(("-", "@")) else path
+
+
+def _cell(cell: CellResult) -> Facts:
+    comparison = cell.comparison
+    lost = vars(comparison.lost) if comparison else {}
+    return {
+        "name": cell.name,
+        "state": "finished" if comparison else "pending" if cell.pending else "not-finished",
+        "verdict": comparison and comparison.verdict.value,
+        "failure": cell.failure,
+        "progress": cell.progress,
+        "url": cell.url,
+        "judged": comparison.coverage.judged if comparison else 0,
+        "not_judged": comparison.coverage.not_judged if comparison else 0,
+        "has_base": bool(comparison and comparison.has_base),
+        "compiler": comparison and _compiler(comparison),
+        "base": asdict(comparison.base) if comparison and comparison.base else None,
+        "head": asdict(comparison.head) if comparison and comparison.head else None,
+        "doubts": [asdict(doubt) for doubt in comparison.doubts] if comparison else [],
+        "differences": [asdict(each) for each in comparison.differences] if comparison else [],
+        "lost_tests": {how: list(tests) for how, tests in lost.items() if tests},
+    }
+
+
+def _since(report: Report) -> Facts | None:
+    previous = report.previous
+    if previous is None or report.pending or not report.comparisons:
+        return None
+    before = set(previous.findings)
+    now = {
+        c.finding.id for c in report.causes if c.finding.status in (Status.NEW, Status.SUSPECTED)
+    }
+    gone = before - now
+    # An absence is a fix only if this run could have seen the fault.
+    could_see = (
+        report.whole
+        and not report.coverage.not_judged
+        and not any(any(vars(each.lost).values()) for each in report.comparisons)
+    )
+    fixed = gone - {cause.finding.id for cause in report.causes} if could_see else set()
+    return {
+        "commit": previous.commit,
+        "new": len(now - before) if previous.whole else 0,
+        "unchanged": len(now & before),
+        "fixed": len(fixed),
+        "not_seen": len(gone - fixed),
+    }
+
+
+def _notes(report: Report) -> list[str]:
+    sides = (side for each in report.comparisons for side in (each.head, each.base) if side)
+    return list(dict.fromkeys([*report.notes, *(note for side in sides for note in side.notes)]))

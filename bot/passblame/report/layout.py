@@ -1,0 +1,92 @@
+"""What templates need beyond the facts: counts, groups, and how much detail fits."""
+
+from collections import Counter
+from itertools import islice
+from typing import Any
+
+from passblame.compare import Finding, Status
+from passblame.report.facts import Facts, report_facts
+from passblame.report.model import Report
+
+BUDGET_BYTES = 60_000  # GitHub refuses comments and check summaries a little above this
+MAX_ROWS = 50  # of any list or table
+
+_FULL = {
+    "blocks": 10,  # findings shown in full; the next ones get a row each
+    "evidence": 10,  # of those blocks, how many carry their folded evidence
+    "rows": MAX_ROWS,
+    "bug_reports": True,
+    "lists": True,
+}
+# What goes when the report is too long, in this order. Each step keeps the earlier ones.
+_CUTS: tuple[tuple[str, Facts], ...] = (
+    ("bug-reports", {"bug_reports": False}),
+    ("later-evidence", {"evidence": 3}),
+    ("lists", {"lists": False}),
+    ("later-evidence", {"evidence": 1}),
+    ("findings", {"blocks": 3, "rows": 10}),
+    ("evidence", {"evidence": 0}),
+    ("findings", {"blocks": 1, "rows": 1}),
+    ("findings", {"blocks": 0, "rows": 0}),
+)
+
+
+def levels(**full: int) -> list[Facts]:
+    found: list[Facts] = [{"show": _FULL | full, "dropped": []}]
+    for name, cut in _CUTS:
+        dropped = list(dict.fromkeys([*found[-1]["dropped"], name]))
+        found.append({"show": found[-1]["show"] | cut, "dropped": dropped})
+    return found
+
+
+def _group(finding: Finding) -> str:
+    if finding.accepted is not None:
+        return "accepted"
+    return "open" if finding.is_open else finding.status.value
+
+
+def template_values(report: Report) -> Facts:
+    counts = Counter(_group(cause.finding) for cause in report.causes)
+    shown = [
+        cause
+        for group in counts
+        for cause in islice((c for c in report.causes if _group(c.finding) == group), 2 * MAX_ROWS)
+    ]
+    values = report_facts(report, shown)
+    for finding in (*values["findings"], *values["accepted"]):
+        finding["test_count"] = len(finding["tests"])
+        finding["tests"] = finding["tests"][:MAX_ROWS]
+        finding["count_elsewhere"] = {k: len(v) for k, v in finding.pop("tests_elsewhere").items()}
+    is_open = (Status.NEW, Status.SUSPECTED)
+    unsettled = [cause.finding for cause in report.causes if cause.finding.is_open]
+    new = [finding for finding in unsettled if finding.status is Status.NEW]
+    cells = values["cells"]
+    heads = [cell["head"] for cell in cells if cell["head"]]
+    lost: dict[str, dict[str, None]] = {}
+    for cell in cells:
+        for how, tests in cell.pop("lost_tests").items():
+            lost.setdefault(how, {}).update(dict.fromkeys(tests))
+    return values | {
+        "open": [each for each in values["findings"] if each["status"] in is_open],
+        "settled": [each for each in values["findings"] if each["status"] not in is_open],
+        "counts": {name: counts[name] for name in ("open", "accepted", *map(str, Status))}
+        | {"new": len(new), "suspected": len(unsettled) - len(new)},
+        "blocking": dict(Counter(finding.kind.value for finding in new if finding.blocking)),
+        "advisory": dict(Counter(finding.kind.value for finding in new if not finding.blocking)),
+        "cells_done": sum(cell["state"] != "pending" for cell in cells),
+        "troubled_cells": [cell for cell in cells if cell["failure"] is not None or cell["doubts"]],
+        "has_base": any(cell["has_base"] for cell in cells) or report.base_commit is not None,
+        "without_gpu": any(head["device"] == "cpu" for head in heads),
+        "lost_tests": {
+            how: {"count": len(tests), "tests": list(islice(tests, MAX_ROWS))}
+            for how, tests in lost.items()
+        },
+        "differences": _differences(cells),
+        "superseded": report.superseded,
+    }
+
+
+def _differences(cells: list[Facts]) -> list[Any]:
+    """Each once, whatever the number of cells that have it."""
+    found = {tuple(each.values()): each for cell in cells for each in cell["differences"]}
+    return list(found.values())

@@ -1,0 +1,151 @@
+"""The views of a report. Jinja is imported on first use: the JSON view does without it."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from importlib.resources.abc import Traversable
+from typing import Any
+
+from passblame.compare import Status
+from passblame.report.escape import one_line
+from passblame.report.facts import report_facts
+from passblame.report.layout import BUDGET_BYTES, levels, template_values
+from passblame.report.model import Report
+from passblame_runner.records import Word
+
+# The first line of a PR comment. Anyone can paste it, so look at a comment's author too.
+MARKER = "<!-- passblame -->"
+
+MAX_STATUS_CHARACTERS = 140
+MAX_TITLE_CHARACTERS = 255
+MAX_ANNOTATIONS = 50
+_FILE_BUDGET_BYTES = 1_000_000  # a step summary may hold 1 MiB
+_RESERVED_BYTES = 2_000  # for the marker, and the note about a broken override
+_NOT_OVERRIDABLE = ("report/annotation.txt.j2", "report/broken-override.j2")
+
+
+class View(Word):
+    TEXT = "text"
+    MARKDOWN = "markdown"
+    JSON = "json"
+    COMMENT = "comment"
+    STATUS = "status"
+    CHECK_TITLE = "check-title"
+    CHECK_SUMMARY = "check-summary"
+
+
+_TEMPLATES = {
+    View.TEXT: "report/terminal.txt.j2",
+    View.MARKDOWN: "report/report.md.j2",
+    View.COMMENT: "report/comment.md.j2",
+    View.STATUS: "report/status.txt.j2",
+    View.CHECK_TITLE: "report/check-title.txt.j2",
+    View.CHECK_SUMMARY: "report/check-summary.md.j2",
+}
+_ONE_LINE = {View.STATUS: MAX_STATUS_CHARACTERS, View.CHECK_TITLE: MAX_TITLE_CHARACTERS}
+
+
+@dataclass(frozen=True)
+class Annotation:
+    path: str
+    line: int
+    level: str  # "failure" or "warning", as the Checks API has them
+    title: str
+    message: str
+
+
+def render(report: Report, view: View | str, overrides: Mapping[str, str] | None = None) -> str:
+    """`overrides` maps template names to a repository's own text. Using one starts a process."""
+    view = View(view)
+    if view is View.JSON:
+        return json.dumps(report_facts(report, report.causes), indent=2) + "\n"
+    local = view in (View.TEXT, View.MARKDOWN)
+    text = _render(
+        _TEMPLATES[view],
+        template_values(report) | {"on_github": not local},
+        levels(blocks=50, evidence=50) if local else levels(),
+        _FILE_BUDGET_BYTES if local else BUDGET_BYTES,
+        overrides or {},
+    )
+    if view in _ONE_LINE:
+        # GitHub refuses a status whose description holds a character of four bytes.
+        words = "".join(c if c <= "\uffff" else "\ufffd" for c in " ".join(text.split()))
+        return one_line(words, _ONE_LINE[view])
+    return f"{MARKER}\n{text}" if view is View.COMMENT else text
+
+
+def render_template(
+    name: str, values: Mapping[str, Any], overrides: Mapping[str, str] | None = None
+) -> str:
+    """Any template under `templates/`. In `*.md.j2` every value is escaped as Markdown."""
+    return _render(name, values, [{}], BUDGET_BYTES, overrides or {})
+
+
+def annotations(report: Report) -> tuple[Annotation, ...]:
+    """One for each open finding whose line lies in the repository, weightiest first."""
+    causes = [
+        cause
+        for cause in report.causes
+        if cause.finding.is_open
+        and (at := cause.finding.location)
+        and 0 < at.line < 1 << 31
+        and _in_repository(at.path)
+    ]
+    found = []
+    for facts in report_facts(report, causes[:MAX_ANNOTATIONS])["findings"]:
+        values = {"finding": facts | {"test_count": len(facts["tests"])}}
+        title, _, message = render_template("report/annotation.txt.j2", values).partition("\n")
+        fails = facts["blocking"] and facts["status"] == Status.NEW
+        path, line = facts["location"]["path"].removeprefix("./"), facts["location"]["line"]
+        title = one_line(title, MAX_TITLE_CHARACTERS)
+        found.append(Annotation(path, line, "failure" if fails else "warning", title, message))
+    return tuple(found)
+
+
+def _in_repository(path: str) -> bool:
+    parts = set(path.split("/"))
+    return path == one_line(path) and not parts & {"", "..", "site-packages"}
+
+
+def template_names() -> tuple[str, ...]:
+    """The templates that a repository can override."""
+
+    def walk(folder: Traversable, prefix: str) -> Iterator[str]:
+        for entry in folder.iterdir():
+            if entry.is_dir():
+                yield from walk(entry, f"{prefix}{entry.name}/")
+            elif entry.name.endswith(".j2"):
+                yield prefix + entry.name
+
+    names = walk(files("passblame") / "templates", "")
+    return tuple(sorted(n for n in names if n not in _NOT_OVERRIDABLE and "setup/" not in n))
+
+
+def _render(
+    name: str,
+    values: Mapping[str, Any],
+    details: Sequence[Mapping[str, Any]],
+    budget: int,
+    overrides: Mapping[str, str],
+) -> str:
+    from passblame.report import engine
+
+    ours = engine.our_environment(engine.is_markdown(name))
+    budget -= _RESERVED_BYTES
+    note = ""
+    if overrides.keys() & engine.uses(name):
+        from passblame.report import sandbox
+
+        try:
+            return sandbox.render(name, values, details, budget, overrides).strip("\n") + "\n"
+        except sandbox.OverrideError as error:
+            note = "\n" + ours.get_template("report/broken-override.j2").render(error.facts)
+    template = ours.get_template(name)
+    try:
+        text = engine.fit(template, values, details, budget)
+    except engine.TooLong:
+        # Only a template with no levels of detail comes here. A line's end closes every code span.
+        whole = template.render(engine.scope(values, details[-1])).encode(errors="replace")
+        text = whole[:budget].rpartition(b"\n")[0].decode() + "\n\n…"
+    return text.strip("\n") + "\n" + note
