@@ -16,6 +16,7 @@ from passblame_runner.capture.standin.mode import is_cuda
 from passblame_runner.gpus import KIB, Gpu
 
 CUDA_VERSION = "12.8"  # the oldest that supports every GPU that the stand-in can be
+CUDNN_VERSION = 91_002
 
 
 @dataclass(frozen=True)
@@ -179,6 +180,17 @@ def _replace(package: Any, submodules: str, functions: dict[str, Any]) -> None:
                 setattr(module, name, function)
 
 
+def _offer_cudnn() -> None:
+    cudnn = torch.backends.cudnn
+    for module in (cudnn, cudnn.m):  # a proxy, and the module behind it
+        module.is_available = _always(True)
+        module.version = _always(CUDNN_VERSION)
+        module.is_acceptable = _always(False)  # or torch would hand recurrent layers to it
+    if not hasattr(torch._C, "_cuda_get_cudnn_benchmark_limit"):
+        torch._C._cuda_get_cudnn_benchmark_limit = _always(10)
+        torch._C._cuda_set_cudnn_benchmark_limit = _always(None)
+
+
 def install(gpu: Gpu) -> None:
     _replace(torch.cuda, "memory streams graphs", _shared_functions() | _cuda_functions(gpu))
     _replace(torch.accelerator, "memory", _shared_functions() | _accelerator_functions())
@@ -186,7 +198,9 @@ def install(gpu: Gpu) -> None:
     _replace(torch.cuda.nvtx, "", dict.fromkeys(markers, _always(0)))
     _replace(torch.cuda.profiler, "", dict.fromkeys(("start", "stop"), _always(None)))
     torch.version.cuda = torch.version.cuda or CUDA_VERSION
+    torch.Stream, torch.Event = streams.Stream, streams.Event
     torch.backends.cuda.is_built = _always(True)
+    _offer_cudnn()
     # Libraries call these directly, to save time.
     torch._C._cuda_getCurrentRawStream = lambda device: streams.current_stream().cuda_stream
     torch._C._cuda_getDevice = _always(0)

@@ -4,6 +4,7 @@ As on a GPU, a generator's whole state is a seed and an offset, which libraries 
 own Philox kernels. The numbers come from the CPU's generator, seeded from that pair for each call.
 """
 
+import functools
 import hashlib
 import secrets
 import struct
@@ -11,13 +12,14 @@ from typing import Any
 
 import torch
 
-from passblame_runner.capture.standin import tensors
+from passblame_runner.capture.standin import precision, tensors
 from passblame_runner.capture.standin.mode import (
     CUDA,
     RULES,
     Args,
     Function,
     Kwargs,
+    Rule,
     call,
     is_cuda,
     place,
@@ -33,8 +35,9 @@ _OTHERS = """
     cauchy_ exponential_ geometric_ log_normal_ _standard_gamma _sample_dirichlet kaiming_uniform_
     dropout dropout_ dropout1d dropout2d dropout3d native_dropout feature_dropout alpha_dropout
     feature_alpha_dropout gumbel_softmax rrelu rrelu_ fractional_max_pool2d fractional_max_pool3d
-    scaled_dot_product_attention multi_head_attention_forward lstm gru rnn_tanh rnn_relu
+    lstm gru rnn_tanh rnn_relu
 """
+_ATTENTION = "scaled_dot_product_attention multi_head_attention_forward"
 
 
 class _AnyGenerator(type(_HostGenerator)):  # type: ignore[misc]
@@ -105,7 +108,7 @@ class Generator(_HostGenerator, metaclass=_AnyGenerator):  # type: ignore[misc,v
 default = Generator("cuda")
 
 
-def _drawing(func: Function, args: Args, kwargs: Kwargs, inner: Any) -> Any:
+def _drawing(inner: Rule, func: Function, args: Args, kwargs: Kwargs) -> Any:
     if place(args, kwargs)[0] is None:
         return inner(func, args, kwargs)
     given = kwargs.get("generator")
@@ -138,10 +141,9 @@ def _seed() -> None:
 
 
 def install() -> None:
-    for name in _ALLOCATING.split():
-        RULES[name] = lambda func, args, kwargs: _drawing(func, args, kwargs, tensors.allocate)
-    for name in _OTHERS.split():
-        RULES[name] = lambda func, args, kwargs: _drawing(func, args, kwargs, call)
+    rules = {_ALLOCATING: tensors.allocate, _OTHERS: call, _ATTENTION: precision.attend}
+    for names, inner in rules.items():
+        RULES.update(dict.fromkeys(names.split(), functools.partial(_drawing, inner)))
     torch.Generator = Generator
     torch.cuda.default_generators = (default,)
     functions = {

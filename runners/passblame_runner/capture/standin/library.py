@@ -40,8 +40,9 @@ def _user_kernel(kernel: Function) -> Function:
 def _on_device(qualified: str, args: Any) -> bool:
     if current.hosts is not None:
         return True
-    # The stand-in's own work on device tensors uses aten, and must not reach a user's kernel.
-    return not qualified.startswith("aten::") and mode.scan(args, [])
+    if qualified.startswith("aten::"):
+        return False  # the stand-in's own work on device tensors must not reach a user's kernel
+    return mode.scan(args, []) or any(type(a) is torch.device and mode.is_cuda(a) for a in args)
 
 
 def _router(qualified: str, key: Any, kernel: Function, with_keyset: bool) -> Function:

@@ -33,6 +33,7 @@ CUDA = torch.device("cuda", 0)
 # A property's getter goes by the property's name.
 RULES: dict[str, Rule] = {}
 
+_NO_CPU_KERNEL = "with arguments from the 'CPU' backend"
 _MISSING_KERNEL = re.compile(r"not (implemented|supported) for '?\w+|[Uu]nsupported dtype")
 _any_autocast = torch._C._is_any_autocast_enabled
 _rule_cache: dict[Any, Rule] = {}
@@ -134,7 +135,7 @@ def _recover(error: RuntimeError, func: Function, args: Args, kwargs: Kwargs) ->
     message = str(error)
     if "DefaultCPUAllocator" in message:
         raise Unsupported("the test's tensors do not fit in this machine's memory") from error
-    if "with arguments from the 'CPU' backend" in message:
+    if _NO_CPU_KERNEL in message:
         raise Unsupported(f"torch has no CPU kernel for {name_of(func)}") from error
     if not _MISSING_KERNEL.search(message):
         raise error
@@ -203,6 +204,10 @@ def _call_foreign(func: Function, args: Args, kwargs: Kwargs) -> Any:
     try:
         with autocast.only_for(device=hosts is not None):
             result = func(*args, **kwargs)
+    except NotImplementedError as error:
+        if hosts is not None and _NO_CPU_KERNEL in str(error):
+            raise Unsupported(f"the CUDA kernel of {func} needs a real GPU") from error
+        raise
     finally:
         current.hosts = outer
     namespace = getattr(func, "overloadpacket", func)._qualified_op_name.partition("::")[0]  # type: ignore[union-attr]

@@ -13,15 +13,18 @@ from typing import Any
 import torch
 
 from passblame_runner.capture.standin.errors import Unsupported
-from passblame_runner.capture.standin.mode import Args, Kwargs, current
+from passblame_runner.capture.standin.mode import Args, Function, Kwargs, call, current
 
 KEY = torch._C.DispatchKey.BackendSelect
 _HALVES = (torch.float16, torch.bfloat16)
 
 # Every result of these is rounded back to the inputs' type.
-_IN_FP32 = """
+_PRODUCTS = """
     mm bmm addmm baddbmm addbmm mv addmv dot mm.out bmm.out addmm.out baddbmm.out addmm_ baddbmm_
-    convolution convolution_backward embedding_dense_backward
+    convolution
+"""
+_IN_FP32 = """
+    convolution_backward embedding_dense_backward
     nll_loss_forward nll_loss2d_forward native_layer_norm_backward native_group_norm_backward
     _softmax_backward_data _log_softmax_backward_data _log_softmax _softmax
     _scaled_dot_product_flash_attention_for_cpu_backward native_group_norm
@@ -36,13 +39,13 @@ def _widen(value: Any) -> Any:
     return value.float() if isinstance(value, torch.Tensor) and value.dtype in _HALVES else value
 
 
-def _in_fp32(op: Any, rounded: int | None) -> Callable[..., Any]:
-    in_place = op.name().endswith("_")
+def _in_fp32(name: str, rounded: int | None) -> Callable[..., Any]:
+    op, in_place, is_product = _find(name), name.endswith("_"), name in _PRODUCTS.split()
 
     def kernel(keys: Any, args: Args, kwargs: Kwargs) -> Any:
         dtype = args[0].dtype
         # Mixed types are for the CPU's kernel to refuse, as CUDA's would.
-        if dtype not in _HALVES or (op.name() in _PRODUCTS and not _all_of(dtype, args)):
+        if dtype not in _HALVES or (is_product and not _all_of(dtype, args)):
             return op.redispatch(keys, *args, **kwargs)
         wide = {key: _widen(value) for key, value in kwargs.items()}
         result = op.redispatch(keys, *map(_widen, args), **wide)
@@ -56,9 +59,6 @@ def _in_fp32(op: Any, rounded: int | None) -> Callable[..., Any]:
         return (*narrow, *result[len(narrow) :])
 
     return kernel
-
-
-_PRODUCTS = {f"aten::{name}" for name in "mm bmm addmm baddbmm mv dot convolution".split()}
 
 
 def _all_of(dtype: Any, args: Args) -> bool:
@@ -104,6 +104,16 @@ def _int_mm(keys: Any, args: Args, kwargs: Kwargs) -> Any:
     return _deliver((args[0].double() @ args[1].double()).long().int(), kwargs)
 
 
+def attend(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """Attention, also where the test has allowed only backends that the CPU lacks."""
+    allowed = torch.backends.cuda.math_sdp_enabled()
+    torch.backends.cuda.enable_math_sdp(True)
+    try:
+        return call(func, args, kwargs)
+    finally:
+        torch.backends.cuda.enable_math_sdp(allowed)
+
+
 def _find(name: str) -> Any:
     packet, _, overload = name.partition(".")
     return getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
@@ -124,9 +134,9 @@ def _register(name: str, kernel: Callable[..., Any]) -> None:
 
 def install() -> None:
     _libraries.append(torch.library.Library("aten", "IMPL"))
-    for names, rounded in ((_IN_FP32, None), (_FIRST_IN_FP32, 1)):
+    for names, rounded in ((_PRODUCTS + _IN_FP32, None), (_FIRST_IN_FP32, 1)):
         for name in names.split():
-            _register(name, _in_fp32(_find(name), rounded))
+            _register(name, _in_fp32(name, rounded))
     for name in ("mm", "bmm", "addmm", "baddbmm"):
         for overload in ("dtype", "dtype_out"):
             _register(f"{name}.{overload}", _with_out_dtype(getattr(torch.ops.aten, name)))

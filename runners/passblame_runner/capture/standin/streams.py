@@ -61,6 +61,9 @@ class Stream(torch.Stream):  # type: ignore[misc]
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Stream) and self.stream_id == other.stream_id
 
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
     def __hash__(self) -> int:
         return self.stream_id
 
