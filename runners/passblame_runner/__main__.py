@@ -1,0 +1,62 @@
+"""Runs one side of a job in the current folder, and appends its section to the results."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from passblame_runner.capture.settings import Settings
+from passblame_runner.environment import describe
+from passblame_runner.gpus import DEFAULT_ARCH, GPUS
+from passblame_runner.records import RESULTS_FILE, End, to_line
+from passblame_runner.supervisor import Supervisor
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m passblame_runner", description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--side", default="head", choices=["base", "head"])
+    parser.add_argument("--commit")
+    parser.add_argument("--device", default="auto", choices=["auto", "cpu", "cuda"])
+    parser.add_argument("--arch", default=DEFAULT_ARCH, choices=list(GPUS))
+    parser.add_argument("--seconds", type=float, help="the time limit")
+    parser.add_argument("--only", type=Path, help="a file of the tests to run, one id a line")
+    parser.add_argument("--cache", type=Path, help="a compile cache to read and write")
+    parser.add_argument("--reduce", action="store_true", help="make reproducers")
+    parser.add_argument("pytest_args", nargs="*")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = parse_arguments()
+    out = options.out.resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    only = options.only.read_text(encoding="utf-8").split("\n") if options.only else []
+    with (
+        (out / RESULTS_FILE).open("a", encoding="utf-8") as results,
+        tempfile.TemporaryDirectory(prefix="passblame-", ignore_cleanup_errors=True) as folder,
+    ):
+        environment = describe(options.side, options.commit, "cpu", options.arch)
+        results.write(to_line(environment))
+        results.flush()
+        if options.device == "cuda":
+            results.write(to_line(End(0, 0, "tests cannot run on the GPU yet: use --device cpu")))
+            return
+        scratch = Path(folder)
+        (scratch / "journals").mkdir()
+        settings = Settings(
+            root=os.getcwd(),
+            out=str(out),
+            journals=str(scratch / "journals"),
+            cache=str((options.cache or scratch / "cache").resolve()),
+            arch=options.arch,
+            selection=str(scratch / "selection.json"),
+            reduce=options.reduce,
+        )
+        tests = [test for test in only if test]
+        supervisor = Supervisor(settings, options.pytest_args, tests, options.seconds, results)
+        results.write(to_line(supervisor.run()))
+
+
+if __name__ == "__main__":
+    main()

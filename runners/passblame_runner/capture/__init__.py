@@ -1,0 +1,1 @@
+"""Runs a suite with no GPU, and records what it launches."""

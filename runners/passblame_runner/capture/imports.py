@@ -1,0 +1,46 @@
+"""Acts on a package when the suite imports it, after the suite has set its paths and variables."""
+
+import importlib.abc
+import importlib.util
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+
+def when_imported(
+    name: str, after: Callable[[], None], before: Callable[[], object] = lambda: None
+) -> None:
+    if name in sys.modules:
+        before()
+        after()
+    else:
+        sys.meta_path.insert(0, _Watcher(name, before, after))
+
+
+class _Watcher(importlib.abc.MetaPathFinder):
+    def __init__(self, name: str, before: Callable[[], object], after: Callable[[], None]) -> None:
+        self.name, self.before, self.after = name, before, after
+        self._searching = False
+
+    def find_spec(self, fullname: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if fullname != self.name or self._searching:
+            return None
+        self._searching = True
+        try:
+            spec = importlib.util.find_spec(fullname)
+        finally:
+            self._searching = False
+        if spec and spec.loader and spec.origin:
+            run = spec.loader.exec_module
+
+            def run_and_tell(module: ModuleType) -> None:
+                self.before()
+                run(module)
+                if self in sys.meta_path:
+                    sys.meta_path.remove(self)
+                    self.after()
+
+            spec.loader.exec_module = run_and_tell  # type: ignore[method-assign]
+        return spec

@@ -1,0 +1,123 @@
+"""Gathers what happens to each launch of the running test, and words it as records at its end."""
+
+import dataclasses
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from passblame_runner.records import Kind, Launch, Location, Problem, Verdict
+
+if TYPE_CHECKING:
+    from passblame_runner.blame.judge import Judgement
+
+
+@dataclass
+class OpenLaunch:
+    """One call of a kernel by the test. Its autotune trials belong to it."""
+
+    kernel: str
+    location: Location | None
+    shapes: tuple[str, ...]
+    grid: tuple[int, ...] = ()
+    judgements: list["Judgement"] = field(default_factory=list)
+    configs: list[str] = field(default_factory=list)
+    configs_left_out: list[str] = field(default_factory=list)
+    # An earlier launch left its outputs unwritten, so this one's inputs are not the real ones.
+    tainted: bool = False
+    seconds: float = 0.0
+
+
+class Recorder:
+    def __init__(self, root: Path) -> None:
+        self._root = os.path.realpath(root)
+        self._launches: list[OpenLaunch] = []
+        self._thread = threading.local()
+        self.incomplete: str | None = None  # why the test has not seen all of its kernels' values
+
+    def reset(self) -> None:
+        self._launches, self.incomplete = [], None
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Launches made inside are not recorded."""
+        kept = self._launches, self.incomplete
+        self.reset()
+        try:
+            yield
+        finally:
+            self._launches, self.incomplete = kept
+
+    @contextmanager
+    def launch(
+        self, kernel: str, location: Location | None, shapes: tuple[str, ...]
+    ) -> Iterator[OpenLaunch]:
+        """The autotuner, the JIT and the launcher each open one. The outermost counts."""
+        outer: OpenLaunch | None = getattr(self._thread, "launch", None)
+        if outer and outer.kernel == kernel:
+            yield outer
+            return
+        launch = OpenLaunch(kernel, location, shapes, tainted=self.incomplete is not None)
+        self._thread.launch = launch
+        started = time.perf_counter()
+        try:
+            yield launch
+        finally:
+            self._thread.launch = outer
+            launch.seconds = time.perf_counter() - started
+            if launch.judgements:
+                self._launches.append(launch)
+
+    def records(self, test: str, failed: bool) -> list[Launch]:
+        ordinals: Counter[str] = Counter()
+        records = []
+        for launch in self._launches:
+            records.append(self._record(launch, test, ordinals[launch.kernel], failed))
+            ordinals[launch.kernel] += 1
+        return records
+
+    def relative(self, location: Location | None) -> Location | None:
+        """Each side has a folder of its own, so a path inside it must not name it."""
+        if location is None:
+            return None
+        path = os.path.realpath(os.path.join(self._root, location.path))
+        if path.startswith(self._root + os.sep):
+            return Location(os.path.relpath(path, self._root), location.line)
+        return location
+
+    def _record(self, launch: OpenLaunch, test: str, ordinal: int, failed: bool) -> Launch:
+        judgements = launch.judgements
+        problems: dict[object, Problem] = {}
+        for judgement in judgements:
+            for problem in judgement.problems + (judgement.excusable if failed else ()):
+                if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT):
+                    culprit = problem.culprit and problem.culprit.name
+                    problems.setdefault(
+                        (problem.kind, problem.fault, problem.location, culprit),
+                        dataclasses.replace(problem, location=self.relative(problem.location)),
+                    )
+        # The last judgement is the launch's own. Those before it are its autotune trials'.
+        own = judgements[-1]
+        verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES
+        return Launch(
+            test=test,
+            kernel=launch.kernel,
+            ordinal=ordinal,
+            verdict=Verdict.FAULTY if problems else verdict,
+            grid=launch.grid,
+            shapes=launch.shapes,
+            location=self.relative(launch.location),
+            reason=own.reason,
+            unsupported=own.unsupported,
+            sampled=own.sampled,
+            repeat=own.repeat,
+            configs=tuple(launch.configs),
+            configs_left_out=tuple(launch.configs_left_out),
+            problems=tuple(problems.values()),
+            seconds=round(launch.seconds, 4),
+        )

@@ -1,0 +1,178 @@
+"""Turns a launch's Python arguments into the executor's."""
+
+import dataclasses
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from passblame_runner.semantics.model import Argument, Call, Descriptor, NotJudged, Storage, Tensor
+
+# Triton's name for an element type: MLIR's name and the size in bytes.
+DTYPES = {
+    "i1": ("i1", 1),
+    "u1": ("i1", 1),
+    **{f"i{bits}": (f"i{bits}", bits // 8) for bits in (8, 16, 32, 64)},
+    **{f"u{bits}": (f"ui{bits}", bits // 8) for bits in (8, 16, 32, 64)},
+    **{f"fp{bits}": (f"f{bits}", bits // 8) for bits in (16, 32, 64)},
+    "bf16": ("bf16", 2),
+    "fp8e4nv": ("f8E4M3FN", 1),
+    "fp8e4b8": ("f8E4M3FNUZ", 1),
+    "fp8e5": ("f8E5M2", 1),
+    "fp8e5b16": ("f8E5M2FNUZ", 1),
+    "fp8e4b15": ("i8", 1),
+}
+NOTHING = Storage(0, np.zeros(0, np.uint8))
+
+
+def make_call(source: Any, grid: tuple[int, int, int], values: Sequence[Any]) -> Call:
+    """`source` is the kernel's `ASTSource`, and `values` has one entry per Python parameter."""
+    memory = _Memory()
+    names = source.fn.arg_names
+    if len(values) != len(names):  # a compiled kernel may be launched without its constants
+        names = [name for name in names if source.signature.get(name, "constexpr") != "constexpr"]
+    arguments: list[Argument] = []
+    for name, value in zip(names, values, strict=True):
+        path = (source.fn.arg_names.index(name),)
+        kind = source.signature.get(name, "constexpr")
+        arguments += _flatten(name, path, kind, value, source.constants, memory)
+    return Call(grid, tuple(arguments), memory.find)
+
+
+def shapes(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, ...]:
+    given = {**dict(zip(names, args, strict=False)), **kwargs}
+    return tuple(text for name in names if name in given for text in _shapes(name, given[name]))
+
+
+def tensors(call: Call) -> list[Tensor]:
+    views = (a.base if isinstance(a, Descriptor) else a for a in call.arguments)
+    return [view for view in views if isinstance(view, Tensor)]
+
+
+def identity(call: Call) -> bytes:
+    """Equal for two launches of one binary only if they take the same paths to the same places."""
+    digest = hashlib.sha256(repr(call.grid).encode())
+    storages: dict[int, int] = {}
+    for argument in call.arguments:
+        if isinstance(argument, Descriptor):
+            digest.update(argument.padding.encode())
+            argument = argument.base
+        if not isinstance(argument, Tensor):
+            digest.update(repr((argument,)).encode())
+            continue
+        data = argument.storage.data
+        alias = storages.setdefault(id(argument.storage), len(storages))
+        layout = (argument.dtype, argument.shape, argument.strides, argument.offset, data.size)
+        digest.update(repr((alias, layout)).encode())
+        if argument.dtype.startswith(("i", "ui")):
+            digest.update(data.data)
+    return digest.digest()
+
+
+def on_copies(call: Call) -> Call:
+    """The same call on private memory, which only its arguments reach."""
+    copies = {view.storage: None for view in tensors(call)}
+    private = {old: dataclasses.replace(old, data=old.data.copy()) for old in copies}
+
+    def moved(argument: Any) -> Any:
+        if isinstance(argument, Descriptor):
+            return dataclasses.replace(argument, base=moved(argument.base))
+        if isinstance(argument, Tensor):
+            return dataclasses.replace(argument, storage=private[argument.storage])
+        return argument
+
+    def find(address: int) -> Storage | None:
+        found = call.find_storage(address) if call.find_storage else None
+        if found and found not in private:
+            private[found] = dataclasses.replace(found, data=found.data.copy())
+        return private[found] if found else None
+
+    return Call(call.grid, tuple(map(moved, call.arguments)), find)
+
+
+class _Memory:
+    """One `Storage` for each allocation, so that aliased arguments share it."""
+
+    def __init__(self) -> None:
+        self._storages: dict[int, Storage] = {}
+
+    def of(self, tensor: Any) -> Storage:
+        from passblame_runner.capture import standin
+
+        address, data = standin.host_bytes(tensor)
+        return self._storages.setdefault(address, Storage(address, data, standin.is_fresh(tensor)))
+
+    def find(self, address: int) -> Storage | None:
+        from passblame_runner.capture import standin
+
+        found = standin.find_storage(address)
+        return self._storages.setdefault(found[0], Storage(*found)) if found else None
+
+
+def _flatten(
+    name: str, path: tuple[int, ...], kind: Any, value: Any, constants: Any, memory: _Memory
+) -> Iterator[Argument]:
+    if kind == "constexpr" or path in constants:
+        return
+    if isinstance(kind, tuple):
+        for at, (part, item) in enumerate(zip(kind, value, strict=True)):
+            yield from _flatten(f"{name}[{at}]", (*path, at), part, item, constants, memory)
+    elif kind.startswith("*"):
+        yield _tensor(name, kind[1:].removeprefix("k"), value, memory)
+    elif kind.startswith("tensordesc<"):
+        base = _tensor(name, kind.removeprefix("tensordesc<").split("[")[0], value.base, memory)
+        shape, strides = tuple(map(int, value.shape)), tuple(map(int, value.strides))
+        padding = getattr(value, "padding", "zero")
+        yield Descriptor(base, shape, strides, padding, getattr(value, "round_f32_to_tf32", False))
+        yield from shape + strides
+    elif kind in DTYPES:
+        yield int(value) if kind[0] in "iu" else float(value)
+    else:
+        raise NotJudged(f"argument `{name}` has the unknown type {kind}")
+
+
+def _tensor(name: str, element: str, value: Any, memory: _Memory) -> Tensor:
+    if element not in DTYPES:
+        raise NotJudged(f"argument `{name}` points to the unknown type {element}")
+    dtype, size = DTYPES[element]
+    view = _torch_tensor(value)
+    if view is not None and view.numel():
+        from passblame_runner.capture import standin
+
+        if not standin.is_device(view) and not view.is_pinned():
+            raise ValueError(
+                f"Pointer argument `{name}` cannot be accessed from Triton (cpu tensor?)"
+            )
+        storage = memory.of(view)
+        offset = view.storage_offset() * view.element_size()
+        if view.element_size() == size:
+            return Tensor(name, storage, offset, dtype, tuple(view.shape), tuple(view.stride()))
+    elif view is not None or value is None:
+        return Tensor(name, NOTHING, 0, dtype, (0,), (1,))
+    else:
+        address = value if isinstance(value, int) else value.data_ptr()
+        if not address:
+            return Tensor(name, NOTHING, 0, dtype, (0,), (1,))
+        found = memory.find(address)
+        if found is None:
+            raise NotJudged(f"argument `{name}` points to memory that no tensor holds")
+        storage, offset = found, address - found.address
+    # The caller's view is not known, so the rest of the allocation is the extent.
+    return Tensor(name, storage, offset, dtype, ((storage.data.size - offset) // size,), (1,))
+
+
+def _torch_tensor(value: Any) -> Any:
+    """The tensor itself, or the one that `triton.reinterpret` or a descriptor wraps."""
+    for candidate in (value, getattr(value, "base", None)):
+        if hasattr(candidate, "untyped_storage"):
+            return candidate
+    return None
+
+
+def _shapes(name: str, value: Any) -> Iterator[str]:
+    if isinstance(value, tuple):
+        for at, item in enumerate(value):
+            yield from _shapes(f"{name}[{at}]", item)
+    elif (view := _torch_tensor(value)) is not None:
+        yield f"{name}: {str(view.dtype).removeprefix('torch.')}{list(view.shape)}"

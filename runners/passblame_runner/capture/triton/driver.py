@@ -1,0 +1,73 @@
+"""A Triton driver that answers as one real GPU and hands each launch to us."""
+
+import re
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from triton.backends.nvidia.driver import CudaDriver
+
+from passblame_runner.compilers.triton.pipeline import target_for
+from passblame_runner.gpus import GPUS
+
+REGISTERS_PER_BLOCK = 65_536
+# In a cubin's `.nv.info` section: the register count's tag, a symbol and the count.
+REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00.{4}(.{4})", re.DOTALL)
+
+
+class _Utils:
+    def __init__(self, arch: str) -> None:
+        self._gpu = GPUS[arch]
+
+    def get_device_properties(self, device: Any) -> dict[str, int]:
+        return {
+            "max_shared_mem": self._gpu.shared_per_block,
+            "max_num_regs": REGISTERS_PER_BLOCK,
+            "multiprocessor_count": self._gpu.multiprocessors,
+            "warpSize": 32,
+            "sm_clock_rate": 1_980_000,
+            "mem_clock_rate": 2_619_000,
+            "mem_bus_width": 5120,
+        }
+
+    def load_binary(self, name: str, cubin: bytes, *_: Any) -> tuple[int, int, int, int, int]:
+        """Module, function, registers, spills and most threads. Suites size grids by registers."""
+        found = REGISTER_COUNT.search(cubin)
+        registers = struct.unpack("<I", found[1])[0] if found else 32
+        return 1, 1, registers, 0, 1024
+
+    def unload_module(self, module: Any) -> None:
+        pass
+
+    def set_printf_fifo_size(self, size: int) -> None:
+        pass
+
+
+class StandInDriver(CudaDriver):  # type: ignore[misc]
+    def __init__(self, arch: str, launcher: Callable[..., Any]) -> None:
+        self._arch = arch
+        self.utils = _Utils(arch)
+        self.launcher_cls = launcher
+
+    def get_current_target(self) -> Any:
+        return target_for(self._arch)
+
+    def get_device_capability(self, device: Any = None) -> tuple[int, int]:
+        return GPUS[self._arch].capability
+
+    def get_current_device(self) -> int:
+        return 0
+
+    def set_current_device(self, device: Any) -> None:
+        pass
+
+    def get_current_stream(self, device: Any = None) -> int:
+        return 0
+
+
+def untimed(function: Callable[[], Any], *_: Any, quantiles: Any = None, **options: Any) -> Any:
+    """Takes `do_bench`'s place: runs the function once, and makes up no time."""
+    function()
+    if quantiles is not None and len(quantiles) > 1:
+        return [float("nan")] * len(quantiles)
+    return [float("nan")] if options.get("return_mode") == "all" else float("nan")

@@ -1,0 +1,185 @@
+"""Runs one side's suite in workers, starts another when one dies, and always closes the section."""
+
+import ast
+import contextlib
+import ctypes
+import json
+import os
+import re
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TextIO
+
+from passblame_runner.artifacts import one_line, tail
+from passblame_runner.capture.journal import FINISHED, Tally, drain
+from passblame_runner.capture.settings import Settings
+from passblame_runner.compilers.isolation import describe_exit
+from passblame_runner.records import End, Outcome, Test, to_line
+
+MAX_DEATHS = 50
+KEPT_OUTPUT = 32_000
+ANSI = re.compile(r"\x1b\[[\d;]*m")
+PR_SET_PDEATHSIG = 1
+# pytest's exit codes for: all passed, some failed, none collected.
+ORDINARY_EXITS = (0, 1, 5)
+PYTEST_EXITS = {2: "pytest was interrupted", 3: "pytest failed itself", 4: "pytest could not start"}
+
+
+@dataclass
+class Supervisor:
+    settings: Settings
+    arguments: Sequence[str]
+    only: Sequence[str]
+    seconds: float | None
+    results: TextIO
+    tally: Tally = field(default_factory=Tally)
+    died: list[str] = field(default_factory=list)
+    output: bytes = b""
+    stopped: str | None = None
+
+    def run(self) -> End:
+        started = time.monotonic()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, self._stop)
+        error = self._run_workers(started + self.seconds if self.seconds else None)
+        seconds = round(time.monotonic() - started, 3)
+        log = self._last_words() if error or not self.tally.tests else None
+        return End(len(self.tally.tests), self.tally.launches, error, log, seconds)
+
+    def _stop(self, number: int, frame: object) -> None:
+        self.stopped = f"the run was stopped by {describe_exit(-number)}"
+
+    def _run_workers(self, deadline: float | None) -> str | None:
+        while True:
+            selection = {"only": self.only, "done": list(self.tally.tests), "died": self.died}
+            Path(self.settings.selection).write_text(json.dumps(selection), encoding="utf-8")
+            code = self._run_worker(deadline)
+            unfinished = drain(Path(self.settings.journals), self.results, self.tally)
+            if self.stopped:
+                return self.stopped + "".join(f", in {test}" for test in unfinished[:1])
+            if code in PYTEST_EXITS and not is_script(self.arguments):
+                return f"{PYTEST_EXITS[code]}: {self._complaint()}"
+            if code == -signal.SIGKILL and unfinished:
+                # Nobody but the machine sends this, so it says nothing about the code under test.
+                outcome, why = Outcome.NOT_JUDGED, "was killed, probably for want of memory"
+            else:
+                ending = "" if code in ORDINARY_EXITS else f" with {describe_exit(code)}"
+                outcome, why = Outcome.FAILED, f"died{ending}"
+            fresh = [test for test in dict.fromkeys(unfinished) if test not in self.tally.tests]
+            for test in fresh:
+                record = Test(test, outcome, f"the test's process {why}", self._last_words())
+                self.results.write(to_line(record))
+                self.tally.tests[test] = None
+            self.results.flush()
+            self.died += fresh
+            if not fresh:
+                # A crash while the interpreter shuts down comes after every test has had its say.
+                finished = code in ORDINARY_EXITS or Path(self.settings.journals, FINISHED).exists()
+                if code == 1 and not self.tally.tests:
+                    return f"pytest could not start: {self._complaint()}"
+                return None if finished else f"pytest died with {describe_exit(code)}"
+            if is_script(self.arguments):
+                return None
+            if len(self.died) >= MAX_DEATHS:
+                return f"gave up after {len(self.died)} tests killed their process"
+
+    def _run_worker(self, deadline: float | None) -> int:
+        Path(self.settings.journals, FINISHED).unlink(missing_ok=True)
+        worker = subprocess.Popen(
+            self._command(),
+            env=self._environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            preexec_fn=_die_with_parent,
+        )
+        assert worker.stdout
+        self.output = b""
+        with worker, selectors.DefaultSelector() as selector:
+            selector.register(worker.stdout, selectors.EVENT_READ)
+            while not self.stopped:
+                if deadline and time.monotonic() > deadline:
+                    self.stopped = f"the time limit of {self.seconds:g} s was reached"
+                elif selector.select(0.2):
+                    if not self._relay(worker.stdout.fileno()):
+                        selector.unregister(worker.stdout)
+                elif worker.poll() is not None:  # what it left running may hold the pipe open
+                    break
+                if not selector.get_map() and _ends(worker):
+                    break
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(worker.pid, signal.SIGKILL)
+        return worker.returncode
+
+    def _relay(self, pipe: int) -> bool:
+        chunk = os.read(pipe, 1 << 16)
+        self.output = (self.output + chunk)[-KEPT_OUTPUT:]
+        with contextlib.suppress(OSError):
+            sys.stderr.buffer.write(chunk)
+            sys.stderr.buffer.flush()
+        return bool(chunk)
+
+    def _command(self) -> list[str]:
+        if is_script(self.arguments):
+            return [sys.executable, "-m", "passblame_runner.capture.script", *self.arguments]
+        scratch = Path(self.settings.journals).parent
+        return [
+            *(sys.executable, "-m", "pytest", "-p", "passblame_runner.capture.plugin"),
+            *("--tb=short", "--continue-on-collection-errors", "-o", f"cache_dir={scratch}/pytest"),
+            *self.arguments,
+        ]
+
+    def _environment(self) -> dict[str, str]:
+        scratch = Path(self.settings.journals).parent
+        return {
+            "PYTHONHASHSEED": "0",  # the order of a set must not give the sides different tests
+            **os.environ,
+            **self.settings.to_environment(),
+            "PYTHONUNBUFFERED": "1",
+            "CUDA_VISIBLE_DEVICES": "",
+            "TRITON_CACHE_DIR": str(scratch / "triton"),
+        }
+
+    def _last_words(self) -> str:
+        text = ANSI.sub("", self.output.decode(errors="replace"))
+        return tail(text.replace(self.settings.root + os.sep, "").strip())
+
+    def _complaint(self) -> str:
+        lines = self._last_words().splitlines() or ["it printed nothing"]
+        telling = [line for line in lines if re.search(r"^E |error|No module", line, re.IGNORECASE)]
+        return one_line((telling or lines)[-1].removeprefix("E "))
+
+
+def is_script(arguments: Sequence[str]) -> bool:
+    """A Python file that pytest would not take for tests, by its name or its content."""
+    path = Path(arguments[0]) if arguments else None
+    if path is None or path.suffix != ".py" or not os.path.isfile(path):
+        return False
+    if path.name.startswith("test_") or path.stem.endswith("_test"):
+        return False
+    try:
+        tree = ast.parse(path.read_bytes())
+    except (SyntaxError, ValueError):
+        return False
+    kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    return not any(isinstance(n, kinds) and n.name.lower().startswith("test") for n in tree.body)
+
+
+def _ends(worker: "subprocess.Popen[bytes]") -> bool:
+    try:
+        worker.wait(0.2)
+    except subprocess.TimeoutExpired:
+        return False
+    return True
+
+
+def _die_with_parent() -> None:
+    """The worker has a process group of its own, which a kill of ours would miss."""
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
