@@ -10,19 +10,32 @@ import torch
 from passblame_runner.capture.standin import (
     autograd,
     borders,
+    constructors,
     cuda_api,
+    eager,
     generators,
     library,
     memory,
     mode,
     precision,
-    tensors,
+    tensors,  # noqa: F401  (its rules)
 )
 from passblame_runner.capture.standin.errors import Unsupported
+from passblame_runner.capture.standin.excuses import begin_test, excuse
 from passblame_runner.capture.standin.memory import find_storage, host_bytes, is_device, is_fresh
 from passblame_runner.gpus import Gpu
 
-__all__ = ["Unsupported", "find_storage", "host_bytes", "install", "is_device", "is_fresh", "seed"]
+__all__ = [
+    "Unsupported",
+    "begin_test",
+    "excuse",
+    "find_storage",
+    "host_bytes",
+    "install",
+    "is_device",
+    "is_fresh",
+    "seed",
+]
 
 
 def install(gpu: Gpu) -> None:
@@ -31,7 +44,7 @@ def install(gpu: Gpu) -> None:
         raise RuntimeError("the stand-in GPU is already installed")
     memory.install(gpu.memory)
     cuda_api.install(gpu)
-    for part in (generators, tensors, autograd, precision, library, borders, mode):
+    for part in (generators, constructors, autograd, precision, library, borders, eager, mode):
         part.install()
 
 

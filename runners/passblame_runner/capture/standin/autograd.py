@@ -5,6 +5,7 @@ it comes back to Python, with the place of the tensor that it belongs to.
 """
 
 import functools
+import inspect
 from typing import Any
 
 import torch
@@ -86,11 +87,10 @@ def _patch_engine() -> None:
 
 
 def _patch_forward() -> None:
-    original = torch.autograd.Function.apply.__func__
+    original = inspect.getattr_static(torch.autograd.Function, "apply")  # in C or in Python
 
-    @functools.wraps(original)
     def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        result = original(cls, *args, **kwargs)
+        result = original.__get__(None, cls)(*args, **kwargs)
         outputs = result if isinstance(result, tuple) else (result,)
         with torch._C.DisableTorchFunction():
             for tensor in tensors_in(outputs):

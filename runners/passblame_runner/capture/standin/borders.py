@@ -1,4 +1,4 @@
-"""The places where torch would run the user's code without the mode, or not as Python at all."""
+"""The places where torch would run the user's code without the mode."""
 
 import functools
 import threading
@@ -86,23 +86,8 @@ def _patch_saved_tensor_hooks() -> None:
     hooks.__init__ = init
 
 
-def _compile(model: Any = None, **options: Any) -> Any:
-    return _compile if model is None else model
-
-
-def _stay_eager() -> None:
-    """Compiled code would be generated for the CPU, and would hide the suite's own launches."""
-    torch.compile = functools.wraps(torch.compile)(_compile)
-    torch.jit._state.disable()
-    for name in ("wrap_triton", "capture_triton"):
-        for module in (torch.library, torch._library, torch._library.triton):
-            if hasattr(module, name):
-                setattr(module, name, lambda triton_kernel: triton_kernel)
-
-
 def install() -> None:
     _patch_threads()
     _patch_default_device()
     _patch_subclasses()
     _patch_saved_tensor_hooks()
-    _stay_eager()

@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import functools
+import sys
 import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +13,7 @@ import torch
 
 from passblame_runner.capture.standin import streams
 from passblame_runner.capture.standin.errors import Unsupported
+from passblame_runner.capture.standin.excuses import doubt
 from passblame_runner.capture.standin.memory import usage
 from passblame_runner.capture.standin.mode import is_cuda
 from passblame_runner.gpus import KIB, Gpu
@@ -81,6 +84,11 @@ def _memory_stats(device: Any = None) -> dict[str, int]:
     return stats
 
 
+def _peak(device: Any = None) -> int:
+    doubt("it measured peak memory, and torch's own temporaries are counted only on a GPU")
+    return usage.peak
+
+
 def _reset_peak(device: Any = None) -> None:
     usage.peak = usage.current
 
@@ -101,8 +109,8 @@ def _shared_functions() -> dict[str, Any]:
         "memory_stats": _memory_stats,
         "memory_allocated": lambda device=None: usage.current,
         "memory_reserved": lambda device=None: usage.current,
-        "max_memory_allocated": lambda device=None: usage.peak,
-        "max_memory_reserved": lambda device=None: usage.peak,
+        "max_memory_allocated": _peak,
+        "max_memory_reserved": _peak,
         "reset_peak_memory_stats": _reset_peak,
         "reset_accumulated_memory_stats": _always(None),
     }
@@ -180,6 +188,30 @@ def _replace(package: Any, submodules: str, functions: dict[str, Any]) -> None:
                 setattr(module, name, function)
 
 
+def _claim_cuda_build() -> None:
+    built = torch.backends.cuda.is_built()
+
+    def is_built() -> bool:
+        # Torch's own modules ask so as to learn which C symbols they can import.
+        return built or not sys._getframe(1).f_globals.get("__name__", "").startswith("torch.")
+
+    torch.backends.cuda.is_built = is_built
+    torch.backends.cuda.is_flash_attention_available = _always(True)
+
+
+def _refuse_profiling() -> None:
+    profile = torch.autograd.profiler.profile
+    original = profile.__init__
+
+    @functools.wraps(original)
+    def init(self: Any, *args: Any, **kwargs: Any) -> None:
+        if kwargs.get("use_device") == "cuda" or kwargs.get("use_cuda"):
+            raise Unsupported("profiling the GPU needs a real one")
+        original(self, *args, **kwargs)
+
+    profile.__init__ = init
+
+
 def _offer_cudnn() -> None:
     cudnn = torch.backends.cudnn
     for module in (cudnn, cudnn.m):  # a proxy, and the module behind it
@@ -199,7 +231,8 @@ def install(gpu: Gpu) -> None:
     _replace(torch.cuda.profiler, "", dict.fromkeys(("start", "stop"), _always(None)))
     torch.version.cuda = torch.version.cuda or CUDA_VERSION
     torch.Stream, torch.Event = streams.Stream, streams.Event
-    torch.backends.cuda.is_built = _always(True)
+    _claim_cuda_build()
+    _refuse_profiling()
     _offer_cudnn()
     # Libraries call these directly, to save time.
     torch._C._cuda_getCurrentRawStream = lambda device: streams.current_stream().cuda_stream

@@ -133,8 +133,6 @@ def call(func: Function, args: Args, kwargs: Kwargs) -> Any:
 def _recover(error: RuntimeError, func: Function, args: Args, kwargs: Kwargs) -> Any:
     """Deal with an error that a GPU would not have raised."""
     message = str(error)
-    if "DefaultCPUAllocator" in message:
-        raise Unsupported("the test's tensors do not fit in this machine's memory") from error
     if _NO_CPU_KERNEL in message:
         raise Unsupported(f"torch has no CPU kernel for {name_of(func)}") from error
     if not _MISSING_KERNEL.search(message):

@@ -12,8 +12,17 @@ from typing import Any
 
 import torch
 
+from passblame_runner.capture.standin import comparisons
 from passblame_runner.capture.standin.errors import Unsupported
-from passblame_runner.capture.standin.mode import Args, Function, Kwargs, call, current
+from passblame_runner.capture.standin.mode import (
+    Args,
+    Function,
+    Kwargs,
+    call,
+    current,
+    name_of,
+    rule,
+)
 
 KEY = torch._C.DispatchKey.BackendSelect
 _HALVES = (torch.float16, torch.bfloat16)
@@ -26,8 +35,9 @@ _PRODUCTS = """
 _IN_FP32 = """
     convolution_backward embedding_dense_backward
     nll_loss_forward nll_loss2d_forward native_layer_norm_backward native_group_norm_backward
-    _softmax_backward_data _log_softmax_backward_data _log_softmax _softmax
+    _softmax_backward_data _log_softmax_backward_data
     _scaled_dot_product_flash_attention_for_cpu_backward native_group_norm
+    upsample_linear1d upsample_bilinear2d upsample_bicubic2d upsample_trilinear3d
 """
 # These also return statistics, which stay in fp32.
 _FIRST_IN_FP32 = "native_layer_norm _scaled_dot_product_flash_attention_for_cpu"
@@ -63,6 +73,15 @@ def _in_fp32(name: str, rounded: int | None) -> Callable[..., Any]:
 
 def _all_of(dtype: Any, args: Args) -> bool:
     return all(value.dtype == dtype for value in args if isinstance(value, torch.Tensor))
+
+
+def _softmax(op: Any) -> Callable[..., Any]:
+    def kernel(keys: Any, args: Args, kwargs: Kwargs) -> Any:
+        values, axis, half_to_float = args
+        result = op.redispatch(keys, _widen(values), axis, False)
+        return result if half_to_float else result.to(values.dtype)
+
+    return kernel
 
 
 def _with_out_dtype(packet: Any) -> Callable[..., Any]:
@@ -104,6 +123,34 @@ def _int_mm(keys: Any, args: Args, kwargs: Kwargs) -> Any:
     return _deliver((args[0].double() @ args[1].double()).long().int(), kwargs)
 
 
+@rule("add", "add_", "sub", "sub_", "rsub", "__rsub__")
+def _add(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """CUDA keeps a number that is added, or `alpha`, in fp32. The CPU rounds it first."""
+    comparisons.note_difference(name_of(func), args)
+    if len(args) != 2 or not isinstance(first := args[0], torch.Tensor):
+        return call(func, args, kwargs)
+    if (
+        not (isinstance(args[1], float) or "alpha" in kwargs)
+        or first.dtype not in _HALVES
+        or getattr(args[1], "dtype", first.dtype) != first.dtype
+        or "out" in kwargs
+        or _is_replaced(name_of(func))
+    ):
+        return call(func, args, kwargs)
+
+    def widened(first: Any, second: Any, **kwargs: Any) -> Any:
+        result = func(first.float(), _widen(second), **kwargs)
+        return first.copy_(result) if name_of(func) in ("add_", "sub_") else result.to(first.dtype)
+
+    return call(widened, args, kwargs)
+
+
+def _is_replaced(name: str) -> bool:
+    """Whether a library has its own kernel for this operator, which must get the real type."""
+    qualified = f"aten::{name.removeprefix('__').removesuffix('__')}.Tensor"
+    return bool(torch._C._dispatch_has_kernel_for_dispatch_key(qualified, KEY))
+
+
 def attend(func: Function, args: Args, kwargs: Kwargs) -> Any:
     """Attention, also where the test has allowed only backends that the CPU lacks."""
     allowed = torch.backends.cuda.math_sdp_enabled()
@@ -140,6 +187,8 @@ def install() -> None:
     for name in ("mm", "bmm", "addmm", "baddbmm"):
         for overload in ("dtype", "dtype_out"):
             _register(f"{name}.{overload}", _with_out_dtype(getattr(torch.ops.aten, name)))
+    for name in ("_softmax", "_log_softmax"):
+        _register(name, _softmax(_find(name)))
     for overload in ("", ".out"):
         _register(f"_scaled_mm{overload}", _scaled_mm)
         _register(f"_int_mm{overload}", _int_mm)

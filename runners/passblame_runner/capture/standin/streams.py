@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from passblame_runner.capture.standin.errors import Unsupported
+from passblame_runner.capture.standin.excuses import doubt
 from passblame_runner.capture.standin.mode import CUDA
 
 _ids = itertools.count(1)
@@ -42,6 +43,7 @@ class Event(torch.Event):  # type: ignore[misc]
         """Milliseconds on this machine's clock, which say nothing about a GPU."""
         if self._time is None or end_event._time is None:
             raise RuntimeError("Both events must be recorded before calculating elapsed time.")
+        doubt("it timed work on the GPU")
         return (end_event._time - self._time) * 1000
 
 

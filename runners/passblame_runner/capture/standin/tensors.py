@@ -26,9 +26,6 @@ from passblame_runner.capture.standin.mode import (
 
 Tensor = torch.Tensor
 
-_LEGACY_TYPES = ("Bool", "Byte", "Char", "Short", "Int", "Long")
-_LEGACY_TYPES += ("Half", "BFloat16", "Float", "Double")
-
 
 @rule(
     *("shape", "dtype", "ndim", "layout", "requires_grad", "grad_fn", "is_leaf", "is_sparse"),
@@ -216,39 +213,3 @@ def _pin_memory(func: Function, args: Args, kwargs: Kwargs) -> Any:
 
 RULES["is_pinned"] = lambda func, args, kwargs: holder_of(args[0])._standin_pinned
 RULES["record_stream"] = lambda func, args, kwargs: None
-
-
-class _LegacyType(type):
-    """`torch.cuda.FloatTensor` and its kin."""
-
-    dtype: Any
-
-    def __call__(cls, *args: Any, device: Any = None) -> Any:
-        if args and isinstance(args[0], Tensor):
-            return args[0].to(CUDA, cls.dtype)
-        if args and not isinstance(args[0], (int, torch.Size)):
-            return torch.tensor(args[0], dtype=cls.dtype, device=CUDA)
-        return torch.empty(*(args or (0,)), dtype=cls.dtype, device=CUDA)
-
-    def __instancecheck__(cls, value: Any) -> bool:
-        return is_device(value) and value.dtype == cls.dtype
-
-
-def _tag(storage: Any) -> str | None:
-    return "cuda:0" if getattr(storage, "_standin_allocation", None) else None
-
-
-def _restore(storage: Any, location: str) -> Any:
-    if not location.startswith("cuda"):
-        return None
-    if storage.data_ptr() % 16:  # mapped from a file
-        storage = storage.clone()
-    memory.mark_holder(storage)
-    return storage
-
-
-def install() -> None:
-    for name in (f"{kind}Tensor" for kind in _LEGACY_TYPES):
-        fields = {"dtype": getattr(torch, name).dtype, "is_cuda": True, "__module__": "torch.cuda"}
-        setattr(torch.cuda, name, _LegacyType(name, (), fields))
-    torch.serialization.register_package(1, _tag, _restore)  # ahead of torch's own

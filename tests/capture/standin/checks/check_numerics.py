@@ -143,3 +143,12 @@ def test_a_generator_is_a_seed_and_an_offset():
     assert (generator.device.type, generator.initial_seed()) == ("cuda", 7)
     assert isinstance(torch.Generator(), torch.Generator)
     assert torch.Generator().device.type == "cpu"
+
+
+def test_an_added_number_is_not_rounded_first():
+    t = randn(100, dtype=BF16)
+    wide = t.float()
+    assert torch.equal(t + 0.3, (wide + 0.3).to(BF16))
+    assert torch.equal(0.3 - t, (0.3 - wide).to(BF16))
+    assert torch.equal(t.clone().add_(t, alpha=0.3), wide.add(wide, alpha=0.3).to(BF16))
+    assert (t + 0.3).is_cuda

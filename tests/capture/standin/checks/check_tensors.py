@@ -159,3 +159,12 @@ def test_a_wrapper_subclass_sees_the_gpu():
     doubled = Boxed(torch.ones(2, device="cuda")) * 2
     assert doubled.device == doubled.inner.device == CUDA
     assert seen == [CUDA]
+
+
+def test_tensors_made_from_storages_and_capsules():
+    t = torch.ones(2, device="cuda")
+    for storage in (t.untyped_storage().clone(), torch.UntypedStorage(8, device="cuda")):
+        assert t.new_empty(0).set_(storage).is_cuda
+    assert torch.from_dlpack(t).is_cuda
+    assert torch.from_dlpack(torch.utils.dlpack.to_dlpack(t)).is_cuda
+    assert not torch.from_dlpack(np.ones(2)).is_cuda

@@ -1,0 +1,72 @@
+"""Keeps torch's compilers out: they would generate CPU code, and hide the suite's own launches."""
+
+import functools
+import os
+import sys
+from typing import Any
+
+import torch
+from torch._subclasses.meta_utils import MetaTensorDescriber
+
+from passblame_runner.capture.imports import when_imported
+from passblame_runner.capture.standin.errors import Unsupported
+from passblame_runner.capture.standin.excuses import doubt
+
+
+def _compile(model: Any = None, **options: Any) -> Any:
+    if callable(options.get("backend")):
+        doubt("it looks at what `torch.compile` makes, and with no GPU the code runs eagerly")
+    return _compile if model is None else model
+
+
+def _refuse_generated_code() -> None:
+    def refuse(*args: Any, **kwargs: Any) -> Any:
+        raise Unsupported("the code that Inductor generates for a GPU needs a real one")
+
+    module = sys.modules["torch._inductor.utils"]
+    for name in ("run_and_get_code", "run_and_get_triton_code", "get_code", "get_triton_code"):
+        setattr(module, name, refuse)
+
+
+def _trace_as_cpu() -> None:
+    """Autograd aborts the process on a fake tensor that claims a device which is not there."""
+    describe = MetaTensorDescriber.describe_tensor
+
+    @functools.wraps(describe)
+    def describe_tensor(*args: Any, **kwargs: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            return describe(*args, **kwargs)
+
+    MetaTensorDescriber.describe_tensor = describe_tensor
+
+
+def _trim_opcheck() -> None:
+    """Keep its checks that run the operator, and drop those that trace it for the compiler."""
+    opcheck, running = torch.library.opcheck, ("test_schema", "test_autograd_registration")
+
+    @functools.wraps(opcheck)
+    def check(*args: Any, test_utils: Any = running, **kwargs: Any) -> Any:
+        kept = [name for name in running if name in test_utils]
+        if not kept:
+            raise Unsupported("tracing an operator for a GPU needs a real one")
+        return opcheck(*args, test_utils=kept, **kwargs)
+
+    torch.library.opcheck = check
+
+
+def install() -> None:
+    torch.compile = functools.wraps(torch.compile)(_compile)
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"  # for those who call Dynamo themselves
+    when_imported("torch._inductor.utils", _refuse_generated_code)
+    _trace_as_cpu()
+    _trim_opcheck()
+
+    script = torch.jit._state
+    script.disable()
+    # Forward-mode autograd scripts some formulas for the C++ side.
+    when_imported("torch._decomp.decompositions_for_jvp", script.disable, before=script.enable)
+
+    for name in ("wrap_triton", "capture_triton"):
+        for module in (torch.library, torch._library, torch._library.triton):
+            if hasattr(module, name):
+                setattr(module, name, lambda triton_kernel: triton_kernel)

@@ -1,0 +1,56 @@
+"""Tells a failure that the stand-in may have caused from one that a GPU would show too."""
+
+import re
+from collections.abc import Iterator
+
+from passblame_runner.capture.standin import comparisons
+from passblame_runner.capture.standin.errors import Unsupported
+
+# What torch and its neighbours say when they reach for a part of CUDA that is not stood in for.
+_NO_CUDA = re.compile(
+    r"not compiled with CUDA|not linked with support for cuda|Found no NVIDIA driver"
+    r"|Cannot access accelerator|instantiate dummy base class|CUDA driver version is insufficient"
+    r"|no CUDA-capable device|No CUDA GPUs are available|libcuda\.so|libnvidia-ml|CUDA_HOME"
+    r"|NVML Shared Library Not Found|doesn't have NCCL built in|NCCL is only supported with GPUs"
+    r"|(attribute|import name) '_(cuda|nccl)\w+'|not supported on CPU|_cpu\" not implemented for"
+    r"|DefaultCPUAllocator"
+)
+
+_doubts: list[str] = []
+
+
+def begin_test() -> None:
+    """Forget what the previous test did."""
+    _doubts.clear()
+    comparisons.forget()
+
+
+def doubt(reason: str) -> None:
+    """Note that the test was given an answer that a GPU would not give."""
+    if not _doubts:
+        _doubts.append(reason)
+
+
+def excuse(error: BaseException | None) -> str | None:
+    """Why this failure of the present test says nothing about the code, if that is so."""
+    for cause in _causes(error):
+        if isinstance(cause, Unsupported):
+            return str(cause)
+        if line := _NO_CUDA.search(str(cause)):
+            text = line.string[line.string.rfind("\n", 0, line.start()) + 1 :]
+            return f"it needs a real GPU: {text.splitlines()[0].strip()}"
+        if isinstance(cause, AssertionError):
+            compared = comparisons.behind(cause)
+            if compared and compared.within_rounding():
+                return "it missed its tolerance by no more than rounding, which differs on a GPU"
+            if _doubts and not compared:
+                return _doubts[0]
+    return None
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
