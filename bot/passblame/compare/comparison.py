@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from passblame.compare.coverage import coverage_of, differences, doubt_about, lost_tests
-from passblame.compare.matching import Index, Occurrence, Side, occurrences
+from passblame.compare.matching import Index, Occurrence, Side, occurrences, troubled_tests
 from passblame.compare.model import (
     Basis,
     Comparison,
@@ -19,6 +19,7 @@ from passblame.results import Section
 from passblame_runner.records import Confidence, Kind, Problem
 
 _ORDER = {word: rank for kind in (Basis, Status, Kind) for rank, word in enumerate(kind)}
+_GONE = (Status.FIXED, Status.MISSING)
 
 
 def compare(
@@ -35,8 +36,12 @@ def compare(
     Retries are further runs of some tests on the same commits. `accepted` maps finding ids to
     reasons. `blocking` lists the kinds that make a run regressed: by default, all.
     """
-    before = Side(Index(base), [Index(each) for each in base_retries]) if base else None
-    after = Side(Index(head), [Index(each) for each in head_retries])
+    troubled = troubled_tests([base, head] if base else [head])
+
+    def side(first: Section, retries: Sequence[Section]) -> Side:
+        return Side(Index(first, troubled), [Index(each, troubled) for each in retries])
+
+    before, after = side(base, base_retries) if base else None, side(head, head_retries)
     causes: dict[str, list[Occurrence]] = {}
     for occurrence in occurrences(before, after):
         causes.setdefault(occurrence.id, []).append(occurrence)
@@ -44,7 +49,7 @@ def compare(
         (_fold(group, accepted or {}, blocking) for group in causes.values()), key=weight
     )
     sides = {"head": after, "base": before}
-    found = (doubt_about(name, side.first) for name, side in sides.items() if side)
+    found = (doubt_about(name, each.first) for name, each in sides.items() if each)
     doubts = tuple(doubt for doubt in found if doubt)
     return Comparison(
         verdict=_verdict(findings, doubts, has_base=base is not None),
@@ -99,7 +104,7 @@ def _fold(
         location=first.location,
         others=tuple(faults.values())[1:],
         elsewhere={status: _tests(rest) for status, rest in by_status.items()},
-        accepted=accepted.get(first.id),
+        accepted=None if first.basis.status in _GONE else accepted.get(first.id),
         blocking=blocking is None or first.problem.kind in blocking,
     )
 

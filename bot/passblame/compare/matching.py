@@ -1,6 +1,6 @@
 """Holds each bad test and launch of one side against the other side."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -11,11 +11,12 @@ from passblame.results import Section
 from passblame_runner.records import Kind, Launch, Location, Outcome, Problem, Test, Verdict
 
 _OUTCOME_WEIGHT = {Outcome.SKIPPED: 0, Outcome.PASSED: 1, Outcome.NOT_JUDGED: 2, Outcome.FAILED: 3}
+_VERDICT_WEIGHT = {Verdict.NOT_JUDGED: 0, Verdict.AGREES: 1, Verdict.FAULTY: 2}
 _STOPS_THE_LAUNCH = (Kind.CRASH, Kind.RESOURCES)
 
 
 class Seen(Enum):
-    """What one side says about a bad row of the other."""
+    """What one side says about a bad row of the other. The most telling comes first."""
 
     RIGHT = auto()
     WRONG = auto()
@@ -58,14 +59,34 @@ def problems_of(launch: Launch) -> tuple[Problem, ...]:
     return launch.problems
 
 
+def troubled_tests(sections: Iterable[Section]) -> set[str]:
+    """The tests that have a faulty launch in any of these."""
+    faulty = Verdict.FAULTY
+    launches = (launch for section in sections for launch in section.launches)
+    return {launch.test for launch in launches if launch.verdict is faulty or launch.problems}
+
+
+def _identity(launch: Launch) -> tuple[object, ...]:
+    return (launch.test, launch.kernel, launch.ordinal, launch.shapes)
+
+
 def _cause(launch: Launch, problem: Problem) -> str:
     return finding_id(problem.kind, launch.kernel, problem.culprit and problem.culprit.name)
+
+
+def _covers(twin: Launch, launch: Launch, problem: Problem) -> bool:
+    """Whether `twin` was checked wherever `launch` may have shown its problem."""
+    if not set(twin.configs_left_out).isdisjoint(launch.configs):
+        return False
+    same_sample = launch.sampled and launch.grid == twin.grid
+    return not twin.sampled or same_sample or problem.kind in _STOPS_THE_LAUNCH
 
 
 class Index:
     """One section, arranged for look-up."""
 
-    def __init__(self, section: Section) -> None:
+    def __init__(self, section: Section, troubled: Container[str]) -> None:
+        """Only the launches of `troubled` tests are ever looked up, so only they are kept."""
         self.section = section
         self.tests: dict[str, Test] = {}
         for test in section.tests:
@@ -75,21 +96,10 @@ class Index:
                     twin, test, key=lambda t: (_OUTCOME_WEIGHT[t.outcome], t.message)
                 )
         self.failed = [test for test in self.tests.values() if test.outcome is Outcome.FAILED]
-        self.problems = [
-            (launch, problem)
-            for launch in section.launches
-            if launch.problems or launch.verdict is Verdict.FAULTY
-            for problem in problems_of(launch)
-        ]
-
-    @cached_property
-    def _launches(self) -> dict[tuple[str, str, int, tuple[str, ...]], Launch]:
-        found: dict[tuple[str, str, int, tuple[str, ...]], Launch] = {}
-        for launch in self.section.launches:
-            key = (launch.test, launch.kernel, launch.ordinal, launch.shapes)
-            if key not in found or launch.verdict is not Verdict.AGREES:
-                found[key] = launch
-        return found
+        launches = [launch for launch in section.launches if launch.test in troubled]
+        self.problems = [(each, problem) for each in launches for problem in problems_of(each)]
+        launches.sort(key=lambda launch: _VERDICT_WEIGHT[launch.verdict])
+        self._launches = {_identity(launch): launch for launch in launches}
 
     @cached_property
     def _causes(self) -> set[tuple[str, str, str | None]]:
@@ -103,7 +113,7 @@ class Index:
         return path in self._files
 
     def twin(self, launch: Launch) -> Launch | None:
-        return self._launches.get((launch.test, launch.kernel, launch.ordinal, launch.shapes))
+        return self._launches.get(_identity(launch))
 
     def test(self, test_id: str) -> Seen:
         if test := self.tests.get(test_id):
@@ -135,7 +145,9 @@ class Index:
             return Seen.NOT_REACHED
         if theirs:
             return Seen.NOT_REACHED if twin.reason else Seen.RIGHT
-        return Seen.RIGHT if twin.verdict is Verdict.AGREES else Seen.NOT_JUDGED
+        if twin.verdict is Verdict.AGREES and _covers(twin, launch, problem):
+            return Seen.RIGHT
+        return Seen.NOT_JUDGED
 
     def clears(self, launch: Launch) -> bool:
         """Whether the whole launch was found right. A sample proves nothing against a fault."""
@@ -151,9 +163,9 @@ class Side:
     retries: Sequence[Index]
 
     def test(self, test_id: str) -> set[Seen]:
-        return {run.test(test_id) for run in self.retries if test_id in run.tests} | {
-            self.first.test(test_id)
-        }
+        """What each run that had this test says."""
+        again = (run for run in self.retries if test_id in run.tests or run.has_file(test_id))
+        return {run.test(test_id) for run in (self.first, *again)}
 
 
 def occurrences(base: Side | None, head: Side) -> Iterator[Occurrence]:
@@ -203,7 +215,7 @@ def _problem_basis(
         if seen is Seen.RIGHT:
             return Basis.BOTH_OUTCOMES
         seen = Seen.WRONG
-    # Whatever its values were, a launch did compile and start if its test passed there and not here.
+    # Whatever its values, the launch did compile and start there if its test fails only here.
     if seen is Seen.NOT_JUDGED and problem.kind in _STOPS_THE_LAUNCH:
         outcomes = (own.first.test(launch.test), other.first.test(launch.test))
         seen = Seen.RIGHT if outcomes == (Seen.WRONG, Seen.RIGHT) else seen

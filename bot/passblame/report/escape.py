@@ -17,7 +17,7 @@ _MARKER = re.compile(r"<!--(?=\s*passblame)", re.IGNORECASE)
 # a backslash does not stop it. A code span does.
 _WORD = re.compile(r"([^\s<>&`|]+)")
 _LIVE = re.compile(
-    r"@|\$|#\d|gh-\d|://|www\.|:[\w+-]+:|(?<![0-9a-z-])(?=\d*[a-f])[0-9a-f]{7,40}(?![0-9a-z])",
+    r"@|\$|#\d|gh-\d|://|www\.|:[\w+-]+:|(?<![0-9a-z])(?=\d*[a-f])[0-9a-f]{7,40}(?![0-9a-z])",
     re.IGNORECASE,
 )
 # Entities rather than backslashes for HTML's own characters, so that they hold in raw HTML too.

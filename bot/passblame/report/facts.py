@@ -1,5 +1,6 @@
 """The report as plain data. The JSON view prints it, and templates are handed it."""
 
+import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
@@ -104,7 +105,7 @@ def _compiler(comparison: Comparison) -> Facts | None:
     base, head = comparison.base, comparison.head
     if head is None:
         return None
-    # A compiler built from source keeps its release number, but its package's version has the commit.
+    # A compiler built from source keeps its release number, but its package names the commit.
     builds = {
         (side.compiler, side.compiler_version, side.packages.get(side.compiler))
         for side in (base, head)
@@ -139,8 +140,9 @@ def _command(head: Environment | None, test: str) -> str | None:
         return None
     words = ["passblame", "run"]
     # A development build is on no index.
-    if head.compiler_version and head.compiler_version.replace(".", "").isdigit():
-        words += ["--with", f"{head.compiler}=={head.compiler_version}"]
+    version = head.packages.get(head.compiler) or head.compiler_version or ""
+    if re.fullmatch(r"\d+(\.\d+)*(\.post\d+)?", version):
+        words += ["--with", f"{head.compiler}=={version}"]
     return shlex.join([*words, "--device", head.device, "--arch", head.arch, "--", _operand(test)])
 
 
@@ -189,6 +191,7 @@ def _since(report: Report) -> Facts | None:
     fixed = gone - {cause.finding.id for cause in report.causes} if could_see else set()
     return {
         "commit": previous.commit,
+        "same_commit": previous.commit is not None and previous.commit == report.head_commit,
         "new": len(now - before) if previous.whole else 0,
         "unchanged": len(now & before),
         "fixed": len(fixed),

@@ -10,7 +10,8 @@ from collections.abc import Callable
 from enum import Enum
 from typing import Any
 
-from passblame.results.limits import MAX_NESTING
+from passblame.results import limits
+from passblame_runner.records import Location
 
 Check = Callable[[Any], Any]
 
@@ -37,7 +38,7 @@ class FieldError(Exception):
 def check_nesting(value: Any) -> None:
     """For what we ignore. The depth of what we know is bounded by its dataclass."""
     level = [value]
-    for _ in range(MAX_NESTING):
+    for _ in range(limits.MAX_NESTING):
         level = [
             child
             for item in level
@@ -46,11 +47,17 @@ def check_nesting(value: Any) -> None:
         ]
         if not level:
             return
-    raise FieldError(f"a value is nested more than {MAX_NESTING} deep")
+    raise FieldError(f"a value is nested more than {limits.MAX_NESTING} deep")
 
 
 def _wrong_type(expected: type, value: Any) -> FieldError:
     return FieldError(f"must be {_JSON_NAMES[expected]}, not {_JSON_NAMES[type(value)]}")
+
+
+def _text(value: Any) -> str:
+    if type(value) is not str:
+        raise _wrong_type(str, value)
+    return value
 
 
 def _integer(value: Any) -> int:
@@ -58,7 +65,7 @@ def _integer(value: Any) -> int:
         value = int(value)
     if type(value) is not int:
         raise _wrong_type(int, value)
-    if not 0 <= value < 1 << 64 and not -(1 << 63) <= value < 0:
+    if not -(1 << 63) <= value < 1 << 64:
         raise FieldError("does not fit in 64 bits")
     return value
 
@@ -92,46 +99,62 @@ def _word(kind: type[Enum]) -> Check:
 
 
 class Decoder:
-    """Serves one file. Equal strings are shared, as ids and shapes recur in most records."""
+    """Serves one file. Test ids, shapes and locations recur, so equal values are built once."""
 
     def __init__(self) -> None:
-        strings: dict[str, str] = {}
-        share = strings.setdefault
-
-        def text(value: Any) -> str:
-            if type(value) is not str:
-                raise _wrong_type(str, value)
-            return share(value, value)
-
-        self._scalars: dict[Any, Check] = {str: text, int: _integer, float: _number, bool: _boolean}
+        self._items = 0
+        self._strings: dict[str, str] = {}
 
     def check_for(self, kind: Any) -> Check:
+        scalars: dict[Any, Check] = {str: _text, int: _integer, float: _number, bool: _boolean}
         origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-        if kind in self._scalars:
-            return self._scalars[kind]
+        if kind in scalars:
+            return scalars[kind]
         if origin in (types.UnionType, typing.Union):
-            (inner,) = (self.check_for(each) for each in arguments if each is not type(None))
-            return lambda value: None if value is None else inner(value)
+            # Only fields are optional, and their record deals with null.
+            (inner,) = (each for each in arguments if each is not type(None))
+            return self.check_for(inner)
         if origin is tuple:
-            return self._sequence(self.check_for(arguments[0]))
+            return self._sequence(arguments[0])
         if origin is dict:
             return self._mapping(self.check_for(arguments[1]))
-        return _word(kind) if issubclass(kind, Enum) else self._record(kind)
+        if issubclass(kind, Enum):
+            return _word(kind)
+        record = self._record(kind)
+        return _shared_location(record) if kind is Location else record
 
-    @staticmethod
-    def _sequence(item: Check) -> Check:
+    def _count(self, items: int) -> None:
+        """Small items take many times their text's size in memory."""
+        self._items += items
+        if self._items > limits.MAX_ITEMS:
+            raise FieldError(f"brings the lists to more than {limits.MAX_ITEMS:,} items")
+
+    def _sequence(self, kind: Any) -> Check:
+        item = self.check_for(kind)
+        known: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+
         def check(value: Any) -> tuple[Any, ...]:
             if type(value) is not list:
                 raise _wrong_type(list, value)
-            return tuple(map(item, value))
+            key = tuple(value)
+            try:
+                found = known.get(key)
+            except TypeError:  # it holds objects
+                self._count(limits.OBJECT_COST * len(key))
+                return tuple(map(item, key))
+            if found is None:
+                self._count(len(key))
+                found = tuple(map(item, key))
+                known[found] = found
+            return found
 
         return check
 
-    @staticmethod
-    def _mapping(item: Check) -> Check:
+    def _mapping(self, item: Check) -> Check:
         def check(value: Any) -> dict[str, Any]:
             if type(value) is not dict:
                 raise _wrong_type(dict, value)
+            self._count(limits.OBJECT_COST * len(value))
             return {key: item(each) for key, each in value.items()}
 
         return check
@@ -146,35 +169,52 @@ class Decoder:
             for f in fields
         }
         factories = {f.name: f.default_factory for f in fields if f.default_factory is not absent}
-        required = {f.name for f in fields if f.default is absent}
-        nullable = {name for name in required if type(None) in typing.get_args(hints[name])}
-        new = object.__new__
+        unset = {f.name for f in fields if f.default is absent}
+        nullable = {name for name in unset if type(None) in typing.get_args(hints[name])}
+        share, new, assign = self._strings.setdefault, object.__new__, object.__setattr__
 
         def check(value: Any) -> Any:
             if type(value) is not dict:
                 raise _wrong_type(dict, value)
-            # A frozen dataclass's __init__ costs as much as parsing the line. Fields that are
-            # left unset read the class's default, which also keeps the record small.
-            record = new(kind)
-            found = record.__dict__
+            found = {}
             for key, item in value.items():
-                step = plan.get(key)
-                if step is None:
-                    check_nesting(item)
-                    continue
-                name, convert, default = step
-                if item == default or (item is None and name not in required):
+                if item is None:
                     continue
                 try:
-                    found[name] = convert(item)
-                except FieldError as error:
-                    error.path.insert(0, name)
-                    raise
-            if not found.keys() >= required:
-                for name in sorted(required - found.keys()):
+                    name, convert, default = plan[key]
+                except KeyError:
+                    check_nesting(item)
+                    continue
+                if convert is _text and type(item) is str:
+                    found[name] = share(item, item)
+                elif item != default:
+                    try:
+                        found[name] = convert(item)
+                    except FieldError as error:
+                        error.path.insert(0, name)
+                        raise
+            if not found.keys() >= unset:
+                for name in sorted(unset - found.keys()):
                     if name not in factories and name not in nullable:
                         raise FieldError("is missing", name)
                     found[name] = factories[name]() if name in factories else None
+            # A frozen dataclass's __init__ costs as much as parsing the line. Fields that are
+            # left unset read the class's default, which also keeps the record small.
+            record = new(kind)
+            assign(record, "__dict__", found)
             return record
 
         return check
+
+
+def _shared_location(build: Check) -> Check:
+    known: dict[tuple[Any, ...], Any] = {}
+
+    def check(value: Any) -> Any:
+        try:
+            return known[value["path"], value["line"]]
+        except (KeyError, TypeError):
+            location = build(value)
+            return known.setdefault((location.path, location.line), location)
+
+    return check

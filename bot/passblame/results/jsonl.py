@@ -1,6 +1,8 @@
 """Reads `results.jsonl`, plain or gzipped, a line at a time."""
 
 import codecs
+import contextlib
+import gc
 import gzip
 import io
 import json
@@ -84,6 +86,18 @@ def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
             text.detach()  # the stream is its opener's to close
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Records form no cycles, and searching them for some would take a quarter of the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 class _Reader:
     def __init__(self) -> None:
         decoder = Decoder()
@@ -94,6 +108,7 @@ class _Reader:
         self._launches: list[Launch] = []
         self._records = 0
 
+    @_collector_paused()
     def read(self, stream: "io.BufferedReader[Any]") -> Results:
         unzipped = _Unzipped(stream) if stream.peek(2).startswith(b"\x1f\x8b") else None
         parse = json.JSONDecoder().raw_decode
