@@ -112,6 +112,31 @@ class Problem:
     reproducer: Reproducer | None = None
 
 
+class Pace(Word):
+    SLOWER = "slower"
+    FASTER = "faster"
+    SAME = "same"
+    UNSURE = "unsure"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Head against base, paired on one GPU."""
+
+    pace: Pace
+    ratio: float  # head's time over base's
+    low: float  # the interval round the ratio, corrected for the number of kernels
+    high: float
+    base_us: float
+    head_us: float
+    control: float  # a copy of base over base, which should be 1
+    rounds: int
+    seconds: float  # for which the GPU was held
+    clock_mhz: tuple[int, ...] = ()  # the lowest and highest SM clock seen
+    throttled: tuple[str, ...] = ()  # the driver's reasons for holding the clock down
+    other_processes: int = 0  # on this GPU meanwhile
+
+
 @dataclass(frozen=True)
 class Environment:
     side: str  # "base" or "head"

@@ -1,6 +1,5 @@
 """The reproducer's archive. It comes from other people's machines: data only, within limits."""
 
-import dataclasses
 import io
 import json
 import zipfile
@@ -9,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from passblame_runner import calls
 from passblame_runner.blame.experiment import Experiment
 from passblame_runner.compilers.interface import PassRun
 from passblame_runner.records import Kind
-from passblame_runner.semantics.model import Argument, Call, Descriptor, Storage, Tensor
+from passblame_runner.semantics.model import Storage
 
 BUNDLE_VERSION = 1
 MAX_UNPACKED_BYTES = 1 << 30
@@ -38,9 +39,7 @@ def pack(
         "kind": experiment.kind,
         "start": experiment.start,
         "stop": experiment.stop,
-        "grid": call.grid if call else None,
-        "arguments": [_to_json(a, storages) for a in call.arguments] if call else None,
-        "storages": [{"address": s.address, "fresh": s.fresh} for s in storages],
+        "call": calls.to_json(call, storages) if call else None,
     }
     files: dict[str, Any] = {
         MANIFEST: json.dumps(manifest, indent=1),
@@ -66,51 +65,19 @@ def unpack(path: Path) -> tuple[Experiment, dict[str, Any]]:
             manifest = json.loads(archive.read(MANIFEST))
             if manifest["version"] != BUNDLE_VERSION:
                 raise BundleError(f"it has format version {manifest['version']}: upgrade passblame")
+
+            def read(at: int) -> NDArray[np.uint8]:
+                return np.frombuffer(bytearray(archive.read(f"inputs/{at}.bin")), np.uint8)
+
             experiment = Experiment(
                 Kind(manifest["kind"]),
                 archive.read(MODULE).decode(),
                 PassRun(*manifest["start"]),
                 PassRun(*manifest["stop"]),
-                _call(manifest, archive) if manifest["grid"] else None,
+                calls.from_json(manifest["call"], read) if manifest["call"] else None,
             )
     except (OSError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
         raise BundleError(f"{path} cannot be read as a bundle: {error}") from error
     except (LookupError, TypeError, ValueError) as error:
         raise BundleError(f"{path} is not a bundle that this passblame reads: {error}") from error
     return experiment, manifest
-
-
-def _call(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Call:
-    storages = [
-        Storage(
-            int(entry["address"]),
-            np.frombuffer(bytearray(archive.read(f"inputs/{at}.bin")), np.uint8),
-            bool(entry["fresh"]),
-        )
-        for at, entry in enumerate(manifest["storages"])
-    ]
-    x, y, z = map(int, manifest["grid"])
-    arguments = tuple(_from_json(entry, storages) for entry in manifest["arguments"])
-    return Call((x, y, z), arguments, lambda address: holder(storages, address))
-
-
-def holder(storages: list[Storage], address: int) -> Storage | None:
-    return next((s for s in storages if s.address <= address < s.address + s.data.size), None)
-
-
-def _to_json(value: Any, storages: list[Storage]) -> Any:
-    if isinstance(value, Storage):
-        return storages.index(value)
-    if isinstance(value, Tensor | Descriptor):
-        fields = dataclasses.fields(value)
-        return {f.name: _to_json(getattr(value, f.name), storages) for f in fields}
-    return value
-
-
-def _from_json(entry: Any, storages: list[Storage]) -> Argument:
-    if isinstance(entry, int | float):
-        return entry
-    entry = {**entry, "shape": tuple(entry["shape"]), "strides": tuple(entry["strides"])}
-    if "base" in entry:
-        return Descriptor(**{**entry, "base": _from_json(entry["base"], storages)})
-    return Tensor(**{**entry, "storage": storages[entry["storage"]]})

@@ -1,6 +1,5 @@
 """A fault as something to repeat: a module, the passes to run on it, and what then goes wrong."""
 
-import dataclasses
 import re
 from dataclasses import dataclass
 
@@ -18,9 +17,9 @@ class Experiment:
     stop: PassRun  # for a crash, where it dies
     call: Call | None = None  # for wrong values
 
-    def compile(self, pipeline: Pipeline, **changes: object) -> Compilation:
-        plan = Plan(start=self.start, module=self.module, stop_after=self.stop)
-        return pipeline.compile(dataclasses.replace(plan, **changes))  # type: ignore[arg-type]
+    def compile(self, pipeline: Pipeline, leave_out: PassRun | None = None) -> Compilation:
+        left_out = frozenset([leave_out] if leave_out else [])
+        return pipeline.compile(Plan(left_out, None, self.start, self.module, self.stop))
 
     def observe(self, pipeline: Pipeline) -> str | None:
         """What goes wrong, or None. Raises NotJudged if the experiment says nothing."""

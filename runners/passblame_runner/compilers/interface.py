@@ -71,5 +71,8 @@ class Pipeline(Protocol):
     def generic(self, module: str) -> str:
         """The module in MLIR's generic form. Raises ValueError if it cannot be read back."""
 
+    def readable(self, module: str) -> str:
+        """The module as the compiler prints it."""
+
     def describe(self) -> dict[str, Any]:
         """The compiler, its release and its options, as JSON: enough to resume elsewhere."""

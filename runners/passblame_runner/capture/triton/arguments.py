@@ -1,6 +1,5 @@
 """Turns a launch's Python arguments into the executor's."""
 
-import dataclasses
 import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -45,11 +44,6 @@ def shapes(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) ->
     return tuple(text for name in names if name in given for text in _shapes(name, given[name]))
 
 
-def tensors(call: Call) -> list[Tensor]:
-    views = (a.base if isinstance(a, Descriptor) else a for a in call.arguments)
-    return [view for view in views if isinstance(view, Tensor)]
-
-
 def identity(call: Call) -> bytes:
     """Equal for two launches of one binary only if they take the same paths to the same places."""
     digest = hashlib.sha256(repr(call.grid).encode())
@@ -68,27 +62,6 @@ def identity(call: Call) -> bytes:
         if argument.dtype.startswith(("i", "ui")):
             digest.update(data.data)
     return digest.digest()
-
-
-def on_copies(call: Call) -> Call:
-    """The same call on private memory, which only its arguments reach."""
-    copies = {view.storage: None for view in tensors(call)}
-    private = {old: dataclasses.replace(old, data=old.data.copy()) for old in copies}
-
-    def moved(argument: Any) -> Any:
-        if isinstance(argument, Descriptor):
-            return dataclasses.replace(argument, base=moved(argument.base))
-        if isinstance(argument, Tensor):
-            return dataclasses.replace(argument, storage=private[argument.storage])
-        return argument
-
-    def find(address: int) -> Storage | None:
-        found = call.find_storage(address) if call.find_storage else None
-        if found and found not in private:
-            private[found] = dataclasses.replace(found, data=found.data.copy())
-        return private[found] if found else None
-
-    return Call(call.grid, tuple(map(moved, call.arguments)), find)
 
 
 class _Memory:

@@ -8,9 +8,9 @@ from typing import Any
 
 from triton.runtime.autotuner import Autotuner
 
+from passblame_runner import calls
 from passblame_runner.blame.judge import Judgement
 from passblame_runner.capture.recorder import OpenLaunch
-from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.agreement import differing_tensor
 from passblame_runner.capture.triton.launches import Launches, Trial
 from passblame_runner.records import Kind, Problem
@@ -166,7 +166,7 @@ class Tuner:
 
     def _compare(self, tuner: Any, tuning: _Tuning, call: Call) -> None:
         for config, other in tuning.results:
-            buffer = differing_tensor(arguments.tensors(call), arguments.tensors(other))
+            buffer = differing_tensor(calls.tensors(call), calls.tensors(other))
             if buffer and not any(o.tuner is tuner and o.config is config for o in self._odd):
                 self._odd.append(_Odd(tuner, config, tuning.winner, tuning.launch, buffer))
 

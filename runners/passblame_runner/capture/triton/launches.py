@@ -12,6 +12,7 @@ from triton.compiler.compiler import ASTSource
 from triton.runtime.driver import driver
 from triton.runtime.errors import OutOfResources
 
+from passblame_runner import calls
 from passblame_runner.artifacts import one_line
 from passblame_runner.blame.judge import Judge, Judgement
 from passblame_runner.capture.recorder import OpenLaunch, Recorder
@@ -109,7 +110,7 @@ class Launches:
             except NotJudged as error:
                 judgement = Judgement(reason=str(error), whole=False)
             else:
-                call = arguments.on_copies(call) if self.trial else call
+                call = calls.moved(call, calls.copy_of) if self.trial else call
                 judgement = self._judge(launch, compiled, call)
             launch.judgements.append(judgement)
             if self.trial:

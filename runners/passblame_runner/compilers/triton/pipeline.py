@@ -101,6 +101,9 @@ class TritonPipeline:
         parsed.set_attr("generic", ir.builder(parsed.context).get_int32_attr(1))
         return str(parsed).replace("generic = 1 : i32, ", "").replace(" {generic = 1 : i32}", "")
 
+    def readable(self, module: str) -> str:
+        return str(self._parse(module))
+
     def _context(self) -> Any:
         context = ir.context()
         if hasattr(context, "disable_multithreading"):  # before 3.6; threads do not survive a fork
