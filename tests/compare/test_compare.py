@@ -226,6 +226,14 @@ def test_retries(on_base, on_head, expected):
     assert comparison.verdict == ("regressed" if "new" in expected else "clean")
 
 
+def test_a_failure_is_retried_even_when_a_fault_explains_it():
+    base, head = run(launch()), run(launch(fault()), failed())
+    assert compare(base, head).tests_to_retry == (TEST,)
+    assert compare(base, head, head_retries=[section(launch())]).verdict == "clean"
+    assert compare(base, run(launch(crash()), failed())).tests_to_retry == ()
+    assert compare(base, run(WRONG)).tests_to_retry == ()
+
+
 def test_a_file_that_collects_on_retry_is_flaky():
     comparison = compare(run(passed()), run(failed(FILE)), head_retries=[section(passed())])
     assert told(comparison) == "flaky test-failure"

@@ -97,7 +97,7 @@ def report_full_of(value, cells):
         CellResult(value, failure=value),
         CellResult(value, progress=value),
     )
-    return Report(every[:cells], value, value, value, value, (value,), notes=(value,), url=value)
+    return Report(every[:cells], value, value, value, value, (value,), notes=(value,))
 
 
 HOSTILE = [

@@ -212,8 +212,7 @@ def test_it_says_what_changed_since_the_last_push():
         assert "since the last push: 2 no longer seen" in blind
 
 
-def test_stale_and_filtered_reports_say_so():
-    assert "stale: the newer commit `ccccccc`" in comment(cell(WRONG), newer_commit="c" * 40)
+def test_a_filtered_run_says_so():
     filtered = report(cell(launch()), test_filter="pool", cells_left_out=("a100",))
     assert "only the tests matching `pool` ran. Cells left out" in render(filtered, "comment")
     assert render(filtered, "status").startswith("Filtered run:")

@@ -61,7 +61,15 @@ def compare(
         doubts=doubts,
         lost=lost_tests(before.first, after.first) if before else LostTests(),
         differences=differences(base.environment if base else None, head.environment),
+        tests_to_retry=_to_retry(findings, after.first),
     )
+
+
+def _to_retry(findings: list[Finding], head: Index) -> tuple[str, ...]:
+    """With failures that folded into a fault: the runner reports some only if the test fails."""
+    blamed = (f for f in findings if f.is_open and f.status is Status.NEW)
+    tests = {test for f in blamed if f.kind is not Kind.CRASH for test in f.tests}
+    return tuple(sorted(tests.intersection(test.id for test in head.failed)))
 
 
 def weight(finding: Finding) -> tuple[object, ...]:

@@ -159,9 +159,4 @@ class Comparison:
     doubts: tuple[Doubt, ...] = ()
     lost: LostTests = field(default_factory=LostTests)
     differences: tuple[Difference, ...] = ()
-
-    @property
-    def tests_to_retry(self) -> tuple[str, ...]:
-        """The tests of new test failures: run them again on both sides before blaming."""
-        failures = (f for f in self.findings if f.kind is Kind.TEST_FAILURE and f.is_open)
-        return tuple(sorted({t for f in failures if f.status is Status.NEW for t in f.tests}))
+    tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything

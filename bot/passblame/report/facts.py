@@ -39,11 +39,9 @@ def report_facts(report: Report, causes: Iterable[Cause]) -> Facts:
         "head_commit": report.head_commit,
         "base_commit": report.base_commit,
         "base_branch": report.base_branch,
-        "newer_commit": report.newer_commit,
         "test_filter": report.test_filter,
         "cells_left_out": list(report.cells_left_out),
         "since_last_push": _since(report),
-        "url": report.url,
         "notes": _notes(report),
     }
 
@@ -191,7 +189,6 @@ def _since(report: Report) -> Facts | None:
     fixed = gone - {cause.finding.id for cause in report.causes} if could_see else set()
     return {
         "commit": previous.commit,
-        "same_commit": previous.commit is not None and previous.commit == report.head_commit,
         "new": len(now - before) if previous.whole else 0,
         "unchanged": len(now & before),
         "fixed": len(fixed),

@@ -82,7 +82,6 @@ def template_values(report: Report) -> Facts:
             for how, tests in lost.items()
         },
         "differences": _differences(cells),
-        "superseded": report.superseded,
     }
 
 

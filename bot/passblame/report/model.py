@@ -49,9 +49,6 @@ class Report:
     test_filter: str | None = None  # the `-k` expression of a filtered run
     cells_left_out: tuple[str, ...] = ()  # of a run that was asked for some cells only
     previous: Summary | None = None  # of the report on the last push
-    newer_commit: str | None = None  # is being tested, so this report is stale
-    superseded: bool = False  # a fresh comment further down took this one's place
-    url: str | None = None  # of the full report
     notes: tuple[str, ...] = ()  # anything else that the reader must know
 
     @property

@@ -176,7 +176,7 @@ class Decoder:
         def check(value: Any) -> Any:
             if type(value) is not dict:
                 raise _wrong_type(dict, value)
-            found = {}
+            found: dict[str, Any] = {}
             for key, item in value.items():
                 if item is None:
                     continue
