@@ -7,6 +7,7 @@ from enum import StrEnum
 
 @dataclass(frozen=True)
 class Repository:
+    id: int  # survives a rename
     name: str  # `owner/name`
     default_branch: str
     private: bool
@@ -25,6 +26,7 @@ class PullRequest:
     base_sha: str  # can lag behind the branch's tip
     from_fork: bool  # also when the fork has been deleted
     labels: tuple[str, ...]
+    updated_at: datetime
     html_url: str
 
 

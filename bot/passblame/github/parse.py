@@ -20,6 +20,7 @@ def _time(text: str | None) -> datetime | None:
 
 def repository(data: Json) -> model.Repository:
     return model.Repository(
+        id=int(data["id"]),
         name=data["full_name"],
         default_branch=data["default_branch"],
         private=bool(data.get("private")),
@@ -40,6 +41,7 @@ def pull_request(data: Json) -> model.PullRequest:
         base_sha=base["sha"],
         from_fork=not head.get("repo") or head["repo"]["full_name"] != base["repo"]["full_name"],
         labels=tuple(label["name"] for label in data.get("labels", ())),
+        updated_at=datetime.fromisoformat(data["updated_at"]),
         html_url=data.get("html_url", ""),
     )
 

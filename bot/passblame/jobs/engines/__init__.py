@@ -15,10 +15,10 @@ Every method blocks, is safe to repeat (but for `start`), and may raise a `GitHu
 import re
 from dataclasses import dataclass
 from enum import StrEnum
-from pathlib import Path
 from typing import Protocol
 
 from passblame.jobs.spec import JobSpec
+from passblame.results import Artifact, ResultsError, unpack_artifact
 
 JOB_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,99}")  # it names folders and artifacts
 # Added to a spec's budget before the engine stops a job: fetching, installing and uploading.
@@ -36,6 +36,10 @@ class Job:
     created_at: float  # not after the first call of `start`
     asked_at: float  # of the latest call of `start`
     starts: int = 1  # calls of `start` so far, the present one included
+
+    @property
+    def limit_seconds(self) -> int:
+        return self.spec.budget_seconds + GRACE_SECONDS
 
 
 class State(StrEnum):
@@ -85,8 +89,8 @@ class Engine(Protocol):
 
     def poll(self, job: Job, handle: Handle) -> Progress: ...
 
-    def collect(self, job: Job, handle: Handle, into: Path) -> None:
-        """Puts `results.jsonl` and `artifacts/` into an empty folder, or raises `BadResults`."""
+    def collect(self, job: Job, handle: Handle) -> Artifact:
+        """The job's output, checked and unpacked. Raises `BadResults`."""
 
     def cancel(self, job: Job, handle: Handle | None) -> bool:
         """Stops what still runs and frees what the job holds. False means: call again later."""
@@ -96,3 +100,10 @@ def check_id(job: Job) -> str:
     if not JOB_ID.fullmatch(job.spec.id):
         raise CannotStart(f"{job.spec.id!r} cannot be a job's id: use letters, digits and ._-")
     return job.spec.id
+
+
+def unpack(data: bytes) -> Artifact:
+    try:
+        return unpack_artifact(data)
+    except ResultsError as error:
+        raise BadResults(str(error)) from error
