@@ -31,7 +31,8 @@ class Settings:
     public_url: str | None = None
     workers: int = 4
     local_jobs: int = 1
-    poll_seconds: float = 30.0
+    poll_seconds: float = 60.0
+    pickup_minutes: float = 60.0
     resync_seconds: float = 300.0
     retention_days: float = 90.0
     secret_files: tuple[Path, ...] = ()  # where `*_FILE` variables point; jobs must not see them
@@ -89,6 +90,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         workers=read.count("WORKERS", Settings.workers),
         local_jobs=read.count("LOCAL_JOBS", Settings.local_jobs),
         poll_seconds=read.number("POLL_SECONDS", Settings.poll_seconds),
+        pickup_minutes=read.number("PICKUP_MINUTES", Settings.pickup_minutes),
         resync_seconds=read.number("RESYNC_SECONDS", Settings.resync_seconds),
         retention_days=read.number("RETENTION_DAYS", Settings.retention_days),
         secret_files=tuple(read.files),

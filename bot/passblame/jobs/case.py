@@ -1,0 +1,79 @@
+"""What one look at a pull request or merge group knows. GitHub is asked only for what is needed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import sqlalchemy as sa
+
+from passblame.config import Config, ConfigError
+from passblame.jobs import changes
+from passblame.jobs.repo_config import fetch_config, read_config
+from passblame.jobs.service import Look
+from passblame.report import render_template
+from passblame.store import rows
+from passblame.store.model import Run, Subject
+
+
+class NoSuchChange(Exception):
+    pass
+
+
+@dataclass
+class Case:
+    """The cached properties call GitHub: read them before opening a transaction."""
+
+    look: Look
+    subject: Subject
+
+    @cached_property
+    def change(self) -> changes.Change:
+        if (change := changes.observe(self.look.repo, self.subject)) is None:
+            raise NoSuchChange
+        return change
+
+    @cached_property
+    def config_file(self) -> bytes | None:
+        return fetch_config(self.look.repo)
+
+    @cached_property
+    def config(self) -> Config | ConfigError | None:
+        return None if self.config_file is None else read_config(self.config_file)
+
+    @cached_property
+    def base(self) -> str:
+        change = self.change
+        return change.base or self.look.repo.merge_base(change.target, change.head)
+
+    @cached_property
+    def untrusted(self) -> bool:
+        return changes.holds_a_fork(self.look.repo, self.change)
+
+    @property
+    def needs_approval(self) -> bool:
+        """Only someone who can write can queue a merge, so that is an approval too."""
+        change = self.change
+        unapproved = self.subject.approved_commit != change.head
+        return change.pull.from_fork and not change.queued and unapproved
+
+    def update(self, db: sa.Connection, **values: Any) -> None:
+        self.subject = rows.subjects.change(db, self.subject, **values)
+
+    def runs(self, db: sa.Connection, **equal: Any) -> list[Run]:
+        """Oldest first."""
+        return rows.runs.all(db, subject_id=self.subject.id, **equal)
+
+    def latest(self, db: sa.Connection, *where: sa.ColumnElement[bool]) -> Run | None:
+        """The newest whole run. With no condition, the one that the check shows."""
+        c = rows.runs.c
+        query = rows.runs.table.select().where(c.subject_id == self.subject.id, c.filter.is_(None))
+        row = db.execute(query.where(*where).order_by(c.id.desc()).limit(1)).first()
+        return row and rows.runs.load(row)
+
+    def overrides(self, config_file: bytes | None) -> Mapping[str, str]:
+        return self.look.service.wording.overrides(self.look.repo, config_file)
+
+    def say(self, template: str, config_file: bytes | None, /, **values: Any) -> str:
+        overrides = self.overrides(config_file)
+        return render_template(f"replies/{template}.j2", values, overrides).strip()

@@ -1,0 +1,26 @@
+"""`/passblame accept FINDING REASON`"""
+
+import sqlalchemy as sa
+
+from passblame.github.commands import Accept, closest
+from passblame.jobs.case import Case
+from passblame.jobs.commands.reply import Reply
+from passblame.jobs.runs.outcome import Outcome
+from passblame.store import rows
+from passblame.store.model import Request, RunState
+
+MAX_CHOICES = 20
+
+
+def obey(db: sa.Connection, case: Case, request: Request, command: Accept) -> Reply | None:
+    """The finding stops blocking this pull request, on later pushes too."""
+    run = case.latest(db, rows.runs.c.state == RunState.DONE)
+    findings = Outcome.load(run.outcome).findings if run and run.outcome else ()
+    if command.finding not in findings:
+        values = {"typed": command.finding, "suggestion": closest(command.finding, findings)}
+        return Reply("no-such-finding.md", values | {"choices": findings[:MAX_CHOICES]})
+    which = {"subject_id": case.subject.id, "finding": command.finding}
+    if earlier := rows.acceptances.find(db, **which):
+        rows.acceptances.remove(db, earlier)
+    rows.acceptances.add(db, **which, author=request.author, reason=command.reason)
+    return None

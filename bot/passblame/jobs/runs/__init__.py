@@ -1,0 +1,1 @@
+"""A run from its trigger, through its phases, to its verdict."""

@@ -1,0 +1,135 @@
+"""Makes and stops runs, and the jobs that they need. All of it happens inside a transaction."""
+
+import dataclasses
+import secrets
+import time
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from passblame.config import Config, MatrixCell, job_spec
+from passblame.jobs.case import Case
+from passblame.jobs.repo_config import run_config
+from passblame.jobs.spec import JobSpec, baseline_key, to_json
+from passblame.store import jobs, rows
+from passblame.store.model import BaselineKey, Job, Role, Run, RunState, TaskKind
+from passblame_runner import __version__
+
+
+@dataclass(frozen=True)
+class Filter:
+    cells: tuple[str, ...] = ()  # none means all
+    keyword: str | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Filter":
+        return cls(tuple(run.filter["cells"]), run.filter["keyword"]) if run.filter else cls()
+
+    def takes(self, cell: MatrixCell) -> bool:
+        return not self.cells or cell.name in self.cells
+
+
+WHOLE = Filter()
+
+
+def prepare(case: Case) -> tuple[str, bool]:
+    """Asks GitHub for what `begin` needs, so call it before the transaction."""
+    return case.base, case.untrusted
+
+
+def begin(db: sa.Connection, case: Case, asked_at: float, only: Filter = WHOLE) -> Run:
+    base, untrusted = prepare(case)
+    run = _add_run(
+        db,
+        case,
+        state=RunState.RUNNING,
+        base_commit=base,
+        untrusted=untrusted,
+        asked_at=asked_at,
+        filter=None if only == WHOLE else dataclasses.asdict(only),
+    )
+    config = run_config(run.config)
+    for cell in filter(only.takes, config.matrix):
+        # Each side is a job of its own, so base's results never meet the pull request's code.
+        base_job = _base_job(db, case, run, config, cell)
+        head = spec_of(case, run, cell, head=run.head_commit)
+        head_job = add_job(db, case, run, head, run.untrusted)
+        jobs.link(db, run, jobs.Step(cell.name, Role.BASE, base_job))
+        jobs.link(db, run, jobs.Step(cell.name, Role.HEAD, head_job))
+    case.look.log("run started", run=run.id, head=run.head_commit, base=base)
+    return run
+
+
+def hold(db: sa.Connection, case: Case, state: RunState, reason: str | None) -> Run:
+    run = _add_run(db, case, state=state, reason=reason, untrusted=True, asked_at=0.0)
+    case.look.log(f"run {state}", run=run.id, head=run.head_commit, reason=reason)
+    return run
+
+
+def stop(db: sa.Connection, case: Case, run: Run, state: RunState, by: str | None = None) -> None:
+    rows.runs.change(db, run, state=state, reason=by, published=False)
+    release_jobs(db, case, run)
+    case.look.log(f"run {state}", run=run.id, by=by)
+
+
+def release_jobs(db: sa.Connection, case: Case, run: Run) -> None:
+    """Each job that has not ended finds for itself whether another run still needs it."""
+    for step in jobs.steps(db, run):
+        if not step.job.state.over:
+            case.look.wake(db, TaskKind.JOB, step.job.id)
+
+
+def add_job(db: sa.Connection, case: Case, run: Run, spec: JobSpec, untrusted: bool) -> Job:
+    case.look.wake(db, TaskKind.JOB, spec.id)
+    return rows.jobs.add(
+        db,
+        id=spec.id,
+        repository_id=case.look.repository.id,
+        spec=to_json(spec),
+        config=run.config,
+        untrusted=untrusted,
+        created_at=time.time(),
+    )
+
+
+def _add_run(db: sa.Connection, case: Case, **values: object) -> Run:
+    return rows.runs.add(
+        db,
+        subject_id=case.subject.id,
+        head_commit=case.change.head,
+        target=case.change.target,
+        config=case.config_file,
+        created_at=time.time(),
+        **values,
+    )
+
+
+def spec_of(
+    case: Case, run: Run, cell: MatrixCell, base: str | None = None, head: str | None = None
+) -> JobSpec:
+    spec = job_spec(
+        run_config(run.config),
+        cell,
+        id=secrets.token_hex(8),  # Actions remembers ids that a new database would count out again
+        repository=case.look.repository.name,
+        base=base,
+        head=head,
+        keyword=Filter.of(run).keyword,
+    )
+    return spec if head else dataclasses.replace(spec, reduce=False)
+
+
+def _base_job(db: sa.Connection, case: Case, run: Run, config: Config, cell: MatrixCell) -> Job:
+    spec = spec_of(case, run, cell, base=run.base_commit)
+    # A merge group's base can be the group ahead of it.
+    untrusted = run.untrusted and case.change.queued
+    if Filter.of(run).keyword:
+        return add_job(db, case, run, spec, untrusted)
+    config_hash = f"{config.engine}-{baseline_key(spec, spec.sides[0])}"
+    key = BaselineKey(case.look.repository.id, case.base, cell.name, config_hash, __version__)
+    job = jobs.baseline(db, key)
+    case.look.service.metrics.baselines.labels("reused" if job else "made").inc()
+    if job is None:
+        job = add_job(db, case, run, spec, untrusted)
+        jobs.set_baseline(db, key, job)
+    return job

@@ -1,0 +1,123 @@
+"""From a run's stored results to its verdict, and what that means for the comment."""
+
+from collections.abc import Mapping
+
+import sqlalchemy as sa
+
+from passblame.compare import Conclusion, Status
+from passblame.config import CONFIG_PATH, ConfigError
+from passblame.jobs import links
+from passblame.jobs.case import Case
+from passblame.jobs.repo_config import run_config
+from passblame.jobs.runs.cells import RunCell
+from passblame.jobs.runs.outcome import Outcome
+from passblame.jobs.runs.planning import Filter
+from passblame.report import CellResult, Report, Summary, View, annotations, render
+from passblame.store import jobs, rows
+from passblame.store.model import Role, Run, RunState, SubjectKind
+from passblame_runner.records import ARTIFACTS_FOLDER
+
+
+def acceptances(db: sa.Connection, case: Case) -> dict[str, str]:
+    """Reasons by finding. What was accepted on a pull request holds for its merge group."""
+    here = {"repository_id": case.look.repository.id, "kind": SubjectKind.PULL}
+    pull = rows.subjects.find(db, **here, key=str(case.change.pull.number))
+    accepted = rows.acceptances.all(db, subject_id=pull.id) if pull else []
+    return {each.finding: f"{each.reason} ({each.author})" for each in accepted}
+
+
+def judge(case: Case, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> Outcome:
+    only, names = Filter.of(run), [cell.name for cell in run_config(run.config).matrix]
+    results = [_cell_result(case, cell, accepted) for cell in cells]
+    report = Report(
+        cells=tuple(result for result, _ in results),
+        head_commit=run.head_commit,
+        base_commit=run.base_commit,
+        base_branch=run.target,
+        test_filter=only.keyword,
+        cells_left_out=tuple(name for name in names if only.cells and name not in only.cells),
+        previous=None if run.filter else _previous(case, run),
+        notes=tuple(dict.fromkeys(note for _, notes in results for note in notes)),
+    )
+    return _outcome(case, run, report, accepted)
+
+
+def of_breakdown(case: Case, run: Run, error: Exception, accepted: Mapping[str, str]) -> Outcome:
+    why = case.say("breakdown.txt", None, error=type(error).__name__, run=run.id)
+    report = Report((CellResult(failure=why),), run.head_commit, run.base_commit, run.target)
+    return _outcome(case, run, report, accepted)
+
+
+def _outcome(case: Case, run: Run, report: Report, accepted: Mapping[str, str]) -> Outcome:
+    overrides = case.overrides(run.config)
+    blamed = (Status.NEW, Status.SUSPECTED)
+    return Outcome(
+        verdict=report.verdict,
+        needs_comment=report.needs_comment,
+        comment=render(report, View.COMMENT, overrides),
+        status=render(report, View.STATUS, overrides),
+        check_title=render(report, View.CHECK_TITLE, overrides),
+        check_summary=render(report, View.CHECK_SUMMARY, overrides),
+        annotations=annotations(report),
+        summary=report.summary().to_json(),
+        findings=tuple(c.finding.id for c in report.causes if c.finding.status in blamed),
+        accepted=dict(accepted),
+    )
+
+
+def of_mistakes(case: Case, error: ConfigError) -> Outcome:
+    mistakes = [{"line": each.line, "message": each.message} for each in error.mistakes]
+    values = {"path": CONFIG_PATH, "mistakes": mistakes}
+    text, title = (case.say(f"mistakes.{kind}", None, **values) for kind in ("md", "txt"))
+    return Outcome(Conclusion.INCONCLUSIVE, True, text, title, title, text)
+
+
+def record(db: sa.Connection, case: Case, run: Run, outcome: Outcome) -> None:
+    """An edit notifies nobody, so a verdict that turns bad takes the next comment."""
+    state = RunState.DONE if run.state is RunState.RUNNING else run.state
+    rows.runs.change(db, run, state=state, outcome=outcome.stored(), published=False)
+    if run.filter or case.change.queued:
+        return
+    number, alarmed = case.subject.comment_number, case.subject.alarmed
+    regressed = outcome.verdict is Conclusion.REGRESSED
+    if (regressed and not alarmed) or (outcome.needs_comment and not number):
+        number += 1
+    if outcome.verdict is not Conclusion.INCONCLUSIVE:
+        alarmed = regressed
+    case.update(db, comment_number=number, alarmed=alarmed)
+
+
+def _previous(case: Case, run: Run) -> Summary | None:
+    c = rows.runs.c
+    with case.look.read() as db:
+        earlier = (c.id < run.id, c.state == RunState.DONE, c.head_commit != run.head_commit)
+        last = case.latest(db, *earlier)
+    summary = last and last.outcome and Outcome.load(last.outcome).summary
+    return Summary.from_json(summary) if summary else None
+
+
+def _cell_result(
+    case: Case, cell: RunCell, accepted: Mapping[str, str]
+) -> tuple[CellResult, list[str]]:
+    """With the notes that it adds to the report."""
+    job, settings, config_file = cell.job(Role.HEAD), case.look.settings, cell.run.config
+    if cell.failed:
+        return CellResult(cell.name, failure=job.error, url=job.url), []
+    comparison = cell.compare(accepted)
+    notes = []
+    if cell.retry and cell.retry.job.error:
+        notes.append(case.say("retry-failed.txt", config_file, error=cell.retry.job.error))
+    reproducers = (each.problem.reproducer for each in comparison.findings if each.is_open)
+    with case.look.read() as db:
+        kept = jobs.file_names(db, job.id)
+    paths = {
+        each.bundle: links.artifact_path(settings, job.id, each.bundle)
+        for each in reproducers
+        if each and f"{ARTIFACTS_FOLDER}/{each.bundle}" in kept
+    }
+    downloads = {}
+    if settings.public_url:
+        downloads = {bundle: settings.public_url + path for bundle, path in paths.items()}
+    elif not job.url:
+        notes += [case.say("bundle-kept.txt", config_file, path=path) for path in paths.values()]
+    return CellResult(cell.name, comparison, url=job.url, downloads=downloads), notes

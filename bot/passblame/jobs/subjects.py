@@ -1,0 +1,28 @@
+"""One look at a pull request or merge group: from what GitHub has now to what it should show."""
+
+from passblame.jobs import commands, publish
+from passblame.jobs.case import Case, NoSuchChange
+from passblame.jobs.runs import phases, triggers
+from passblame.jobs.service import Look
+from passblame.store import rows
+
+
+def reconcile(look: Look) -> None:
+    # Requests are read before GitHub is, so none can speak of a push that this look has not seen.
+    with look.read() as db:
+        subject = rows.subjects.find(db, id=int(look.task.key))
+        if subject is None:
+            return
+        requests = rows.requests.all(db, subject_id=subject.id, may_write=None)
+    look.labels[subject.kind.value] = subject.key
+    case = Case(look, subject)
+    heard = commands.acknowledge(case, requests)
+    try:
+        triggers.follow(case)
+    except NoSuchChange:
+        return
+    for request in heard:
+        commands.obey(case, request)
+        triggers.follow(case)
+    phases.advance(case)
+    publish.publish(case)

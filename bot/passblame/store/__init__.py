@@ -1,0 +1,1 @@
+"""What the service remembers. Functions here take a connection; callers choose the transaction."""

@@ -1,0 +1,1 @@
+"""HTTP: the webhook, health, metrics and signed downloads."""

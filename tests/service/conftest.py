@@ -1,0 +1,2 @@
+from tests.github_standin.fixtures import checked_hub, hub  # noqa: F401
+from tests.service.world import bot, gpus, repo, start_bot  # noqa: F401

@@ -1,0 +1,63 @@
+"""Finishes Actions runs with prepared results. A commit's `kernel.txt` says what they are."""
+
+import hashlib
+from dataclasses import replace
+
+from tests.results import samples
+
+KERNEL = "kernel.txt"
+OTHER_TEST = "tests/test_norm.py::test_norm"
+BUNDLE = b"a reproducer"
+BUNDLE_NAME = f"{hashlib.sha256(BUNDLE).hexdigest()}.zip"
+
+
+class Gpus:
+    """`finish` ends a run by hand; `automatic` ends each as it is dispatched."""
+
+    def __init__(self, hub):
+        self.hub = hub
+        self.environment = {}  # fields of the next results' `Environment`
+
+    def automatic(self, on=True):
+        self.hub.on_dispatch = self.finish if on else None
+
+    def finish(self, run):
+        spec = run.spec
+        sections = [self.section(spec, side) for side in spec.sides]
+        run.finish({"results.jsonl": samples.jsonl(*sections), f"artifacts/{BUNDLE_NAME}": BUNDLE})
+
+    def runs(self, side=None, commit=None, kind="validate"):
+        return [
+            run
+            for run in self.hub.runs
+            if run.spec.kind == kind
+            and side in (None, run.spec.sides[-1].name)
+            and commit in (None, run.spec.sides[-1].commit)
+        ]
+
+    def wait_for(self, side, commit=None, count=1, kind="validate"):
+        """The newest such run, once there are `count` of them."""
+        self.hub.wait_for(lambda: len(self.runs(side, commit, kind)) >= count)
+        return self.runs(side, commit, kind)[-1]
+
+    def section(self, spec, side):
+        text = self.hub.repos[spec.repository].git.read(side.commit, KERNEL).decode()
+        words, _, test = text.partition("\n")
+        words, test = words.split(), test or samples.TEST
+        problems = []
+        if "miscompile" in words:
+            reproducer = replace(samples.reproducer(), bundle=BUNDLE_NAME) if spec.reduce else None
+            problems.append(samples.miscompile(reproducer=reproducer))
+        if "crash" in words or ("crash-on-new-driver" in words and self.environment):
+            problems.append(samples.crash())
+        records = [samples.launch(*problems, test=test)]
+        if not spec.only_tests or OTHER_TEST in spec.only_tests:
+            records.append(samples.launch(test=OTHER_TEST, kernel="kernels.norm_kernel"))
+        if "fails" in words or ("flaky" in words and spec.kind == "validate"):
+            records.append(samples.failed(test))
+        if "(norm)" in spec.pytest_args:
+            records = [each for each in records if getattr(each, "test", None) == OTHER_TEST]
+        error = "the install command failed" if "broken" in words else None
+        version = next((word for word in words if word.startswith("3.")), "3.8.0")
+        setup = {"side": side.name, "version": version, **self.environment}
+        return samples.section(*records, error=error, **setup)
