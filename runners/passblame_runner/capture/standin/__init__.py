@@ -18,6 +18,7 @@ from passblame_runner.capture.standin import (
     memory,
     mode,
     precision,
+    processes,
     tensors,  # noqa: F401  (its rules)
 )
 from passblame_runner.capture.standin.errors import Unsupported
@@ -44,6 +45,7 @@ def install(gpu: Gpu) -> None:
         raise RuntimeError("the stand-in GPU is already installed")
     memory.install(gpu.memory)
     cuda_api.install(gpu)
+    processes.install(gpu)
     for part in (generators, constructors, autograd, precision, library, borders, eager, mode):
         part.install()
 

@@ -16,7 +16,7 @@ _NO_CUDA = re.compile(
     r"|DefaultCPUAllocator"
 )
 
-_doubts: list[str] = []
+_doubts: dict[str, bool] = {}  # whether each can explain any error, or only a failed assertion
 
 
 def begin_test() -> None:
@@ -25,10 +25,9 @@ def begin_test() -> None:
     comparisons.forget()
 
 
-def doubt(reason: str) -> None:
+def doubt(reason: str, any_error: bool = False) -> None:
     """Note that the test was given an answer that a GPU would not give."""
-    if not _doubts:
-        _doubts.append(reason)
+    _doubts[reason] = any_error
 
 
 def excuse(error: BaseException | None) -> str | None:
@@ -44,8 +43,8 @@ def excuse(error: BaseException | None) -> str | None:
             if compared and compared.within_rounding():
                 return "it missed its tolerance by no more than rounding, which differs on a GPU"
             if _doubts and not compared:
-                return _doubts[0]
-    return None
+                return next(iter(_doubts))
+    return next((reason for reason, any_error in _doubts.items() if any_error), None)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -5,6 +5,7 @@ storage. So views, `.data`, parameters and saved tensors share it with no furthe
 """
 
 import bisect
+import os
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -62,6 +63,8 @@ class Allocation:
 
 def install(capacity: int) -> None:
     usage.capacity = capacity
+    # Suites allocate freely, as GPU memory is cached. Huge pages spare most of the page faults.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     for holder in (torch.UntypedStorage, Tensor):
         holder._standin_allocation = None
         holder._standin_pinned = False

@@ -46,6 +46,8 @@ _libraries: list[Any] = []  # a library's kernels last only as long as it does
 
 
 def _widen(value: Any) -> Any:
+    if isinstance(value, torch.dtype) and value in _HALVES:
+        return torch.float32
     return value.float() if isinstance(value, torch.Tensor) and value.dtype in _HALVES else value
 
 
@@ -53,7 +55,7 @@ def _in_fp32(name: str, rounded: int | None) -> Callable[..., Any]:
     op, in_place, is_product = _find(name), name.endswith("_"), name in _PRODUCTS.split()
 
     def kernel(keys: Any, args: Args, kwargs: Kwargs) -> Any:
-        dtype = args[0].dtype
+        dtype = args[-1] if isinstance(args[-1], torch.dtype) else args[0].dtype
         # Mixed types are for the CPU's kernel to refuse, as CUDA's would.
         if dtype not in _HALVES or (is_product and not _all_of(dtype, args)):
             return op.redispatch(keys, *args, **kwargs)

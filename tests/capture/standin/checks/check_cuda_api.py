@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 import torch
 
@@ -60,3 +62,13 @@ def test_backend_flags():
 def test_graphs_are_not_judged():
     with pytest.raises(Unsupported, match="graphs"):
         torch.cuda.CUDAGraph()
+
+
+def test_nvidia_smi_agrees_with_torch():
+    def ask(*arguments):
+        return subprocess.check_output(["nvidia-smi", *arguments], text=True).strip()
+
+    name, query = torch.cuda.get_device_name(), "--query-gpu=name,compute_cap,memory.total"
+    assert name in ask()
+    assert ask(query, "--format=csv,noheader,nounits") == f"{name}, 9.0, 81559"
+    assert ask(query, "--format=csv").splitlines()[1].endswith("81559 MiB")

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import pytest
 import torch
 
@@ -104,3 +107,8 @@ def test_what_needs_a_gpu_is_excused(test):
 
 def test_an_ordinary_error_is_not():
     assert excuse_for(lambda: torch.ones(2, device="cuda") + torch.ones(3, device="cuda")) is None
+
+
+def test_another_python_has_no_gpu():
+    assert "no GPU" in excuse_for(lambda: subprocess.check_call([sys.executable, "-c", "1/0"]))
+    assert excuse_for(lambda: subprocess.check_call(["false"])) is None

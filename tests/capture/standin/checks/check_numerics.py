@@ -152,3 +152,15 @@ def test_an_added_number_is_not_rounded_first():
     assert torch.equal(0.3 - t, (0.3 - wide).to(BF16))
     assert torch.equal(t.clone().add_(t, alpha=0.3), wide.add(wide, alpha=0.3).to(BF16))
     assert (t + 0.3).is_cuda
+
+
+@pytest.mark.parametrize("dtype", [HALF, BF16])
+@pytest.mark.parametrize("op", [torch._softmax, torch._log_softmax])
+@pytest.mark.parametrize("to_float", [False, True])
+def test_softmax_in_both_directions(op, dtype, to_float):
+    narrow = randn(3, 50, dtype=dtype).requires_grad_()
+    wide = narrow.detach().float().requires_grad_()
+    got, exact = op(narrow, 1, to_float), op(wide, 1, False)
+    assert torch.equal(got, exact if to_float else exact.to(dtype))
+    (got[0, 0] + exact[0, 0]).backward()
+    torch.testing.assert_close(narrow.grad, wide.grad.to(dtype), rtol=0.05, atol=0.01)
