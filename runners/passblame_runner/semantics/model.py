@@ -54,6 +54,7 @@ class Descriptor:
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     padding: str = "zero"  # or "nan"
+    tf32: bool = False  # loads round float32 to TF32
 
 
 Argument = Tensor | Descriptor | int | float

@@ -1,0 +1,140 @@
+"""One launch, executed and checked."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from passblame_runner.semantics import launch
+from passblame_runner.semantics.ir.locations import source_line
+from passblame_runner.semantics.machine import Cause, Machine, Mode, OutOfWork
+from passblame_runner.semantics.memory import Memory, element_format
+from passblame_runner.semantics.model import Call, Fault, FaultKind, NotJudged
+from passblame_runner.semantics.program import Program, refusing_malformed_ir
+from passblame_runner.semantics.races import AccessLog, Race, Use
+
+# Work is counted, not timed, so that a verdict does not depend on the machine. A unit is about a
+# nanosecond on one core of a recent server.
+DEFAULT_BUDGET = 25e9
+
+
+class Execution:
+    """The outcome of `execute`. The call's storages are unchanged until `commit`."""
+
+    def __init__(self, machine: Machine, batches: Sequence[range], faults: Sequence[Fault]) -> None:
+        self.machine = machine
+        self.batches = batches
+        self.faults = tuple(faults)
+        self.sampled = sum(map(len, batches)) < math.prod(machine.grid)
+
+    def commit(self) -> None:
+        for buffer in self.machine.memory.buffers.values():
+            if buffer.written:
+                np.copyto(buffer.storage.data, buffer.data)
+
+
+def start(program: Program, call: Call, mode: Mode, limit: float) -> Machine:
+    return Machine(Memory(call), call.grid, program.aliases, mode, limit)
+
+
+def repeat(program: Program, call: Call, machine: Machine, batches: Sequence[range]) -> Machine:
+    """Runs given batches on a new machine."""
+    try:
+        with refusing_malformed_ir():
+            launch.run(program, call, machine, batches)
+    except OutOfWork:
+        raise NotJudged("it does far more work than the source module") from None
+    return machine
+
+
+def allowance(machine: Machine) -> float:
+    """The work that another module may take, given what the source took."""
+    return 10 * machine.work + 2e9
+
+
+def execute(
+    program: Program, call: Call, *, budget: float = DEFAULT_BUDGET, check_faults: bool = True
+) -> Execution:
+    """Raises NotJudged when the launch cannot be followed."""
+    with refusing_malformed_ir():
+        machine, batches = _run(program, call, budget, Mode.FAULTS if check_faults else Mode.VALUES)
+        if machine.log:
+            races = list(machine.log.races())
+            machine.log = None
+            _report_races(program, call, machine, batches, races)
+    execution = Execution(machine, batches, list(machine.faults.values()) if check_faults else [])
+    faults = [
+        # The instances that were left out may be the ones that write it.
+        dataclasses.replace(fault, certain=False)
+        if execution.sampled and fault.kind is FaultKind.UNWRITTEN_READ
+        else fault
+        for fault in execution.faults
+    ]
+    execution.faults = tuple(dict.fromkeys(sorted(faults, key=lambda fault: not fault.certain)))
+    return execution
+
+
+def _run(program: Program, call: Call, budget: float, mode: Mode) -> tuple[Machine, list[range]]:
+    total, size = math.prod(call.grid), launch.batch_size(program)
+    for ends_only in (False, True):
+        machine = start(program, call, mode, budget if ends_only else 1.25 * budget)
+        machine.log = AccessLog() if machine.thorough and total > 1 else None
+        batches = launch.within_budget(machine, size, budget)
+        try:
+            ends = [range(0, total, max(total - 1, 1))]
+            return machine, launch.run(program, call, machine, ends if ends_only else batches)
+        except OutOfWork:
+            if total <= 2:
+                break
+    raise NotJudged("its first and last program instances alone exceed the budget, or never end")
+
+
+def _report_races(
+    program: Program, call: Call, machine: Machine, batches: list[range], races: list[Race]
+) -> None:
+    reads = [race for race in races if race.entry.use is Use.READ]
+    probe = start(program, call, Mode.VALUES, allowance(machine))
+    if reads:
+        # A read that races does no harm if its value is thrown away, so follow it.
+        for race in reads:
+            probe.racy_reads.setdefault(race.entry.op, {})[race.buffer.storage.address] = (
+                race.shared
+            )
+        repeat(program, call, probe, batches)
+    harmful = [
+        race
+        for race in races
+        if race not in reads or (FaultKind.RACE, race.entry.op) in probe.faults
+    ]
+    # A read and a write of one update are one race, so each buffer is reported once.
+    for race in {race.buffer: race for race in reversed(harmful)}.values():
+        message = _describe(race, machine)
+        machine.report(Cause(FaultKind.RACE, message, race.entry.op, race.entry.callers))
+        machine.unreliable = True
+
+
+def _describe(race: Race, machine: Machine) -> str:
+    def program(instance: int) -> str:
+        ids = np.unravel_index(instance, machine.grid[::-1])[::-1]
+        used = ids[: max((axis for axis, n in enumerate(machine.grid) if n > 1), default=0) + 1]
+        return f"program {used[0]}" if len(used) == 1 else f"program ({', '.join(map(str, used))})"
+
+    extent = race.entry.access.extent
+    offset = race.position
+    if extent.tensor:
+        offset *= race.entry.access.width
+        offset = (offset - extent.tensor.offset) // element_format(extent.tensor).width
+    own, other = (
+        source_line([op.location for op in (entry.op, *entry.callers)], machine.aliases)
+        for entry in (race.entry, race.other)
+    )
+    first = "reads" if race.entry.use is Use.READ else "writes"
+    second = (
+        "updates it atomically" if race.other.use is Use.ATOMIC else "writes another value there"
+    )
+    line = f" (line {other.line})" if other and other != own else ""
+    return (
+        f"{program(race.instances[0])} {first} `{extent.name}` at offset {offset:,} while "
+        f"{program(race.instances[1])} {second}{line}, with nothing to order them"
+    )

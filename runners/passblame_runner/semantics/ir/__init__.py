@@ -1,0 +1,1 @@
+"""Generic-form MLIR as text and as a tree. Nothing here knows what an op means."""

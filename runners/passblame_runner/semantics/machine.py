@@ -1,0 +1,195 @@
+"""The state of one run of a launch, and of the instances that are being executed together."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.ir.locations import source_line
+from passblame_runner.semantics.ir.tree import Op
+from passblame_runner.semantics.model import Fault, FaultKind
+from passblame_runner.semantics.values import InFlight, Marked, Value, take
+
+if TYPE_CHECKING:
+    from passblame_runner.semantics.memory import Memory
+    from passblame_runner.semantics.races import AccessLog
+
+
+class Mode(Enum):
+    VALUES = "values"  # follows undefined values only
+    FAULTS = "faults"  # also logs accesses, and follows values that are merely doubtful
+    BOUNDS = "bounds"  # marks are error bounds
+
+
+class Grade(IntEnum):
+    """The first mark of each grade. Of two marks the greater wins."""
+
+    DOUBTFUL = 1  # undefined on paper, but a GPU gives what we give
+    WRONG = 64  # the same on every run, and a fault all the same
+    UNDEFINED = 128
+
+
+@dataclass(frozen=True)
+class Cause:
+    """Why a value must not be used."""
+
+    kind: FaultKind
+    message: str
+    op: Op
+    callers: tuple[Op, ...]
+
+
+class OutOfWork(Exception):
+    """The run has used up its budget."""
+
+
+class Machine:
+    def __init__(
+        self,
+        memory: "Memory",
+        grid: tuple[int, int, int],
+        aliases: dict[str, str],
+        mode: Mode,
+        limit: float,
+    ) -> None:
+        self.memory = memory
+        self.grid = grid
+        self.aliases = aliases
+        self.bounding = mode is Mode.BOUNDS
+        self.thorough = mode is Mode.FAULTS
+        self.limit = limit
+        self.work = 0.0
+        self.log: AccessLog | None = None
+        # Set when control flow or an address hung on something that another compile may change.
+        self.unreliable = False
+        self.stray_write: Fault | None = None  # the first write outside every allocation
+        self.changes = 0  # counts writes that may end another instance's wait
+        self.wait: Callable[[bool], None] | None = None  # lets others run; told if it is stuck
+        self.racy_reads: dict[Op, dict[int, Array]] = {}  # by storage address, the bytes to mark
+        self.faults: dict[tuple[FaultKind, Op], Fault] = {}
+        self.causes: dict[int, Cause] = {}
+        self._numbers: dict[tuple[Op, FaultKind, Grade], int] = {}
+
+    def spend(self, work: float) -> None:
+        self.work += work
+        if self.work > self.limit:
+            raise OutOfWork
+
+    def foresee(self, work: float) -> None:
+        """Gives up at once on work that is sure to exceed the budget."""
+        if self.work + work > self.limit:
+            raise OutOfWork
+
+    @property
+    def least_open_mark(self) -> float:
+        """From this mark on, a value may be another on another run."""
+        return 1e-45 if self.bounding else Grade.UNDEFINED
+
+    def report(self, cause: Cause, certain: bool = True, ending: str = "") -> Fault:
+        """Keeps one fault of each kind for each op."""
+        known = self.faults.get((cause.kind, cause.op))
+        if known is None or (certain and not known.certain):
+            locations = [op.location for op in (cause.op, *cause.callers)]
+            where = source_line(locations, self.aliases)
+            known = Fault(cause.kind, cause.message + ending, where, certain)
+            self.faults[cause.kind, cause.op] = known
+        return known
+
+    def mark(self, cause: Cause, grade: Grade, where: Array) -> Array | None:
+        """A mark for the elements `where`, if this run follows such values."""
+        if self.bounding:
+            return np.where(where, np.float32(np.inf), 0) if grade is Grade.UNDEFINED else None
+        if grade is not Grade.UNDEFINED and not self.thorough:
+            return None
+        key = (cause.op, cause.kind, grade)
+        if key not in self._numbers:
+            # Causes past the last number of their grade share it.
+            earlier = sum(known[2] is grade for known in self._numbers)
+            self._numbers[key] = grade + min(earlier, 62)
+            self.causes.setdefault(self._numbers[key], cause)
+        return where * np.uint8(self._numbers[key])
+
+    def reached(self, mark: Array, what: str, harmless: bool = False) -> bool:
+        """Reports the worst cause in a mark. Returns whether that leaves the outcome open."""
+        worst = mark.max()
+        if self.bounding or not worst:
+            return bool(worst)
+        certain = bool(worst >= Grade.WRONG) and not harmless
+        self.report(self.causes[int(worst)], certain, f", and the value reaches {what}")
+        return bool(worst >= Grade.UNDEFINED)
+
+
+@dataclass(eq=False)
+class Batch:
+    """Program instances that started together."""
+
+    ids: Array
+    counters: dict[str, Array] = field(default_factory=dict)
+    state: dict[Any, Any] = field(default_factory=dict)  # what ops keep between their executions
+
+    def counter(self, name: str) -> Array:
+        """A number for each instance, from zero."""
+        if name not in self.counters:
+            self.counters[name] = np.zeros(len(self.ids), np.int64)
+        return self.counters[name]
+
+
+@dataclass(slots=True)
+class Frame:
+    """One function's values, for those instances of a batch that took the same path."""
+
+    machine: Machine
+    batch: Batch
+    lanes: Array  # positions in the batch, rising
+    env: list[Value]
+    callers: tuple[Op, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.lanes)
+
+    @property
+    def ids(self) -> Array:
+        ids: Array = self.batch.ids[self.lanes]
+        return ids
+
+    def subset(self, index: Array, slots: Iterable[int]) -> "Frame":
+        env: list[Value] = [None] * len(self.env)
+        for slot in slots:
+            env[slot] = take(self.env[slot], index)
+        return Frame(self.machine, self.batch, self.lanes[index], env, self.callers)
+
+    def cause(self, op: Op, message: str, kind: FaultKind = FaultKind.UNDEFINED_RESULT) -> Cause:
+        return Cause(kind, message, op, self.callers)
+
+    def split(self, value: Value) -> tuple[Value, Array | None]:
+        """A value and its mark."""
+        if type(value) is Marked:
+            return value.value, value.mark
+        if type(value) is not InFlight:
+            return value, None
+        plain, mark = self.split(value.value)
+        early = value.ticket > self.batch.counter("dots done")[self.lanes]
+        if early.any():
+            cause = self.cause(self.batch.state["last dot"], "uses a dot before waiting for it")
+            early = early.reshape((-1,) + (1,) * (plain.ndim - 1))
+            mark = worst(mark, self.machine.mark(cause, Grade.UNDEFINED, early))
+        return plain, mark
+
+    def decided(self, value: Value, what: str = "a branch") -> Value:
+        """A value that steers execution, with no mark."""
+        plain, mark = self.split(value)
+        if mark is not None and self.machine.reached(mark, what):
+            self.machine.unreliable = True
+        return plain
+
+
+def worst(*marks: Array | None) -> Array | None:
+    result = None
+    for mark in marks:
+        if mark is not None:
+            result = mark if result is None or result is mark else np.maximum(result, mark)
+    return result

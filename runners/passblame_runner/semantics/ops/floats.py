@@ -1,0 +1,108 @@
+"""Float arithmetic and the `math` dialect."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from passblame_runner.semantics import bounds
+from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.nodes import Node
+from passblame_runner.semantics.ops import special
+from passblame_runner.semantics.ops.table import elementwise, op
+from passblame_runner.semantics.regions import Meaning
+
+Function = Callable[..., Array]
+
+
+def fma(a: Array, b: Array, c: Array) -> Array:
+    wide = np.longdouble if a.dtype == np.float64 else np.float64
+    return (np.multiply(a, b, dtype=wide) + c).astype(a.dtype)  # type: ignore[no-any-return]
+
+
+def _extremum(function: Function) -> bounds.Rule:
+    def rule(values: Sequence[Array], errors: bounds.Errors, result: Array) -> Array | None:
+        # An operand that is far from being chosen passes on nothing, as in `max(x, 0)` for x < 0.
+        moved = bounds.by_trial(function)(values, errors, result)
+        if any(error is None for error in errors):
+            return moved
+        return bounds.greatest(values, errors, result)
+
+    return rule
+
+
+# The function, how many last places it may be off, and its rule for error bounds.
+ARITHMETIC: dict[str, tuple[Function, float, bounds.Rule | None]] = {
+    "arith.addf": (np.add, 1, bounds.additive),
+    "arith.subf": (np.subtract, 1, bounds.additive),
+    "arith.mulf": (np.multiply, 1, bounds.product),
+    "arith.divf": (np.divide, 2, None),
+    "arith.remf": (np.fmod, 1, lambda values, errors, result: special.unbounded(errors)),
+    "arith.negf": (np.negative, 0, bounds.greatest),
+    "arith.maximumf": (np.maximum, 0, _extremum(np.maximum)),
+    "arith.minimumf": (np.minimum, 0, _extremum(np.minimum)),
+    "arith.maxnumf": (np.fmax, 0, _extremum(np.fmax)),
+    "arith.minnumf": (np.fmin, 0, _extremum(np.fmin)),
+    "math.absf": (np.abs, 0, bounds.greatest),
+    "math.fma": (fma, 1, bounds.product),
+    "tt.approx_divf": (np.divide, 2, None),
+    "tt.precise_divf": (np.divide, 1, None),
+    "tt.precise_sqrt": (np.sqrt, 1, None),
+}
+
+
+@op(*ARITHMETIC)
+def arithmetic(node: Node) -> Meaning:
+    function, ulps, rule = ARITHMETIC[node.op.name]
+    return elementwise(node, function, ulps=ulps, rule=rule or bounds.by_trial(function))
+
+
+_ALIASES = {"roundeven": "rint", "powf": "pow"}
+_MATH = (
+    "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 "
+    "floor log log10 log1p log2 powf round roundeven rsqrt sin sinh sqrt tan tanh trunc"
+)
+
+
+def library_function(node: Node, name: str) -> Meaning:
+    function = special.FUNCTIONS[name]
+    cost = special.COSTS.get(name, 1.5)
+    ulps = 0 if name in special.EXACT else 1 if node.result.element.is_narrow else 4
+    return elementwise(node, function, cost=cost, ulps=ulps, rule=bounds.by_trial(function))
+
+
+@op(*(f"math.{name}" for name in _MATH.split()))
+def mathematics(node: Node) -> Meaning:
+    name = node.op.name.removeprefix("math.")
+    return library_function(node, _ALIASES.get(name, name))
+
+
+@op("tt.clampf")
+def clamp(node: Node) -> Meaning:
+    low, high = (np.maximum, np.minimum) if node.integer("propagateNan") else (np.fmax, np.fmin)
+    return elementwise(node, lambda x, a, b: high(low(x, a), b), cost=0.6, rule=bounds.greatest)
+
+
+def _unordered(a: Array, b: Array) -> Array:
+    return np.isnan(a) | np.isnan(b)  # type: ignore[no-any-return]
+
+
+_ORDERED: tuple[Function, ...] = (
+    lambda a, b: np.zeros((1,) * a.ndim, bool),
+    np.equal,
+    np.greater,
+    np.greater_equal,
+    np.less,
+    np.less_equal,
+    lambda a, b: (a < b) | (a > b),
+    lambda a, b: ~_unordered(a, b),
+)
+
+
+@op("arith.cmpf")
+def compare(node: Node) -> Meaning:
+    predicate = node.integer("predicate")
+    if predicate < 8:
+        return elementwise(node, _ORDERED[predicate], rule=bounds.comparison)
+    # ueq, ugt, uge, ult, ule, une, uno and true each negate an ordered test.
+    opposite = _ORDERED[(6, 5, 4, 3, 2, 1, 7, 0)[predicate - 8]]
+    return elementwise(node, lambda a, b: ~opposite(a, b), rule=bounds.comparison)

@@ -1,0 +1,164 @@
+"""`tt.extern_elementwise`: NVIDIA's libdevice, by the names of its functions."""
+
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from passblame_runner.semantics import bounds
+from passblame_runner.semantics.formats import Array, Format, unsigned
+from passblame_runner.semantics.nodes import Node
+from passblame_runner.semantics.ops import special
+from passblame_runner.semantics.ops.casts import saturated
+from passblame_runner.semantics.ops.floats import fma, library_function
+from passblame_runner.semantics.ops.integers import as_unsigned, multiply_high
+from passblame_runner.semantics.ops.table import elementwise, op, unsupported
+from passblame_runner.semantics.regions import Meaning
+
+Function = Callable[..., Array]
+
+_ROUNDED = re.compile(r"[fd]?(add|sub|mul|div|rcp|sqrt|rsqrt|fma)f?_r([nzud])")
+_CONVERSION = re.compile(r"(u?)(?:int|ll|float|double)2(u?)(?:int|ll|float|double)_r([nzud])")
+_BASIC: dict[str, Function] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "rcp": lambda x: 1 / x,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "fma": lambda a, b, c: a * b + c,
+}
+_TO_WHOLE: dict[str, Function] = {"n": np.rint, "z": np.trunc, "u": np.ceil, "d": np.floor}
+
+
+def _directed(exact: Array, format: Format, mode: str) -> Array:
+    near = exact.astype(format.dtype)
+    if mode == "n":
+        return near
+    down = exact >= 0 if mode == "z" else np.full((1,) * exact.ndim, mode == "d")
+    wrong = np.where(down, near > exact, near < exact)
+    return np.where(
+        wrong, np.nextafter(near, np.where(down, -np.inf, np.inf).astype(near.dtype)), near
+    )
+
+
+def _bits(a: Array) -> Array:
+    """Each element's bits along a new last axis, lowest first."""
+    return np.unpackbits(a[..., None].copy().view(np.uint8), axis=-1, bitorder="little")
+
+
+def _first_set(bits: Array, otherwise: int) -> Array:
+    return np.where(bits.any(-1), bits.argmax(-1), otherwise)
+
+
+def _reversed_bits(a: Array) -> Array:
+    return np.packbits(_bits(a), axis=-1, bitorder="big")[..., ::-1].copy().view(a.dtype)[..., 0]
+
+
+def permute_bytes(a: Array, b: Array, selector: Array) -> Array:
+    """PTX's `prmt`: four nibbles each pick one of eight bytes, or with their top bit its sign."""
+    both = unsigned(b).astype(np.uint64) << np.uint64(32) | unsigned(a)
+    result = np.zeros((), np.uint32)
+    for place in range(4):
+        nibble = unsigned(selector) >> 4 * place & 15
+        byte = (both >> ((nibble & 7) * 8).astype(np.uint64)).astype(np.uint32) & 255
+        result = result | np.where(nibble & 8, (byte >> 7) * 255, byte) << 8 * place
+    return result
+
+
+def _signed_high(a: Array, b: Array) -> Array:
+    high = as_unsigned(multiply_high)(a, b)
+    return high - np.where(a < 0, b, 0) - np.where(b < 0, a, 0)  # type: ignore[no-any-return]
+
+
+def _wide(a: Array) -> Array:
+    return a.astype(np.int64)
+
+
+def _ilogb(x: Array) -> Array:
+    odd = np.where(np.isinf(x), 2**31 - 1, -(2**31))
+    return np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1, odd)
+
+
+def _named(names: str, function: Function) -> dict[str, Function]:
+    return dict.fromkeys(names.split(), function)
+
+
+# Their results are converted to the op's integer type.
+_INTEGER: dict[str, Function] = {
+    **_named("abs llabs", np.abs),
+    **_named("brev brevll", _reversed_bits),
+    **_named("clz clzll", lambda a: _first_set(_bits(a)[..., ::-1], 8 * a.itemsize)),
+    **_named("ffs ffsll", lambda a: _first_set(_bits(a), -1) + 1),
+    **_named("popc popcll", lambda a: _bits(a).sum(-1)),
+    **_named("mulhi mul64hi", _signed_high),
+    **_named("umulhi umul64hi", as_unsigned(multiply_high)),
+    **_named("ilogb ilogbf", _ilogb),
+    **_named("isnanf isnand", np.isnan),
+    **_named("isinff isinfd", np.isinf),
+    **_named("finitef isfinited", np.isfinite),
+    **_named("signbitf signbitd", np.signbit),
+    "byte_perm": lambda a, b, selector: permute_bytes(a, b, selector & 0x7777),
+    "double2hiint": lambda x: x.view(np.int64) >> 32,
+    "double2loint": lambda x: x.view(np.int64),
+    "hadd": lambda a, b: _wide(a) + b >> 1,
+    "rhadd": lambda a, b: _wide(a) + b + 1 >> 1,
+    "uhadd": lambda a, b: _wide(unsigned(a)) + unsigned(b) >> 1,
+    "urhadd": lambda a, b: _wide(unsigned(a)) + unsigned(b) + 1 >> 1,
+    "mul24": lambda a, b: (a << 8 >> 8) * (b << 8 >> 8),
+    "umul24": lambda a, b: (a & 0xFFFFFF) * (b & 0xFFFFFF),
+    "sad": lambda a, b, c: np.abs(_wide(a) - b) + c,
+    "usad": lambda a, b, c: np.abs(_wide(unsigned(a)) - unsigned(b)) + c,
+}
+
+
+def _other_function(name: str, format: Format) -> Function | None:
+    if name in ("fma", "fmaf"):
+        return fma
+    if name == "fdividef":
+        return np.divide
+    if name == "hiloint2double":
+        return lambda high, low: (_wide(high) << 32 | unsigned(low)).view(np.float64)
+    if "_as_" in name:
+        return lambda a: a.view(format.dtype)
+    if name.startswith(("llrint", "llround")):
+        whole = np.rint if "rint" in name else special.round_half_away
+        return lambda x: saturated(whole(x), format, True)
+    if found := _ROUNDED.fullmatch(name):
+        basic, mode = _BASIC[found[1]], found[2]
+        wide = np.longdouble if format.bits == 64 else np.float64
+        if mode == "n" and format.bits == 64 and found[1] != "fma":
+            return basic
+        return lambda *xs: _directed(basic(*(x.astype(wide) for x in xs)), format, mode)
+    if found := _CONVERSION.fullmatch(name):
+        from_unsigned, to_unsigned, mode = found.groups()
+        if not format.is_float:
+            return lambda x: saturated(_TO_WHOLE[mode](x), format, not to_unsigned)
+        read = unsigned if from_unsigned else np.asarray
+        return lambda a: _directed(read(a).astype(np.longdouble), format, mode)
+    return None
+
+
+@op("tt.extern_elementwise")
+def external(node: Node) -> Meaning:
+    symbol, format = node.string("symbol"), node.result.element
+    if not symbol.startswith("__nv_"):
+        unsupported(symbol)
+    name = symbol.removeprefix("__nv_").removeprefix("fast_")
+    for known in (name, name.removesuffix("f")):
+        if known in special.FUNCTIONS:
+            return library_function(node, known)
+    if name in _INTEGER:
+        integer = _INTEGER[name]
+
+        def convert(*operands: Array) -> Array:
+            return integer(*operands).astype(format.dtype)
+
+        of_float = node.operands[0].element.is_float
+        return elementwise(
+            node, convert, cost=5, rule=bounds.by_trial(convert) if of_float else None
+        )
+    function = _other_function(name, format) or unsupported(symbol)
+    ulps = 2 if format.is_float and "_as_" not in name else 0
+    return elementwise(node, function, cost=3, ulps=ulps, rule=bounds.by_trial(function))
