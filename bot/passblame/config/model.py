@@ -1,6 +1,6 @@
 """A repository's `.github/passblame.yml`, once read. `docs/config.md` describes each key."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from passblame.jobs.spec import Cell, Recipe
 from passblame_runner.records import Kind, Word
@@ -24,8 +24,9 @@ class Workflow:
 
 @dataclass(frozen=True)
 class MatrixCell:
-    cell: Cell = Cell()
-    recipe: Recipe = Recipe()  # the config's own, with this cell's `python` and `packages` applied
+    cell: Cell = field(default_factory=Cell)
+    # The config's own, with this cell's `python` and `packages` applied.
+    recipe: Recipe = field(default_factory=Recipe)
 
     @property
     def name(self) -> str:
@@ -52,7 +53,7 @@ class Known:
 @dataclass(frozen=True)
 class Config:
     tests: tuple[str, ...] = ()  # pytest's arguments
-    recipe: Recipe = Recipe()
+    recipe: Recipe = field(default_factory=Recipe)
     timeout_minutes: int = 60
     engine: EngineName = EngineName.LOCAL
     workflow: Workflow = Workflow()

@@ -38,7 +38,8 @@ class Index:
 
     def local_paths(self) -> list[Path]:
         """The files and folders of this machine that an installer must be able to read."""
-        values = [value for name in _SETTINGS for value in self.values(name)]
+        public = [name for name in _SETTINGS if name != "client-cert"]
+        values = [value for name in public for value in self.values(name)]
         paths = [value.removeprefix("file://") for value in values]
         # A local index's pages link to files beside its `simple` folder.
         return [Path(re.sub(r"/simple/?$", "", p)) for p in paths if p.startswith("/")]

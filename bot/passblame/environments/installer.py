@@ -73,7 +73,8 @@ class Installer:
                 with self._locked(store.folder, name):
                     if not target.is_dir():
                         self._fill(store, target, requirement, rebuild=stamp is not None)
-                        _prune(store.folder, family)
+                        if store.folder == self.shared:
+                            _prune(store.folder, family)
             with contextlib.suppress(OSError):
                 os.utime(target)
             return target

@@ -6,7 +6,7 @@ import select
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +15,29 @@ from passblame.environments import SetupError
 TAIL_BYTES = 8000
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL
 _POLL_SECONDS = 0.05
+
+
+class Stopped(BaseException):
+    """Someone asked this process to end."""
+
+
+@contextlib.contextmanager
+def stopping_on_signals() -> Iterator[None]:
+    """Raise `Stopped` on the first request to end, so that children are ended and files closed."""
+    numbers = [signal.SIGTERM, signal.SIGINT, signal.SIGHUP]
+    numbers = [n for n in numbers if n == signal.SIGTERM or signal.getsignal(n) != signal.SIG_IGN]
+
+    def stop(number: int, frame: object) -> None:
+        for each in numbers:
+            signal.signal(each, lambda number, frame: None)
+        raise Stopped(signal.Signals(number).name)
+
+    earlier = [signal.signal(number, stop) for number in numbers]
+    try:
+        yield
+    finally:
+        for number, handler in zip(numbers, earlier, strict=True):
+            signal.signal(number, handler)
 
 
 @dataclass(frozen=True)
@@ -90,13 +113,31 @@ def _follow(process: "subprocess.Popen[bytes]", deadline: float | None, echo: bo
 
 
 def _end_group(process: "subprocess.Popen[bytes]") -> None:
+    groups = {process.pid}
     try:
         if process.poll() is None:
+            groups |= _groups_below(process.pid)
             _signal_group(process.pid, signal.SIGTERM)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.wait(GRACE_SECONDS)
     finally:
-        _signal_group(process.pid, signal.SIGKILL)
+        for group in groups:
+            _signal_group(group, signal.SIGKILL)
+
+
+def _groups_below(leader: int) -> set[int]:
+    """The process groups of its descendants, which may have started sessions of their own."""
+    children: dict[int, list[tuple[int, int]]] = {}
+    for status in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError, ValueError):
+            _, parent, group = status.read_bytes().rpartition(b")")[2].split()[:3]
+            children.setdefault(int(parent), []).append((int(status.parent.name), int(group)))
+    groups, queue = set(), [leader]
+    while queue:
+        for child, its_group in children.pop(queue.pop(), ()):
+            groups.add(its_group)
+            queue.append(child)
+    return groups - {os.getpgrp()}
 
 
 def _signal_group(group: int, number: int) -> None:

@@ -1,0 +1,3 @@
+from passblame.cli import main
+
+main()

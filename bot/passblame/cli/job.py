@@ -1,0 +1,78 @@
+"""`passblame job`: what both engines run. The tested code is not trusted."""
+
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from passblame.cli.output import progress
+from passblame.environments.git import Remote, ask_git
+from passblame.environments.process import Stopped, stopping_on_signals
+from passblame.environments.sandbox import why_unusable
+from passblame.environments.workspace import Host
+from passblame.jobs.execute import Execution
+from passblame.jobs.spec import MAX_SPEC_BYTES, SpecError, from_json
+
+_FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
+
+
+@click.command()
+@click.argument("spec_file", metavar="SPEC", type=click.Path(exists=True, dir_okay=False))
+@click.option("--source", required=True, help="The repository: a path or a URL.")
+@click.option("--out", required=True, type=_FOLDER, help="For results.jsonl and its artifacts.")
+@click.option("--work", type=_FOLDER, help="Where to make the scratch folder.")
+@click.option("--token-stdin", is_flag=True, help="Read a token for the URL from standard input.")
+@click.option("--confine", is_flag=True, help="Run tested code inside bubblewrap.")
+@click.option(
+    "--hide",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="With --confine, keep this file or folder out of sight. May be repeated.",
+)
+def job(
+    spec_file: str,
+    source: str,
+    out: Path,
+    work: Path | None,
+    token_stdin: bool,
+    confine: bool,
+    hide: tuple[Path, ...],
+) -> int:
+    """Carry out a job's spec: check each side out, make its environment and run its tests.
+
+    Exits 0 once every side has its section in results.jsonl, even one that says what broke.
+    """
+    try:
+        with open(spec_file, "rb") as stream:
+            spec = from_json(stream.read(MAX_SPEC_BYTES + 1))
+    except SpecError as error:
+        raise click.ClickException(str(error)) from None
+    if hide and not confine:
+        raise click.UsageError("--hide needs --confine.")
+    if confine and (why := why_unusable()):
+        raise click.ClickException(why)
+    root = None
+    if os.path.exists(source) or not re.match(r"[^/]+:", source):
+        source = os.path.abspath(source)
+        if ask_git(Path(source), "rev-parse", "--is-inside-git-dir") != "true":
+            root = Path(source)
+    remote = Remote(source, sys.stdin.readline().strip() if token_stdin else None)
+    # The source holds both sides' code, and perhaps the credentials that fetched it.
+    hidden = (*hide, out, Path(source)) if source.startswith("/") else (*hide, out)
+    host = Host(root, trusted=False, confined=confine, hidden=hidden, progress=progress)
+    try:
+        for folder in filter(None, (out, work)):
+            folder.mkdir(parents=True, exist_ok=True)
+        with (
+            stopping_on_signals(),
+            tempfile.TemporaryDirectory("", "passblame-", work, True) as scratch,
+        ):
+            Execution(host, Path(scratch).resolve(), remote).run(spec, out)
+    except Stopped as signal:
+        progress(f"stopped by {signal}")
+    except OSError as error:
+        raise click.ClickException(f"the job's folders cannot be written: {error}") from None
+    return 0

@@ -1,0 +1,232 @@
+"""What `run` and `triage` share: their options, and the way from a job's spec to a report."""
+
+import contextlib
+import importlib
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from passblame.cli.output import format_option, progress, show
+from passblame.cli.project import Project, find_project
+from passblame.config import Config
+from passblame.environments import cache_folder
+from passblame.environments.interpreter import active_python
+from passblame.environments.process import Stopped, stopping_on_signals
+from passblame.environments.sources import as_source
+from passblame.environments.workspace import Host
+from passblame.jobs.execute import Execution
+from passblame.jobs.spec import DEVICES, JobKind, JobSpec, Recipe, Side
+from passblame_runner.gpus import DEFAULT_ARCH, GPUS
+from passblame_runner.records import RESULTS_FILE
+
+if TYPE_CHECKING:
+    from passblame.compare import Comparison
+
+KEPT_RUNS = 20  # of the output folders that are made in the cache when there is no `--out`
+UNLIMITED_SECONDS = 7 * 24 * 3600
+
+Command = Callable[..., int]
+_OPTIONS = (
+    click.option(
+        "--python", metavar="EXE", help="The environment to test in.  [default: the active one]"
+    ),
+    click.option(
+        "--device",
+        type=click.Choice(DEVICES, case_sensitive=False),
+        help="Where kernels run.  [default: auto]",
+    ),
+    click.option(
+        "--arch",
+        type=click.Choice(list(GPUS), case_sensitive=False),
+        metavar="ARCH",
+        help=f"What to compile for with no GPU: {', '.join(GPUS)}.  [default: {DEFAULT_ARCH}]",
+    ),
+    click.option("--reduce", is_flag=True, help="Shrink each compiler fault to a reproducer."),
+    click.option(
+        "--out",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="Where to keep results.jsonl and its artifacts.",
+    ),
+    format_option,
+    click.option(
+        "--config",
+        "config_file",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="The config to use.  [default: .github/passblame.yml]",
+    ),
+    click.option("--cell", metavar="NAME", help="Run as this cell of the config's matrix."),
+    click.argument("pytest_args", nargs=-1, type=click.UNPROCESSED),
+)
+
+
+def suite_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def with_option(name: str, variable: str, whose: str) -> Callable[[Command], Command]:
+    text = f"Put a pin, wheel or path ahead of {whose} packages. May be repeated."
+    return click.option(name, variable, multiple=True, metavar="REQ", help=text)
+
+
+@dataclass(frozen=True)
+class Suite:
+    """The shared options, as click hands them over."""
+
+    python: str | None
+    device: str | None
+    arch: str | None
+    reduce: bool
+    out: Path | None
+    view: str
+    config_file: Path | None
+    cell: str | None
+    pytest_args: tuple[str, ...]
+
+    @cached_property
+    def project(self) -> Project:
+        return find_project(self.config_file)
+
+    def recipe(self, packages: Sequence[str], python: str | None, configured: bool) -> Recipe:
+        """The command line's choices, over the config's recipe if that applies."""
+        applies = configured or self.cell is not None
+        recipe = self.project.cell(self.cell).recipe if applies else Recipe()
+        return replace(
+            recipe,
+            python=python or self.python or recipe.python,
+            packages=(*map(_anchored, packages), *recipe.packages),
+        )
+
+    def report(self, sides: Sequence[Side], **facts: Any) -> int:
+        """Run the sides, print the report and return the exit code. `facts` go to the report."""
+        project, spec = self.project, self._spec(sides)
+        # The config's tests are named from its own folder, and the command line's from here.
+        from_config = not self.pytest_args and project.config is not None
+        host = Host(
+            root=project.top,
+            trusted=True,
+            project=project.home.relative_to(project.top),
+            tested=(project.home if from_config else project.here).relative_to(project.top),
+            python=active_python(),
+            progress=progress,
+        )
+        out = self._out_folder()
+        with _scratch() as scratch:
+            execution = Execution(
+                host, scratch, while_running=partial(_prepare_the_report, self.view)
+            )
+            if any(side.commit for side in sides):
+                from passblame.environments.git import Remote
+
+                execution.remote = Remote(str(project.top))
+            comparison = self._compare(execution, spec, out)
+
+        from passblame.report import CellResult, Report
+
+        cell = CellResult(spec.cell.name, comparison, folder=str(out))
+        return show(Report(cells=(cell,), **facts), self.view)
+
+    def _spec(self, sides: Sequence[Side]) -> JobSpec:
+        config, cell = self.project.config, self.project.cell(self.cell).cell
+        # A cell that needs a GPU is for its runner; a laptop should still get an answer.
+        device = self.device or (cell.device if self.cell else "auto")
+        return JobSpec(
+            id="terminal",
+            kind=JobKind.VALIDATE,
+            repository="",
+            cell=replace(cell, device=device, arch=self.arch or cell.arch),
+            sides=tuple(sides),
+            pytest_args=self.pytest_args or (config.tests if config else ()),
+            budget_seconds=config.timeout_minutes * 60 if config else UNLIMITED_SECONDS,
+            reduce=self.reduce,
+        )
+
+    def _compare(self, execution: Execution, spec: JobSpec, out: Path) -> "Comparison":
+        execution.run(spec, out)
+
+        from passblame.compare import compare
+        from passblame.jobs.retry import plan_retry, settle
+        from passblame.results import ResultsError, read_results
+
+        config = self.project.config or Config()
+        rules: dict[str, Any] = {"accepted": config.known_reasons, "blocking": config.block}
+        try:
+            results = read_results(out / RESULTS_FILE)
+            head = results.side("head")
+            if len(spec.sides) == 1:
+                return compare(None, head, **rules)
+            first = compare(results.side("base"), head, **rules)
+            if (retry := plan_retry(first, same_job=True)) is None:
+                return first
+            progress(f"running the newly failed tests again ({len(retry.tests)})")
+            execution.run(retry.job(spec, "retry"), out / "retry")
+            again = read_results(out / "retry" / RESULTS_FILE)
+        except ResultsError as error:
+            raise click.ClickException(str(error)) from None
+        return settle(results.side("base"), head, retry, again, **rules)
+
+    def _out_folder(self) -> Path:
+        try:
+            if self.out is None:
+                return _new_run_folder()
+            self.out.mkdir(parents=True, exist_ok=True)
+            (self.out / RESULTS_FILE).write_bytes(b"")
+            (self.out / "retry" / RESULTS_FILE).unlink(missing_ok=True)
+        except OSError as error:
+            raise click.ClickException(f"cannot write to {self.out}: {error.strerror}") from None
+        return self.out
+
+
+def _anchored(requirement: str) -> str:
+    """A path on the command line starts here, not in a side's checkout."""
+    source = as_source(requirement, Path.cwd())
+    if source is None or not source.local:
+        return requirement
+    extras = f"[{','.join(source.extras)}]" if source.extras else ""
+    return f"{source.location}{extras}{f' ; {source.marker}' if source.marker else ''}"
+
+
+def _new_run_folder() -> Path:
+    runs = cache_folder() / "runs"
+    try:
+        runs.mkdir(parents=True, exist_ok=True)
+        folder = tempfile.mkdtemp(dir=runs, prefix=time.strftime("%Y%m%d-%H%M%S-"))
+    except OSError:
+        return Path(tempfile.mkdtemp(prefix="passblame-"))
+    for name in sorted(os.listdir(runs))[:-KEPT_RUNS]:
+        with contextlib.suppress(OSError):
+            if time.time() - (runs / name).stat().st_mtime > 24 * 3600:  # so not one in progress
+                shutil.rmtree(runs / name)
+    return Path(folder)
+
+
+@contextlib.contextmanager
+def _scratch() -> Iterator[Path]:
+    try:
+        with (
+            stopping_on_signals(),
+            tempfile.TemporaryDirectory(prefix="passblame-", ignore_cleanup_errors=True) as folder,
+        ):
+            yield Path(folder).resolve()
+    except Stopped:
+        raise click.Abort from None
+
+
+@cache
+def _prepare_the_report(view: str) -> None:
+    """Import and compile what the report needs while this process waits for the runner."""
+    from passblame.report import Report, render
+
+    for name in ("passblame.jobs.sections", "passblame.jobs.retry"):
+        importlib.import_module(name)
+    render(Report(()), view)

@@ -1,0 +1,46 @@
+"""The environment variables that code from a pull request is given."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from passblame.environments.index import without_passwords
+
+# Credentials, the bot's settings, and the files through which a step steers an Actions job.
+_WITHHELD = re.compile(
+    r"(.*_)?(TOKEN|SECRET|PASSWORD|PASSWD|KEY|APIKEY|CREDENTIALS?|AUTH|PAT|NETRC)(_.*)?"
+    r"|(PASSBLAME|ACTIONS|GITHUB|INPUT|SSH|AWS|AZURE|GIT_CONFIG|XDG)_.*"
+    r"|PG[A-Z]+|GIT_ASKPASS|.*_CLIENT_CERT",
+    re.IGNORECASE,
+)
+_ALLOWED_IN_SANDBOX = re.compile(
+    r"PATH|LANG|TZ|CC|CXX|MAX_JOBS|LD_LIBRARY_PATH|PYTHONUSERBASE|(HTTPS?|NO)_PROXY|.*_CA_BUNDLE"
+    r"|(LC|CUDA|NVIDIA|TRITON|TORCH|PYTORCH|OMP|MKL|OPENBLAS|PIP|UV|SSL_CERT)_.*",
+    re.IGNORECASE,
+)
+_CACHES = (
+    "TRITON_CACHE_DIR",
+    "TRITON_HOME",
+    "TORCHINDUCTOR_CACHE_DIR",
+    "TORCH_EXTENSIONS_DIR",
+    "CUDA_CACHE_PATH",
+    "CCACHE_DIR",
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+    "PASSBLAME_CACHE_DIR",
+)
+
+
+def untrusted_variables(own: Mapping[str, str], home: Path, confined: bool) -> dict[str, str]:
+    """`own` less its secrets, with a home and caches that no other job reads."""
+    # Packages installed with `--user` must outlive the change of home.
+    own = {"PYTHONUSERBASE": os.path.expanduser("~/.local"), **own}
+    kept = {
+        name: without_passwords(value)
+        for name, value in own.items()
+        if not _WITHHELD.fullmatch(name) and (not confined or _ALLOWED_IN_SANDBOX.fullmatch(name))
+    }
+    kept.pop("PYTHONPYCACHEPREFIX", None)
+    caches = {name: str(home / ".cache" / name.lower()) for name in _CACHES}
+    return kept | caches | {"HOME": str(home), "PIP_CONFIG_FILE": os.devnull}
