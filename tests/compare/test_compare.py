@@ -283,6 +283,11 @@ def test_a_side_with_no_answer_is_never_clean(gap, side):
         assert [doubt.gap for doubt in comparison.doubts] == [gap]
 
 
+def test_a_side_with_no_launch_gives_its_commonest_error():
+    base = section(failed("a.py::x", "no driver"), failed("a.py::y", "no driver"), failed())
+    assert compare(base, run()).doubts[0].detail == "no driver"
+
+
 def test_certain_findings_outlast_a_broken_job():
     assert compare(run(launch()), run(WRONG, cut_off=True)).verdict == "regressed"
     assert compare(run(launch(), cut_off=True), run(WRONG)).verdict == "regressed"

@@ -49,10 +49,8 @@ def doubt_about(name: str, side: Index) -> Doubt | None:
             test.outcome is Outcome.PASSED or (test.outcome is not Outcome.SKIPPED and "::" in id)
             for id, test in side.tests.items()
         )
-        if ran:
-            return Doubt(name, Gap.NO_LAUNCH)
         why = Counter(test.message for test in side.failed or side.tests.values() if test.message)
-        return Doubt(name, Gap.NO_TEST, next(iter(ranked(why)), None))
+        return Doubt(name, Gap.NO_LAUNCH if ran else Gap.NO_TEST, next(iter(ranked(why)), None))
     if not side.problems and all(each.verdict is Verdict.NOT_JUDGED for each in section.launches):
         why = Counter(launch.reason for launch in section.launches if launch.reason)
         return Doubt(name, Gap.NONE_JUDGED, next(iter(ranked(why)), None))

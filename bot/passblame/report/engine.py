@@ -46,12 +46,12 @@ def _indented(value: object, language: str = "") -> Safe:
     return Safe("\n".join(f"    {line}".rstrip() for line in escape.block(value).split("\n")))
 
 
-def _excerpt(value: str, lines: int) -> str:
+def _excerpt(value: str, lines: int, width: int = 200) -> str:
     """The first lines, or with a negative number the last."""
     found = value.strip("\n").split("\n")
-    if len(found) <= abs(lines):
-        return value
-    return "\n".join([*found[:lines], "…"] if lines > 0 else ["…", *found[lines:]])
+    if len(found) > abs(lines):
+        found = [*found[:lines], "…"] if lines > 0 else ["…", *found[lines:]]
+    return "\n".join(escape.clip(line, width) for line in found)
 
 
 def environment(markdown: bool, loader: jinja2.BaseLoader) -> jinja2.Environment:
