@@ -10,7 +10,6 @@ from passblame.report import (
     render,
     render_template,
     sandbox,
-    template_names,
 )
 from tests.report.rendered import Rendered
 from tests.results.samples import launch, miscompile, section
@@ -85,5 +84,3 @@ def test_arithmetic_without_end_is_stopped():
 def test_any_template_renders_by_name():
     facts = {"template": "a", "line": None, "why": "b"}
     assert "template a failed, so" in render_template("report/broken-override.j2", facts)
-    assert COMMENT in template_names()
-    assert "report/broken-override.j2" not in template_names()

@@ -9,7 +9,6 @@ from passblame.report.views import (
     annotations,
     render,
     render_template,
-    template_names,
 )
 
 __all__ = [
@@ -23,5 +22,4 @@ __all__ = [
     "annotations",
     "render",
     "render_template",
-    "template_names",
 ]

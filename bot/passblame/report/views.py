@@ -1,10 +1,8 @@
 """The views of a report. Jinja is imported on first use: the JSON view does without it."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from typing import Any
 
 from passblame.compare import Status
@@ -22,7 +20,6 @@ MAX_TITLE_CHARACTERS = 255
 MAX_ANNOTATIONS = 50
 _FILE_BUDGET_BYTES = 1_000_000  # a step summary may hold 1 MiB
 _RESERVED_BYTES = 2_000  # for the marker, and the note about a broken override
-_NOT_OVERRIDABLE = ("report/annotation.txt.j2", "report/broken-override.j2")
 
 
 class View(Word):
@@ -106,20 +103,6 @@ def annotations(report: Report) -> tuple[Annotation, ...]:
 def _in_repository(path: str) -> bool:
     parts = set(path.split("/"))
     return path == one_line(path) and not parts & {"", "..", "site-packages"}
-
-
-def template_names() -> tuple[str, ...]:
-    """The templates that a repository can override."""
-
-    def walk(folder: Traversable, prefix: str) -> Iterator[str]:
-        for entry in folder.iterdir():
-            if entry.is_dir():
-                yield from walk(entry, f"{prefix}{entry.name}/")
-            elif entry.name.endswith(".j2"):
-                yield prefix + entry.name
-
-    names = walk(files("passblame") / "templates", "")
-    return tuple(sorted(n for n in names if n not in _NOT_OVERRIDABLE and "setup/" not in n))
 
 
 def _render(
