@@ -1,6 +1,7 @@
 """Fixtures and rules for the whole suite."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -18,10 +19,10 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    if config.getoption("--full"):
-        return
     for item in items:
-        if marker := item.get_closest_marker("full"):
+        if item.get_closest_marker("gpu") and not shutil.which("nvidia-smi"):
+            item.add_marker(pytest.mark.skip(reason="there is no GPU"))
+        if not config.getoption("--full") and (marker := item.get_closest_marker("full")):
             why = marker.args[0] if marker.args else "slow"
             item.add_marker(pytest.mark.skip(reason=f"{why}: runs in `make test-full`"))
 

@@ -23,6 +23,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--only", type=Path, help="a file of the tests to run, one id a line")
     parser.add_argument("--cache", type=Path, help="a compile cache to read and write")
     parser.add_argument("--reduce", action="store_true", help="make reproducers")
+    parser.add_argument("--save", type=Path, help="a folder to save the launches in, for pairing")
     parser.add_argument("pytest_args", nargs="*")
     return parser.parse_args()
 
@@ -36,11 +37,11 @@ def main() -> None:
         (out / RESULTS_FILE).open("a", encoding="utf-8") as results,
         tempfile.TemporaryDirectory(prefix="passblame-", ignore_cleanup_errors=True) as folder,
     ):
-        environment = describe(options.side, options.commit, "cpu", options.arch)
+        environment, error = describe(options.side, options.commit, options.device, options.arch)
         results.write(to_line(environment))
         results.flush()
-        if options.device == "cuda":
-            results.write(to_line(End(0, 0, "tests cannot run on the GPU yet: use --device cpu")))
+        if error:
+            results.write(to_line(End(0, 0, error)))
             return
         scratch = Path(folder)
         (scratch / "journals").mkdir()
@@ -49,9 +50,11 @@ def main() -> None:
             out=str(out),
             journals=str(scratch / "journals"),
             cache=str((options.cache or scratch / "cache").resolve()),
-            arch=options.arch,
+            device=environment.device,
+            arch=environment.arch,
             selection=str(scratch / "selection.json"),
             reduce=options.reduce,
+            save=options.save and str(options.save.resolve()),
         )
         tests = [test for test in only if test]
         supervisor = Supervisor(settings, options.pytest_args, tests, options.seconds, results)

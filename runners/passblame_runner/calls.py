@@ -9,10 +9,36 @@ from numpy.typing import NDArray
 
 from passblame_runner.semantics.model import Argument, Call, Descriptor, Storage, Tensor
 
+ADDRESSES = (1 << 32, 1 << 57)  # where allocations lie
+MAX_TABLE_BYTES = 1 << 20
+
 
 def tensors(call: Call) -> list[Tensor]:
     views = (a.base if isinstance(a, Descriptor) else a for a in call.arguments)
     return [view for view in views if isinstance(view, Tensor)]
+
+
+def storages(call: Call) -> list[Storage]:
+    """The arguments' storages, then those that a table of pointers among them names."""
+    found = dict.fromkeys(tensor.storage for tensor in tensors(call))
+    if call.find_storage:
+        for table in possible_tables(call):
+            entries = words(table)
+            for address in np.unique(entries[(entries >= ADDRESSES[0]) & (entries < ADDRESSES[1])]):
+                if not holder(list(found), int(address)) and (
+                    new := call.find_storage(int(address))
+                ):
+                    found[new] = None
+    return list(found)
+
+
+def possible_tables(call: Call) -> list[Storage]:
+    wide = (tensor.storage for tensor in tensors(call) if tensor.dtype in ("i64", "ui64"))
+    return [storage for storage in wide if storage.data.size <= MAX_TABLE_BYTES]
+
+
+def words(storage: Storage) -> NDArray[np.uint64]:
+    return storage.data[: storage.data.size // 8 * 8].view(np.uint64)
 
 
 def moved(call: Call, replacement: Callable[[Storage], Storage]) -> Call:

@@ -6,6 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
 
 from passblame_runner import __version__
 from passblame_runner.compilers.triton import release
@@ -14,10 +17,30 @@ from passblame_runner.records import Environment
 DIST_INFO = re.compile(r"(.+?)-([^-]+)\.dist-info")
 
 
-def describe(side: str, commit: str | None, device: str, arch: str) -> Environment:
+@dataclass(frozen=True)
+class _Card:
+    name: str
+    driver: str
+    arch: str
+
+
+def describe(
+    side: str, commit: str | None, device: str, arch: str
+) -> tuple[Environment, str | None]:
+    """The environment with its device chosen, and why it cannot run, if it cannot."""
     version = release.installed()
-    gpu, driver = _gpu()
-    return Environment(
+    card = _card()
+    notes = release.notes(version)
+    obstacle = _obstacle(card) if device != "cpu" else None
+    if device == "auto":
+        if card and not obstacle and card.arch != arch:
+            obstacle = f"it is {card.arch}, and the run is for {arch}"
+        if card and obstacle:
+            notes += (f"The {card.name} was not used: {obstacle}.",)
+        device, obstacle = "cpu" if obstacle else "cuda", None
+    elif device == "cuda" and card:
+        arch = card.arch
+    environment = Environment(
         side=side,
         commit=commit,
         python=platform.python_version(),
@@ -26,11 +49,25 @@ def describe(side: str, commit: str | None, device: str, arch: str) -> Environme
         device=device,
         arch=arch,
         runner_version=__version__,
-        gpu=gpu,
-        driver=driver,
+        gpu=card.name if card else None,
+        driver=card.driver if card else None,
         packages=_packages(),
-        notes=release.notes(version),
+        notes=notes,
     )
+    return environment, obstacle and f"--device cuda cannot be used: {obstacle}"
+
+
+def _obstacle(card: _Card | None) -> str | None:
+    if card is None:
+        return "nvidia-smi shows no GPU"
+    torch = find_spec("torch")
+    if torch and torch.origin:
+        build = Path(torch.origin).with_name("version.py").read_text(encoding="utf-8")
+        if re.search(r"^cuda\b.*= None$", build, re.MULTILINE):
+            return "the environment's torch is a CPU build"
+    if not find_spec("cuda") or not find_spec("cuda.bindings"):
+        return "the environment lacks cuda-python"
+    return None
 
 
 def _packages() -> dict[str, str]:
@@ -42,13 +79,15 @@ def _packages() -> dict[str, str]:
     return dict(sorted(packages.items()))
 
 
-def _gpu() -> tuple[str | None, str | None]:
-    if not shutil.which("nvidia-smi"):
-        return None, None
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+def _card() -> _Card | None:
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    if first in ("", "-1") or not shutil.which("nvidia-smi"):
+        return None
+    fields = "--query-gpu=name,driver_version,compute_cap"
+    query = ["nvidia-smi", f"--id={first}", fields, "--format=csv,noheader"]
     try:
         answer = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
-        name, driver = answer.stdout.splitlines()[0].rsplit(", ", 1)
+        name, driver, capability = answer.stdout.splitlines()[0].rsplit(", ", 2)
     except (OSError, subprocess.SubprocessError, IndexError, ValueError):
-        return None, None
-    return name, driver
+        return None
+    return _Card(name, driver, "sm_" + capability.replace(".", ""))

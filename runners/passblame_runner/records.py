@@ -12,6 +12,7 @@ FORMAT_VERSION = 1
 RESULTS_FILE = "results.jsonl"
 # Beside the results file. Each file in it is named by the SHA-256 of its content, plus a suffix.
 ARTIFACTS_FOLDER = "artifacts"
+PAIRING = "pairing"  # the name of the section that holds a follow-up job's pairs
 
 
 class Word(str, Enum):
@@ -25,12 +26,13 @@ class Kind(Word):
     WRONG_VALUES = "wrong-values"
     CRASH = "crash"
     KERNEL_FAULT = "kernel-fault"
+    SLOWDOWN = "slowdown"
     RESOURCES = "resources"
     TEST_FAILURE = "test-failure"
 
 
 class Confidence(Word):
-    CONFIRMED = "confirmed"  # leaving the pass out cures the fault
+    CONFIRMED = "confirmed"  # leaving the pass out, or running it as base does, cures the fault
     LOCATED = "located"
 
 
@@ -112,6 +114,34 @@ class Problem:
     reproducer: Reproducer | None = None
 
 
+@dataclass(frozen=True)
+class Resources:
+    """What one binary asks of the GPU. Instructions are counted in its text, not as they run."""
+
+    binary: str  # equal for equal machine code, whatever its line info and paths
+    code: str = ""  # equal for equal Python source and argument types
+    settings: str = ""  # the constants and options: `BLOCK=64, num_warps=4, num_stages=3`
+    warps: int = 0  # in a block
+    registers: int = 0  # of a thread
+    spilled: int = 0  # bytes of a thread's stack, less what the code itself declares
+    shared: int = 0  # bytes of a block
+    blocks: int = 0  # that fit on a multiprocessor at once; 0 when it cannot launch
+    occupancy: int = 0  # per cent of a multiprocessor's warps
+    instructions: int = 0
+    loops: int = 0
+    loop_instructions: int = 0
+    tensor_core: int = 0
+    tensor_core_kind: str = ""  # the newest that it uses: `mma`, `wgmma` or `tcgen05`
+    async_copies: int = 0  # from global to shared memory
+    loads: int = 0  # from global memory to registers
+    stores: int = 0
+    load_bits: int = 0  # three quarters of the bytes move at least this wide, async ones too
+    store_bits: int = 0
+    shared_accesses: int = 0
+    shuffles: int = 0
+    barriers: int = 0
+
+
 class Pace(Word):
     SLOWER = "slower"
     FASTER = "faster"
@@ -137,9 +167,45 @@ class Timing:
     other_processes: int = 0  # on this GPU meanwhile
 
 
+class Owner(Word):
+    PR = "pr"
+    COMPILER = "compiler"
+    BOTH = "both"
+    AUTOTUNER = "autotuner"  # it chose another of the same configs
+    UNKNOWN = "unknown"
+
+
+class Edit(Word):
+    """How head's compiler differs in a pass."""
+
+    CHANGED = "changed"
+    DROPPED = "dropped"
+    ADDED = "added"
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """Whose change a loss is."""
+
+    owner: Owner
+    culprit: Culprit | None = None
+    edit: Edit | None = None
+    ir_diff: str | None = None  # the culprit's output on base against that on head, capped
+    reason: str | None = None  # why no more is known
+
+
+class Untimed(Word):
+    IDENTICAL = "identical"  # the same binary and the same launch
+    WRONG = "wrong"  # a side's launch is faulty, or its test failed
+    NO_GPU = "no-gpu"
+    NOT_SAVED = "not-saved"
+    OUT_OF_TIME = "out-of-time"
+    FAILED = "failed"
+
+
 @dataclass(frozen=True)
 class Environment:
-    side: str  # "base" or "head"
+    side: str  # "base", "head" or `PAIRING`
     commit: str | None
     python: str
     compiler: str
@@ -187,6 +253,23 @@ class Launch:
     configs_left_out: tuple[str, ...] = ()
     problems: tuple[Problem, ...] = ()
     seconds: float = 0.0
+    resources: Resources | None = None  # of the config that was launched
+    inputs: str | None = None  # equal for equal grid, scalars, layouts and integer tensors
+
+
+@dataclass(frozen=True)
+class Pair:
+    """A launch of head held against its twin on base, or timed alone when there is no base."""
+
+    test: str
+    kernel: str
+    ordinal: int
+    timing: Timing | None = None
+    alone_us: float | None = None
+    untimed: Untimed | None = None  # why not, if timing was asked for
+    detail: str | None = None
+    resources_cause: Attribution | None = None
+    time_cause: Attribution | None = None
 
 
 @dataclass(frozen=True)
@@ -199,13 +282,15 @@ class End:
     error: str | None = None
     log: str | None = None
     seconds: float = 0.0
+    pairs: int = 0
 
 
-Record = Environment | Test | Launch | End
+Record = Environment | Test | Launch | Pair | End
 RECORD_TYPES: dict[str, type[Record]] = {
     "environment": Environment,
     "test": Test,
     "launch": Launch,
+    "pair": Pair,
     "end": End,
 }
 

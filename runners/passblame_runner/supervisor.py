@@ -18,7 +18,7 @@ from typing import TextIO
 
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.capture.journal import FINISHED, Tally, drain
-from passblame_runner.capture.settings import Settings
+from passblame_runner.capture.settings import RESTART, Settings
 from passblame_runner.compilers.isolation import describe_exit
 from passblame_runner.records import End, Outcome, Test, to_line
 
@@ -29,6 +29,16 @@ PR_SET_PDEATHSIG = 1
 # pytest's exit codes for: all passed, some failed, none collected.
 ORDINARY_EXITS = (0, 1, 5)
 PYTEST_EXITS = {2: "pytest was interrupted", 3: "pytest failed itself", 4: "pytest could not start"}
+DEVICE_VARIABLES = {
+    "cpu": {"CUDA_VISIBLE_DEVICES": ""},
+    # So that what `torch.compile` generates is compiled and launched where the worker sees it.
+    "cuda": {
+        "TORCHINDUCTOR_COMPILE_THREADS": "1",
+        "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+        "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
+        "TORCHINDUCTOR_USE_STATIC_TRITON_LAUNCHER": "0",
+    },
+}
 
 
 @dataclass
@@ -59,12 +69,17 @@ class Supervisor:
         while True:
             selection = {"only": self.only, "done": list(self.tally.tests), "died": self.died}
             Path(self.settings.selection).write_text(json.dumps(selection), encoding="utf-8")
+            done = len(self.tally.tests)
             code = self._run_worker(deadline)
             unfinished = drain(Path(self.settings.journals), self.results, self.tally)
             if self.stopped:
                 return self.stopped + "".join(f", in {test}" for test in unfinished[:1])
             if code in PYTEST_EXITS and not is_script(self.arguments):
                 return f"{PYTEST_EXITS[code]}: {self._complaint()}"
+            if code == RESTART and len(self.tally.tests) > done and not unfinished:
+                if is_script(self.arguments):
+                    return None
+                continue
             if code == -signal.SIGKILL and unfinished:
                 # Nobody but the machine sends this, so it says nothing about the code under test.
                 outcome, why = Outcome.NOT_JUDGED, "was killed, probably for want of memory"
@@ -143,8 +158,9 @@ class Supervisor:
             **os.environ,
             **self.settings.to_environment(),
             "PYTHONUNBUFFERED": "1",
-            "CUDA_VISIBLE_DEVICES": "",
             "TRITON_CACHE_DIR": str(scratch / "triton"),
+            "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
+            **DEVICE_VARIABLES[self.settings.device],
         }
 
     def _last_words(self) -> str:

@@ -86,7 +86,7 @@ def test_too_much_shared_memory_is_a_finding_unless_the_test_expects_it(habits):
 def test_after_an_unknown_op_nothing_is_failed_or_blamed(habits):
     opaque, lookup = launches_of(habits, "test_unknown_op")
     assert opaque.verdict is Verdict.NOT_JUDGED
-    assert any("inline_asm" in op for op in opaque.unsupported)
+    assert opaque.unsupported and "inline" in opaque.reason
     assert not lookup.problems
     assert outcome_of(habits, "test_unknown_op").outcome is Outcome.NOT_JUDGED
 

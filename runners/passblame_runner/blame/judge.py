@@ -10,7 +10,7 @@ from passblame_runner.blame.subject import Blame, Subject
 from passblame_runner.blame.values import blame_values, last_difference
 from passblame_runner.compilers.interface import Death
 from passblame_runner.records import Kind, Problem
-from passblame_runner.semantics import Call, Fault, NotJudged, Reference, execute
+from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference, execute
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Judgement:
     sampled: bool = False
     whole: bool = True  # the test now sees every value that the kernel writes
     repeat: bool = False
+    lost: str | None = None  # how the launch left the GPU unusable to this process
 
 
 @dataclass
@@ -38,17 +39,13 @@ class Judge:
             execution = reference.execution
         except NotJudged as error:
             return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
-        problems = [_kernel_fault(fault) for fault in execution.faults if fault.certain]
-        judgement = Judgement(
-            excusable=tuple(_kernel_fault(f) for f in execution.faults if not f.certain),
-            sampled=execution.sampled,
-            whole=not execution.sampled,
-        )
+        judgement = own_faults(execution)
+        problems = list(judgement.problems)
         try:
             if difference := last_difference(subject, reference):
                 problem = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
                 blame = blame_values(subject, reference)
-                problems.append(self._with_evidence(problem, blame, kernel, subject, call))
+                problems.append(self.with_evidence(problem, blame, kernel, subject, call))
         except NotJudged as error:
             reason = one_line(str(error))
             judgement = dataclasses.replace(judgement, reason=reason, unsupported=error.ops)
@@ -68,9 +65,9 @@ class Judge:
     def crash(self, kernel: str, subject: Subject, death: Death) -> Problem:
         message = one_line(death.message)
         problem = Problem(Kind.CRASH, message, location=death.location, log=tail(death.log))
-        return self._with_evidence(problem, blame_crash(subject, death), kernel, subject, None)
+        return self.with_evidence(problem, blame_crash(subject, death), kernel, subject, None)
 
-    def _with_evidence(
+    def with_evidence(
         self, problem: Problem, blame: Blame, kernel: str, subject: Subject, call: Call | None
     ) -> Problem:
         before, after = blame.before, blame.after
@@ -91,6 +88,15 @@ class Judge:
             problem, blame, subject, call, self.artifacts, self.reduce_seconds
         )
         return dataclasses.replace(problem, reproducer=reproducer)
+
+
+def own_faults(execution: Execution) -> Judgement:
+    return Judgement(
+        problems=tuple(_kernel_fault(fault) for fault in execution.faults if fault.certain),
+        excusable=tuple(_kernel_fault(fault) for fault in execution.faults if not fault.certain),
+        sampled=execution.sampled,
+        whole=not execution.sampled,
+    )
 
 
 def _kernel_fault(fault: Fault) -> Problem:

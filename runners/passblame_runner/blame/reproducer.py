@@ -26,9 +26,8 @@ def make_reproducer(
 ) -> Reproducer | None:
     """None when the fault does not show from its module alone, or the bundle is too large."""
     pipeline, death = subject.pipeline, subject.compilation.death
-    reached: list[Storage] = []
     try:
-        whole = _experiment(problem.kind, blame, subject, call and _watched(call, reached))
+        whole = _experiment(problem.kind, blame, subject, call)
         if whole is None:
             return None
         if death and death.hung:  # every trial would wait out the limit
@@ -44,8 +43,7 @@ def make_reproducer(
     readable = without_locations(pipeline.readable(small.module))
     description = pipeline.describe()
     report = _report(small, blame, fault, readable, description)
-    given = [tensor.storage for tensor in calls.tensors(call)] if call else []
-    storages = list(dict.fromkeys(given + reached))
+    storages = calls.storages(call) if call else []
     archive = bundle.pack(small, storages, description, readable, report)
     if len(archive) > MAX_FILE_BYTES:
         storages, small = _without_large_inputs(small, storages, pipeline)
@@ -82,18 +80,6 @@ def _lasts(experiment: Experiment, first: str, blame: Blame, pipeline: Pipeline)
     # The module must go on needing the culprit, and not just the pass that dies.
     needs_culprit = blame.culprit.died_in and blame.run
     return not (needs_culprit and experiment.compile(pipeline, leave_out=blame.run).death)
-
-
-def _watched(call: Call, reached: list[Storage]) -> Call:
-    """Notes the allocations that the kernel reaches through a table of pointers."""
-
-    def find(address: int) -> Storage | None:
-        found = call.find_storage(address) if call.find_storage else None
-        if found and found not in reached:
-            reached.append(found)
-        return found
-
-    return dataclasses.replace(call, find_storage=find)
 
 
 def _without_large_inputs(

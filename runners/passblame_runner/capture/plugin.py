@@ -17,6 +17,7 @@ from passblame_runner.records import Location, Outcome
 HELP = {
     "configs": "autotune configs to validate each time that a kernel is tuned",
     "pass_seconds": "CPU time after which a compiler pass counts as hung",
+    "launch_seconds": "time after which a kernel on the GPU counts as hung",
     "reduce_seconds": "time for shrinking each reproducer",
 }
 

@@ -5,13 +5,13 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from passblame_runner.records import Kind, Launch, Location, Problem, Verdict
+from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Verdict
 
 if TYPE_CHECKING:
     from passblame_runner.blame.judge import Judgement
@@ -24,7 +24,10 @@ class OpenLaunch:
     kernel: str
     location: Location | None
     shapes: tuple[str, ...]
+    ordinal: int
     grid: tuple[int, ...] = ()
+    resources: Resources | None = None
+    inputs: str | None = None
     judgements: list["Judgement"] = field(default_factory=list)
     configs: list[str] = field(default_factory=list)
     configs_left_out: list[str] = field(default_factory=list)
@@ -34,24 +37,27 @@ class OpenLaunch:
 
 
 class Recorder:
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, on_lost: Callable[[str], None]) -> None:
+        self._on_lost = on_lost
         self._root = os.path.realpath(root)
         self._launches: list[OpenLaunch] = []
+        self._ordinals: Counter[str] = Counter()
+        self.test = ""
         self._thread = threading.local()
         self.incomplete: str | None = None  # why the test has not seen all of its kernels' values
 
-    def reset(self) -> None:
-        self._launches, self.incomplete = [], None
+    def begin(self, test: str) -> None:
+        self.test, self._launches, self._ordinals, self.incomplete = test, [], Counter(), None
 
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Launches made inside are not recorded."""
-        kept = self._launches, self.incomplete
-        self.reset()
+        kept = self.test, self._launches, self._ordinals, self.incomplete
+        self.begin("")
         try:
             yield
         finally:
-            self._launches, self.incomplete = kept
+            self.test, self._launches, self._ordinals, self.incomplete = kept
 
     @contextmanager
     def launch(
@@ -62,7 +68,8 @@ class Recorder:
         if outer and outer.kernel == kernel:
             yield outer
             return
-        launch = OpenLaunch(kernel, location, shapes, tainted=self.incomplete is not None)
+        launch = OpenLaunch(kernel, location, shapes, self._ordinals[kernel])
+        launch.tainted = self.incomplete is not None
         self._thread.launch = launch
         started = time.perf_counter()
         try:
@@ -72,14 +79,15 @@ class Recorder:
             launch.seconds = time.perf_counter() - started
             if launch.judgements:
                 self._launches.append(launch)
+                self._ordinals[kernel] += 1
 
-    def records(self, test: str, failed: bool) -> list[Launch]:
-        ordinals: Counter[str] = Counter()
-        records = []
-        for launch in self._launches:
-            records.append(self._record(launch, test, ordinals[launch.kernel], failed))
-            ordinals[launch.kernel] += 1
-        return records
+    def abandon(self, why: str) -> None:
+        """The open launch has cost this process its GPU. This does not return."""
+        self._launches.append(self._thread.launch)
+        self._on_lost(why)
+
+    def records(self, failed: bool) -> list[Launch]:
+        return [self._record(launch, failed) for launch in self._launches]
 
     def relative(self, location: Location | None) -> Location | None:
         """Each side has a folder of its own, so a path inside it must not name it."""
@@ -90,7 +98,7 @@ class Recorder:
             return Location(os.path.relpath(path, self._root), location.line)
         return location
 
-    def _record(self, launch: OpenLaunch, test: str, ordinal: int, failed: bool) -> Launch:
+    def _record(self, launch: OpenLaunch, failed: bool) -> Launch:
         judgements = launch.judgements
         problems: dict[object, Problem] = {}
         for judgement in judgements:
@@ -105,9 +113,9 @@ class Recorder:
         own = judgements[-1]
         verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES
         return Launch(
-            test=test,
+            test=self.test,
             kernel=launch.kernel,
-            ordinal=ordinal,
+            ordinal=launch.ordinal,
             verdict=Verdict.FAULTY if problems else verdict,
             grid=launch.grid,
             shapes=launch.shapes,
@@ -119,5 +127,7 @@ class Recorder:
             configs=tuple(launch.configs),
             configs_left_out=tuple(launch.configs_left_out),
             problems=tuple(problems.values()),
+            resources=launch.resources,
+            inputs=launch.inputs,
             seconds=round(launch.seconds, 4),
         )

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from passblame_runner.compilers.interface import PASS_SECONDS
 
 VARIABLE = "PASSBLAME_WORKER"
+RESTART = 75  # a worker's exit status when it has recorded its test and cannot run another
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,11 @@ class Settings:
     out: str
     journals: str
     cache: str
+    device: str  # "cpu" or "cuda"
     arch: str
     selection: str  # a file with the tests to run and those that are done
     reduce: bool = False
+    save: str | None = None  # a folder for the launches, when they are to be paired
 
     def to_environment(self) -> dict[str, str]:
         return {VARIABLE: json.dumps(dataclasses.asdict(self))}
@@ -35,3 +38,4 @@ class Limits:
     configs: int = 3  # autotune configs validated each time that a kernel is tuned
     pass_seconds: float = PASS_SECONDS
     reduce_seconds: float = 30
+    launch_seconds: float = 60

@@ -1,5 +1,6 @@
 """A compiler as the searches see it: passes that can be watched, left out and resumed."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
@@ -13,6 +14,10 @@ class PassRun(NamedTuple):
 
     name: str
     occurrence: int = 0
+
+
+# After the last MLIR pass. A plan can start at one, from the LLVM dialect, LLVM IR or PTX.
+LLVM_OPTIMISER, LLVM_CODEGEN, PTXAS = PassRun("llvm"), PassRun("llvm", 1), PassRun("ptxas")
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,9 @@ class Pipeline(Protocol):
 
     def readable(self, module: str) -> str:
         """The module as the compiler prints it."""
+
+    def reprinted(self, modules: Sequence[str]) -> list[str | None]:
+        """Modules of another release as this one prints them, or None where it cannot read one."""
 
     def describe(self) -> dict[str, Any]:
         """The compiler, its release and its options, as JSON: enough to resume elsewhere."""

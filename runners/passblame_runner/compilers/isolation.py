@@ -59,8 +59,11 @@ class Parent:
         os._exit(0)
 
 
-def isolated(work: Callable[[Parent], None], seconds: float) -> Exit:
-    """Run `work` in a child that has `seconds` of CPU time until it allows itself more."""
+def isolated(work: Callable[[Parent], None], seconds: float, limit_memory: bool = True) -> Exit:
+    """Run `work` in a child that has `seconds` of CPU time until it allows itself more.
+
+    CUDA reserves more address space than any limit on memory allows.
+    """
     with tempfile.TemporaryDirectory(prefix="passblame-") as folder:
         log = Path(folder, "log")
         log.touch()
@@ -70,7 +73,7 @@ def isolated(work: Callable[[Parent], None], seconds: float) -> Exit:
             warnings.simplefilter("ignore", DeprecationWarning)
             child = os.fork()
         if child == 0:
-            _child(work, Parent(writer), log, seconds)
+            _child(work, Parent(writer), log, seconds, limit_memory)
         os.close(writer)
         stalled = True
         try:
@@ -95,7 +98,9 @@ def describe_exit(code: int) -> str:
     return f"signal {-code} ({signal.strsignal(-code)})"
 
 
-def _child(work: Callable[[Parent], None], parent: Parent, log: Path, seconds: float) -> NoReturn:
+def _child(
+    work: Callable[[Parent], None], parent: Parent, log: Path, seconds: float, limit_memory: bool
+) -> NoReturn:
     try:
         gc.disable()  # a collection would copy the parent's pages and run its finalisers
         faulthandler.disable()
@@ -105,8 +110,9 @@ def _child(work: Callable[[Parent], None], parent: Parent, log: Path, seconds: f
         os.dup2(sys.stderr.fileno(), 2)
         tempfile.tempdir = str(log.parent)
         _limit(resource.RLIMIT_CORE, 0)
-        pages = int(Path("/proc/self/statm").read_text().split()[0])
-        _limit(resource.RLIMIT_AS, pages * resource.getpagesize() + EXTRA_MEMORY)
+        if limit_memory:
+            pages = int(Path("/proc/self/statm").read_text().split()[0])
+            _limit(resource.RLIMIT_AS, pages * resource.getpagesize() + EXTRA_MEMORY)
         parent.allow(seconds)
         work(parent)
         parent.finish()

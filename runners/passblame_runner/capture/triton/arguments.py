@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from passblame_runner.capture.triton.devices import Memory
 from passblame_runner.semantics.model import Argument, Call, Descriptor, NotJudged, Storage, Tensor
 
 # Triton's name for an element type: MLIR's name and the size in bytes.
@@ -25,9 +26,10 @@ DTYPES = {
 NOTHING = Storage(0, np.zeros(0, np.uint8))
 
 
-def make_call(source: Any, grid: tuple[int, int, int], values: Sequence[Any]) -> Call:
+def make_call(
+    source: Any, grid: tuple[int, int, int], values: Sequence[Any], memory: Memory
+) -> Call:
     """`source` is the kernel's `ASTSource`, and `values` has one entry per Python parameter."""
-    memory = _Memory()
     names = source.fn.arg_names
     if len(values) != len(names):  # a compiled kernel may be launched without its constants
         names = [name for name in names if source.signature.get(name, "constexpr") != "constexpr"]
@@ -42,6 +44,10 @@ def make_call(source: Any, grid: tuple[int, int, int], values: Sequence[Any]) ->
 def shapes(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, ...]:
     given = {**dict(zip(names, args, strict=False)), **kwargs}
     return tuple(text for name in names if name in given for text in _shapes(name, given[name]))
+
+
+def is_integer(tensor: Tensor) -> bool:
+    return tensor.dtype.startswith(("i", "ui"))
 
 
 def identity(call: Call) -> bytes:
@@ -59,32 +65,13 @@ def identity(call: Call) -> bytes:
         alias = storages.setdefault(id(argument.storage), len(storages))
         layout = (argument.dtype, argument.shape, argument.strides, argument.offset, data.size)
         digest.update(repr((alias, layout)).encode())
-        if argument.dtype.startswith(("i", "ui")):
+        if is_integer(argument):
             digest.update(data.data)
     return digest.digest()
 
 
-class _Memory:
-    """One `Storage` for each allocation, so that aliased arguments share it."""
-
-    def __init__(self) -> None:
-        self._storages: dict[int, Storage] = {}
-
-    def of(self, tensor: Any) -> Storage:
-        from passblame_runner.capture import standin
-
-        address, data = standin.host_bytes(tensor)
-        return self._storages.setdefault(address, Storage(address, data, standin.is_fresh(tensor)))
-
-    def find(self, address: int) -> Storage | None:
-        from passblame_runner.capture import standin
-
-        found = standin.find_storage(address)
-        return self._storages.setdefault(found[0], Storage(*found)) if found else None
-
-
 def _flatten(
-    name: str, path: tuple[int, ...], kind: Any, value: Any, constants: Any, memory: _Memory
+    name: str, path: tuple[int, ...], kind: Any, value: Any, constants: Any, memory: Memory
 ) -> Iterator[Argument]:
     if kind == "constexpr" or path in constants:
         return
@@ -105,19 +92,15 @@ def _flatten(
         raise NotJudged(f"argument `{name}` has the unknown type {kind}")
 
 
-def _tensor(name: str, element: str, value: Any, memory: _Memory) -> Tensor:
+def _tensor(name: str, element: str, value: Any, memory: Memory) -> Tensor:
     if element not in DTYPES:
         raise NotJudged(f"argument `{name}` points to the unknown type {element}")
     dtype, size = DTYPES[element]
     view = _torch_tensor(value)
     if view is not None and view.numel():
-        from passblame_runner.capture import standin
-
-        if not standin.is_device(view) and not view.is_pinned():
-            raise ValueError(
-                f"Pointer argument `{name}` cannot be accessed from Triton (cpu tensor?)"
-            )
         storage = memory.of(view)
+        if storage is None:
+            raise ValueError(f"Pointer `{name}` cannot be accessed from Triton (cpu tensor?)")
         offset = view.storage_offset() * view.element_size()
         if view.element_size() == size:
             return Tensor(name, storage, offset, dtype, tuple(view.shape), tuple(view.stride()))

@@ -118,6 +118,11 @@ class Tuner:
         self, tuner: Any, config: Any, bench: Callable[[], Any], given: tuple[Any, Any]
     ) -> list[float]:
         """Takes the place of timing one config. The autotuner picks the lowest."""
+        if self.launches.saver and self.launches.device.real:
+            # A launch that is saved will be timed, so it must be the one that users would get.
+            with self.launches.unwatched():
+                timed: list[float] = bench()
+            return timed
         tuning = self._tunings.get(tuner)
         if tuning is None:
             return self._trial(tuner, Trial(execute=False), bench, [])

@@ -11,25 +11,34 @@ from triton.runtime.jit import JITFunction
 
 from passblame_runner.artifacts import Artifacts
 from passblame_runner.blame.judge import Judge
+from passblame_runner.capture.imports import when_imported
 from passblame_runner.capture.recorder import Recorder
 from passblame_runner.capture.settings import Limits, Settings
 from passblame_runner.capture.triton.autotune import Tuner
+from passblame_runner.capture.triton.devices import StandIn
 from passblame_runner.capture.triton.driver import StandInDriver, untimed
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.capture.triton.launches import Launches
+from passblame_runner.pairing.saving import Saver
+
+INDUCTOR = "torch._inductor.runtime.triton_heuristics"
 
 
 def install(settings: Settings, limits: Limits, recorder: Recorder) -> Tuner:
     judge = Judge(Artifacts(Path(settings.out)), limits.reduce_seconds if settings.reduce else 0)
     kernels = Kernels(Path(settings.cache), limits.pass_seconds)
-    launches = Launches(kernels, judge, recorder, settings.arch)
+    if settings.device == "cuda":
+        from passblame_runner.capture.triton.cuda import Cuda
 
-    stand_in = StandInDriver(settings.arch, launches.launcher)
-    triton.runtime.driver.set_active(stand_in)
-    sys.modules["triton.runtime.driver"]._create_driver = lambda: stand_in  # type: ignore[attr-defined]
-    for name in dir(triton.testing):
-        if name.startswith("do_bench"):
-            setattr(triton.testing, name, untimed)
+        launches = Launches(
+            kernels, judge, Cuda(judge, limits.launch_seconds), recorder, settings.arch
+        )
+        _watch_the_gpu(launches)
+    else:
+        launches = Launches(kernels, judge, StandIn(judge), recorder, settings.arch)
+        _stand_in(launches, settings.arch)
+
+    launches.saver = Saver(Path(settings.save)) if settings.save else None
 
     real_compile, real_run = compiler.compile, JITFunction.run
 
@@ -49,3 +58,42 @@ def install(settings: Settings, limits: Limits, recorder: Recorder) -> Tuner:
     tuner = Tuner(launches, limits.configs)
     tuner.install()
     return tuner
+
+
+def _stand_in(launches: Launches, arch: str) -> None:
+    stand_in = StandInDriver(arch, launches.launcher)
+    triton.runtime.driver.set_active(stand_in)
+    vars(sys.modules["triton.runtime.driver"])["_create_driver"] = lambda: stand_in
+    for name in _benchmarkers():
+        setattr(triton.testing, name, untimed)
+
+
+def _watch_the_gpu(launches: Launches) -> None:
+    from triton.backends.nvidia import driver
+
+    real = driver.CudaLauncher
+    driver.CudaLauncher = lambda source, about: launches.launcher(
+        source, about, real(source, about)
+    )
+
+    def watched_once(benchmark: Any) -> Any:
+        @functools.wraps(benchmark)
+        def wrapper(fn: Any, *args: Any, **kwargs: Any) -> Any:
+            fn()
+            with launches.unwatched():
+                return benchmark(fn, *args, **kwargs)
+
+        return wrapper
+
+    for name in _benchmarkers():
+        setattr(triton.testing, name, watched_once(getattr(triton.testing, name)))
+
+    def let_inductor_tune() -> None:
+        tuner = sys.modules[INDUCTOR].CachingAutotuner
+        tuner.bench = launches.unwatched()(tuner.bench)
+
+    when_imported(INDUCTOR, let_inductor_tune)
+
+
+def _benchmarkers() -> list[str]:
+    return [name for name in dir(triton.testing) if name.startswith("do_bench")]

@@ -14,6 +14,8 @@ from triton.runtime.errors import PTXASError
 from passblame_runner.blame.subject import Subject
 from passblame_runner.compilers.interface import Compilation, Death, PassRun, Plan, Step
 from passblame_runner.compilers.triton.pipeline import TritonPipeline
+from passblame_runner.compilers.triton.resources import resources_of
+from passblame_runner.records import Resources
 
 INDEX = "index"
 
@@ -23,6 +25,11 @@ class Compiled:
     key: str
     subject: Subject
     folder: Path
+    resources: Resources | None  # None for a compile that died
+
+    def binary(self) -> tuple[bytes, dict[str, Any]]:
+        metadata = json.loads((self.folder / "kernel.json").read_bytes())
+        return (self.folder / "kernel.cubin").read_bytes(), metadata
 
     def for_triton(self, source: Any) -> Any:
         """Triton's own kernel object, which loads and launches through the active driver."""
@@ -45,10 +52,11 @@ class Kernels:
                 compilation = pipeline.compile(Plan())
                 if not compilation.death:
                     _store(folder, key, pipeline.source, compilation)
+            resources = resources_of(pipeline, folder)
             pipeline.release()
             # The outputs are on disk, and only Triton reads them.
             lean = Compilation(compilation.steps, compilation.last, compilation.death)
-            self.by_key[key] = Compiled(key, Subject(pipeline, lean), folder)
+            self.by_key[key] = Compiled(key, Subject(pipeline, lean), folder, resources)
         return self.by_key[key]
 
 

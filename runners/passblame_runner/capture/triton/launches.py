@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from triton.compiler.compiler import ASTSource
 from triton.runtime.driver import driver
 from triton.runtime.errors import OutOfResources
 
@@ -17,10 +16,13 @@ from passblame_runner.artifacts import one_line
 from passblame_runner.blame.judge import Judge, Judgement
 from passblame_runner.capture.recorder import OpenLaunch, Recorder
 from passblame_runner.capture.triton import arguments
+from passblame_runner.capture.triton.devices import Device, Memory, Run, StandIn
 from passblame_runner.capture.triton.kernels import Compiled, Kernels, error_for
+from passblame_runner.pairing.saving import Saver
 from passblame_runner.records import Kind, Location, Problem
 from passblame_runner.semantics.model import Call, NotJudged
 
+Grid = tuple[int, int, int]
 GRID_LIMITS = (2**31 - 1, 65_535, 65_535)
 
 
@@ -32,22 +34,44 @@ class Trial:
     call: Call | None = None  # with the results, if it was executed whole
 
 
+@dataclass
+class _Once:
+    run: Run
+    started: bool = False
+    failed: bool = False  # Triton's own launcher raised, which the test must see
+
+    def __call__(self) -> None:
+        if not self.started:
+            self.started = self.failed = True
+            self.run()
+            self.failed = False
+
+
 class Launches:
-    def __init__(self, kernels: Kernels, judge: Judge, recorder: Recorder, arch: str) -> None:
-        self.kernels, self.judge, self.recorder, self.arch = kernels, judge, recorder, arch
+    def __init__(
+        self, kernels: Kernels, judge: Judge, device: Device, recorder: Recorder, arch: str
+    ) -> None:
+        self.kernels, self.judge, self.device = kernels, judge, device
+        self.recorder, self.arch = recorder, arch
+        self.saver: Saver | None = None
+        self._watching = True
+        self._by_shared: dict[tuple[Any, int], Compiled] = {}
         self.trial: Trial | None = None
         self.after_launch: Callable[[Call], None] | None = None
         self._crashes: dict[str, Problem] = {}
-        self._judged: dict[tuple[str, bytes], Judgement] = {}
+        self._judged: dict[tuple[str, bytes, bool], Judgement] = {}
 
     @contextmanager
     def open(self, jit: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[OpenLaunch]:
         function = jit
         while not inspect.isfunction(function):
             function = function.fn
-        name = f"{function.__module__}.{function.__qualname__}"
+        # Inductor names a module by its source's hash, which a launch's identity must not hold.
+        generated = (function.__module__ or "").startswith("torch._inductor")
+        name = f"{'torch.compile' if generated else function.__module__}.{function.__qualname__}"
+        location = None if generated else _definition(function)
         shapes = arguments.shapes(jit.arg_names, args, kwargs)
-        with self.recorder.launch(name, _definition(function), shapes) as launch:
+        with self.recorder.launch(name, location, shapes) as launch:
             try:
                 yield launch
             except OutOfResources as error:
@@ -56,6 +80,9 @@ class Launches:
                 ).replace(" of shared", " bytes of shared")
                 problem = Problem(Kind.RESOURCES, message, fault=error.name.replace(" ", "-"))
                 launch.judgements.append(Judgement(excusable=(problem,), reason=f"it {message}"))
+                # The error does not say which build of the kernel it is about.
+                if compiled := self._by_shared.get((function, error.required)):
+                    self._note(launch, compiled, None)
                 raise
 
     def compile(self, source: Any, target: Any = None, options: Any = None, **_: Any) -> Any:
@@ -63,7 +90,9 @@ class Launches:
         compiled = self.kernels.compile(source, target, options or {})
         death = compiled.subject.compilation.death
         if death is None:
-            return compiled.for_triton(source)
+            kernel = compiled.for_triton(source)
+            self._by_shared[source.fn.fn, kernel.metadata.shared] = compiled
+            return kernel
         with self.open(source.fn, (), {}) as launch:
             if compiled.key not in self._crashes:
                 self._crashes[compiled.key] = self.judge.crash(
@@ -78,63 +107,112 @@ class Launches:
             )
         raise error_for(death)
 
-    def launcher(self, source: Any, metadata: Any) -> Callable[..., None]:
-        """Stands for the C launcher that Triton would build for this kernel."""
+    @contextmanager
+    def unwatched(self) -> Iterator[None]:
+        """Launches inside go straight to the GPU: someone is timing them."""
+        watching, self._watching = self._watching, False
+        try:
+            yield
+        finally:
+            self._watching = watching
+
+    def launcher(self, source: Any, metadata: Any, real: Any = None) -> Callable[..., None]:
+        """Stands for, or stands before, the launcher that Triton builds for this kernel."""
 
         def launch(x: int, y: int, z: int, *rest: Any) -> None:
+            def run() -> None:
+                if real:
+                    real(x, y, z, *rest)
+
             _, _, _, description, on_enter, on_exit, *values = rest
             grid = (int(x), int(y), int(z))
-            if min(grid) <= 0:
+            compiled = self.kernels.by_key.get(metadata.hash)
+            if min(grid) <= 0 or (self.trial and not self.trial.execute):
                 return
             if any(size > limit for size, limit in zip(grid, GRID_LIMITS, strict=True)):
                 raise RuntimeError(f"Triton Error [CUDA]: invalid argument (a grid of {grid})")
-            if not isinstance(source, ASTSource) or metadata.hash not in self.kernels.by_key:
+            if real and (not self._watching or compiled is None):
+                run()
+            elif compiled is None:
                 self.recorder.incomplete = f"`{metadata.name}` was not compiled from Python source"
-                return
-            if on_enter:
-                on_enter(description)
-            if self.trial is None or self.trial.execute:
-                self._launch(self.kernels.by_key[metadata.hash], source, grid, values)
-            if on_exit:
-                on_exit(description)
+            else:
+                if on_enter and not real:
+                    on_enter(description)
+                self._launch(compiled, source, grid, values, run)
+                if on_exit and not real:
+                    on_exit(description)
 
         return launch
 
-    def _launch(
-        self, compiled: Compiled, source: Any, grid: tuple[int, int, int], values: Sequence[Any]
+    def _note(
+        self, launch: OpenLaunch, compiled: Compiled, call: Call | None, distinct: bool = True
     ) -> None:
+        if self.trial:
+            return
+        launch.resources = compiled.resources
+        if self.saver and distinct and self.recorder.test:
+            names = self.recorder.test, launch.kernel, launch.ordinal
+            self.saver.save(*names, compiled.subject, compiled.folder, call)
+
+    def _launch(
+        self, compiled: Compiled, source: Any, grid: Grid, values: Sequence[Any], run: Run
+    ) -> None:
+        device = StandIn(self.judge) if self.trial else self.device
         with self.open(source.fn, values, {}) as launch:
             launch.grid = grid
             try:
-                call = arguments.make_call(source, grid, values)
+                memory = self.device.memory()
+                call = arguments.make_call(source, grid, values, memory)
+                call, judgement = self._judge(device, launch, compiled, call, memory, run)
             except NotJudged as error:
-                judgement = Judgement(reason=str(error), whole=False)
-            else:
-                call = calls.moved(call, calls.copy_of) if self.trial else call
-                judgement = self._judge(launch, compiled, call)
+                call, judgement = None, device.skip(one_line(str(error)), run)
             launch.judgements.append(judgement)
-            if self.trial:
+            if judgement.lost:
+                self.recorder.abandon(judgement.lost)
+            elif self.trial:
                 self.trial.call = call if judgement.whole else None
             elif not judgement.whole:
                 why = "only sampled" if judgement.sampled else f"not executed: {judgement.reason}"
                 name = launch.kernel.rsplit(".", 1)[-1]
                 self.recorder.incomplete = self.recorder.incomplete or f"`{name}` was {why}"
-            elif self.after_launch:
+            elif self.after_launch and call and not (judgement.repeat or judgement.reason):
                 self.after_launch(call)
 
-    def _judge(self, launch: OpenLaunch, compiled: Compiled, call: Call) -> Judgement:
-        key = (compiled.key, arguments.identity(call))
+    def _judge(
+        self,
+        device: Device,
+        launch: OpenLaunch,
+        compiled: Compiled,
+        call: Call,
+        memory: Memory,
+        run: Run,
+    ) -> tuple[Call, Judgement]:
+        tensors = calls.tensors(call)
+        memory.fetch(tensor.storage for tensor in tensors if arguments.is_integer(tensor))
+        inputs = arguments.identity(call)
+        key = (compiled.key, inputs, device.real)
+        earlier = self._judged.get(key)
+        if self.trial or not earlier:
+            memory.fetch(tensor.storage for tensor in tensors)
+        if self.trial:
+            call = calls.moved(call, calls.copy_of)
+        else:
+            launch.inputs = inputs.hex()[:16]
+            self._note(launch, compiled, call, distinct=not earlier)
+        run_once = _Once(run)
         try:
-            if key in self._judged:
-                return self.judge.repeat(compiled.subject, call, self._judged[key])
-            judgement = self.judge.launch(launch.kernel, compiled.subject, call)
+            if earlier:
+                return call, device.repeat(compiled, call, earlier, run_once)
+            judgement = device.judge(launch.kernel, compiled, call, run_once)
         except Exception as error:  # our own fault must never read as the test's
+            if run_once.failed:
+                raise
             traceback.print_exc()
             reason = one_line(f"passblame failed: {type(error).__name__}: {error}")
-            return Judgement(reason=reason, whole=False)
+            return call, device.skip(reason, run_once)
         if not launch.tainted and (judgement.whole or judgement.sampled):
             self._judged[key] = judgement
-        return judgement
+        return call, judgement
 
 
 def _definition(function: Any) -> Location:

@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import inspect
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,10 @@ from triton.compiler.compiler import make_backend
 
 from passblame_runner import __version__
 from passblame_runner.compilers.interface import (
+    LLVM_CODEGEN,
+    LLVM_OPTIMISER,
     PASS_SECONDS,
+    PTXAS,
     Compilation,
     Death,
     PassRun,
@@ -29,6 +33,8 @@ from passblame_runner.compilers.triton.stepper import Stepper
 # LLVM and ptxas take far longer on a large kernel than any MLIR pass does.
 BACKEND_FACTOR = 5
 BACKENDS = {"llir": "llvm", "ptx": "llvm", "cubin": "ptxas"}
+# Stages that take text, so that a plan can start at them.
+TEXT_STAGES = {LLVM_CODEGEN: "ptx", PTXAS: "cubin"}
 
 
 def target_for(arch: str) -> Any:
@@ -104,6 +110,22 @@ class TritonPipeline:
     def readable(self, module: str) -> str:
         return str(self._parse(module))
 
+    def reprinted(self, modules: Sequence[str]) -> list[str | None]:
+        done: list[str | None] = []
+
+        def reprint(parent: Parent) -> None:
+            for module in modules[len(done) :]:
+                try:
+                    parent.send(module=self.readable(module))
+                except ValueError:
+                    parent.send(module=None)
+
+        while len(done) < len(modules):
+            ended = isolated(reprint, self.pass_seconds)
+            done += [event["module"] for event in ended.events if "module" in event]
+            done += [None] * (ended.error is not None)  # a verifier aborted on the next one
+        return done[: len(modules)]
+
     def _context(self) -> Any:
         context = ir.context()
         if hasattr(context, "disable_multithreading"):  # before 3.6; threads do not survive a fork
@@ -138,17 +160,23 @@ class TritonPipeline:
     def _compile(self, plan: Plan, parent: Parent) -> None:
         stepper = Stepper(plan, parent, self.pass_seconds)
         stepper.install()
+        if plan.start in TEXT_STAGES:
+            stepper.started = True
+            self._run_stages(plan.module, parent, stepper, TEXT_STAGES[plan.start])
+            return
         module = self._parse(plan.module) if plan.module else self._module or self._frontend()
         self._run_stages(module, parent, stepper)
 
     def _compile_plainly(self, parent: Parent) -> None:
         self._run_stages(self._module or self._frontend(), parent, None)
 
-    def _run_stages(self, module: Any, parent: Parent, stepper: Stepper | None) -> None:
+    def _run_stages(
+        self, module: Any, parent: Parent, stepper: Stepper | None, first: str | None = None
+    ) -> None:
         from triton._C.libtriton import llvm
 
         def enter(stage: str) -> None:
-            if stepper and not stepper.started:
+            if stepper and not stepper.started and stepper.plan.start != LLVM_OPTIMISER:
                 raise LookupError(f"this pipeline has no pass {stepper.plan.start}")
             parent.send(enter=PassRun(BACKENDS[stage]), stage=stage, executable=False)
             parent.allow(self.pass_seconds * BACKEND_FACTOR)
@@ -165,7 +193,9 @@ class TritonPipeline:
         stages: dict[str, Any] = {}
         language = Language.GLUON if self.gluon else Language.TRITON
         self.backend.add_stages(stages, self.options, language)
-        for stage, run in stages.items():
+        if first:
+            llvm.init_targets()
+        for stage, run in list(stages.items())[list(stages).index(first) if first else 0 :]:
             if stepper:
                 stepper.stage = stage
             if stage in ("ptx", "cubin"):

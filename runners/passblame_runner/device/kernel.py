@@ -1,0 +1,133 @@
+"""A binary loaded on the GPU with its arguments bound, ready to be launched many times."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passblame_runner import calls
+from passblame_runner.device import parameters
+from passblame_runner.device.gpu import Gpu
+from passblame_runner.device.runnable import Runnable
+from passblame_runner.semantics.model import Call, Descriptor, Storage, Tensor
+
+DEFAULT_SHARED_BYTES = 48 << 10
+# Triton numbers three TMA element types as the device does, and the driver otherwise.
+HOST_TMA_TYPES = {8: 10, 9: 8, 10: 9}
+TMA_TF32, TMA_L2_128_BYTES = 11, 2
+
+
+class Kernel:
+    def __init__(
+        self, gpu: Gpu, runnable: Runnable, addresses: dict[Storage, int], owner: ExitStack
+    ) -> None:
+        self._gpu = gpu
+        metadata, grid = runnable.metadata, runnable.call.grid
+        module = gpu.call("cuModuleLoadData", runnable.cubin)
+        owner.callback(gpu.api.cuModuleUnload, module)
+        self._function = gpu.call("cuModuleGetFunction", module, metadata["name"].encode())
+        ctas = metadata.get("num_ctas", 1)
+        if metadata["shared"] > DEFAULT_SHARED_BYTES:
+            prefer = gpu.api.CUfunc_cache.CU_FUNC_CACHE_PREFER_SHARED
+            gpu.call("cuFuncSetCacheConfig", self._function, prefer)
+            self._set("MAX_DYNAMIC_SHARED_SIZE_BYTES", metadata["shared"])
+        if ctas > 8:
+            self._set("NON_PORTABLE_CLUSTER_SIZE_ALLOWED", 1)
+        scratch = math.prod(grid) * ctas * (metadata.get("global_scratch_size") or 0)
+        descriptors = iter(metadata.get("tensordesc_meta") or ())
+
+        def address_of(tensor: Tensor) -> int:
+            return addresses[tensor.storage] + tensor.offset if tensor.storage.data.size else 0
+
+        packed = parameters.pack(
+            runnable.call.arguments,
+            self._parameter_sizes(),
+            address_of,
+            lambda d: _tensor_map(gpu, d, address_of(d.base), next(descriptors)),
+            gpu.allocate(scratch, owner) if scratch else 0,
+        )
+        self._values = [ctypes.create_string_buffer(value, len(value)) for value in packed]
+        self._pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, self._values))
+        self._config = _config(gpu, metadata, grid)
+
+    def launch(self) -> None:
+        pointers = ctypes.addressof(self._pointers)
+        self._gpu.call("cuLaunchKernelEx", self._config, self._function, pointers, 0)
+
+    def _set(self, name: str, value: int) -> None:
+        which = getattr(self._gpu.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
+        self._gpu.call("cuFuncSetAttribute", self._function, which, value)
+
+    def _parameter_sizes(self) -> list[int]:
+        sizes: list[int] = []
+        while not (answer := self._gpu.api.cuFuncGetParamInfo(self._function, len(sizes)))[0]:
+            sizes.append(answer[2])
+        return sizes
+
+
+def relocated(call: Call, storage: Storage, addresses: dict[Storage, int]) -> NDArray[np.uint8]:
+    """The storage's bytes, with any table of pointers in it aimed at the new addresses."""
+    if storage not in calls.possible_tables(call):
+        return storage.data
+    old = calls.words(storage)
+    data = storage.data.copy()
+    new = data[: old.nbytes].view(np.uint64)
+    for target, address in addresses.items():
+        inside = (old >= target.address) & (old < target.address + target.data.size)
+        new[inside] = old[inside] - np.uint64(target.address) + np.uint64(address)
+    return data
+
+
+def _config(gpu: Gpu, metadata: dict[str, Any], grid: Sequence[int]) -> Any:
+    api = gpu.api
+    cluster = tuple(metadata.get("cluster_dims") or (metadata.get("num_ctas", 1), 1, 1))
+    config = api.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = map(
+        math.prod, zip(grid, cluster, strict=True)
+    )
+    config.blockDimX, config.blockDimY, config.blockDimZ = 32 * metadata["num_warps"], 1, 1
+    config.sharedMemBytes, config.hStream = metadata["shared"], gpu.stream
+    attributes = []
+    if cluster != (1, 1, 1):
+        attributes.append(api.CUlaunchAttribute())
+        attributes[-1].id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
+        size = attributes[-1].value.clusterDim
+        size.x, size.y, size.z = cluster
+    if metadata.get("launch_cooperative_grid"):
+        attributes.append(api.CUlaunchAttribute())
+        attributes[-1].id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
+        attributes[-1].value.cooperative = 1
+    if attributes:
+        config.attrs = attributes
+    config.numAttrs = len(attributes)
+    return config
+
+
+def _tensor_map(gpu: Gpu, descriptor: Descriptor, address: int, about: dict[str, Any]) -> bytes:
+    """The driver lists dimensions from the innermost, and leaves out the innermost stride."""
+    api = gpu.api
+    shape = list(descriptor.shape)
+    shape[-1] *= 2 if about["fp4_padded"] else 1
+    kind = (
+        TMA_TF32 if descriptor.tf32 else HOST_TMA_TYPES.get(about["elem_type"], about["elem_type"])
+    )
+    strides = [stride * about["elem_size"] for stride in descriptor.strides[-2::-1]]
+    encoded = gpu.call(
+        "cuTensorMapEncodeTiled",
+        api.CUtensorMapDataType(kind),
+        len(shape),
+        address,
+        [api.cuuint64_t(size) for size in reversed(shape)],
+        [api.cuuint64_t(stride) for stride in strides or [0]],
+        [api.cuuint32_t(size) for size in reversed(about["block_size"])],
+        [api.cuuint32_t(1)] * len(shape),
+        api.CUtensorMapInterleave(0),
+        api.CUtensorMapSwizzle(about["swizzle"]),
+        api.CUtensorMapL2promotion(TMA_L2_128_BYTES),
+        api.CUtensorMapFloatOOBfill(int(descriptor.padding == "nan")),
+    )
+    return ctypes.string_at(encoded.getPtr(), parameters.TENSOR_MAP_BYTES)

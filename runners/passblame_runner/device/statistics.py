@@ -1,0 +1,66 @@
+"""From paired launch times to a verdict. Pure, so that it is tested with no GPU."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import NormalDist
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passblame_runner.records import Pace
+
+FALSE_ALARMS = 0.01  # the chance of one in a whole job, shared out over its kernels and looks
+LOOKS = (24, 48, 96, 192, 384)  # the rounds after which the samples are judged
+# The least change worth reporting. Two loads of one binary can differ by a few tenths of a
+# microsecond for good, which no number of rounds averages away, so it is a time as well as a share.
+LEAST_SHARE, LEAST_US = 0.01, 0.6
+TIGHT = 0.005  # half the width of an interval that is good enough to stop at
+
+
+@dataclass(frozen=True)
+class Estimate:
+    pace: Pace
+    ratio: float
+    low: float
+    high: float
+    control: float
+    settled: bool  # more rounds would change nothing worth their time
+
+
+def estimate(
+    base: Sequence[float], head: Sequence[float], control: Sequence[float], comparisons: int
+) -> Estimate:
+    """Each sequence has one time in µs for each round."""
+    alpha = FALSE_ALARMS / max(comparisons, 1) / len(LOOKS)
+    logs = [np.log(np.maximum(np.asarray(times, float), 1e-3)) for times in (base, head, control)]
+    # Base and its copy are the same binary, so their mean is the steadier baseline.
+    low, ratio, high = _interval(logs[1] - (logs[0] + logs[2]) / 2, alpha)
+    control_low, drift, control_high = _interval(logs[2] - logs[0], alpha)
+    least = math.log1p(max(LEAST_SHARE, LEAST_US / max(float(np.median(base)), 1e-3)))
+    # What the copy has been shown to differ by, head may differ by too.
+    doubt = least / 2 + max(control_low, -control_high, 0)
+    if ratio >= least and low > doubt:
+        pace = Pace.SLOWER
+    elif ratio <= -least and high < -doubt:
+        pace = Pace.FASTER
+    elif abs(ratio) < least and max(high, -low) < 1.5 * least:
+        pace = Pace.SAME
+    else:
+        pace = Pace.UNSURE
+    tight = (high - low) / 2 <= max(TIGHT, abs(ratio) / 4)
+    settled = pace is Pace.SAME or (pace is not Pace.UNSURE and tight)
+    return Estimate(pace, math.exp(ratio), math.exp(low), math.exp(high), math.exp(drift), settled)
+
+
+def _interval(differences: NDArray[np.float64], alpha: float) -> tuple[float, float, float]:
+    """Hodges and Lehmann's estimate with Wilcoxon's interval: robust, and nearly a mean's power."""
+    n = len(differences)
+    first, second = np.triu_indices(n)
+    means = np.sort((differences[first] + differences[second]) / 2)
+    spread = NormalDist().inv_cdf(1 - alpha / 2) * math.sqrt(n * (n + 1) * (2 * n + 1) / 24)
+    cut = math.floor(len(means) / 2 - spread)
+    middle = float(np.median(means))
+    if cut < 0:  # too few rounds to say anything at this confidence
+        return middle - math.log(100), middle, middle + math.log(100)
+    return float(means[cut]), middle, float(means[-1 - cut])

@@ -1,0 +1,159 @@
+"""Times binaries against each other in one process, in shuffled rounds."""
+
+import random
+import statistics
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passblame_runner import calls
+from passblame_runner.device.conditions import Conditions
+from passblame_runner.device.gpu import Gpu, Hung
+from passblame_runner.device.kernel import Kernel, relocated
+from passblame_runner.device.runnable import Runnable
+from passblame_runner.device.statistics import LOOKS, estimate
+from passblame_runner.records import Timing
+
+LAUNCH_SECONDS = 60
+LOADS = 4  # of each binary, used in turn: where a load lands in memory shifts its time a little
+BATCH = 12  # rounds queued at a time
+# Flushes that keep the GPU busy while a batch is queued, so that no time includes a wait for us.
+LEAD = 8
+
+
+def time_pair(
+    gpu: Gpu, base: Runnable, head: Runnable, *, comparisons: int = 1, seconds: float = 5.0
+) -> Timing:
+    """`comparisons` is the number of kernels in the job. Raises DeviceError if one cannot run."""
+    started = time.monotonic()
+    conditions = Conditions(gpu.bus)
+    samples: list[list[float]] = [[], [], []]
+    with _bench(gpu, [base, head, base]) as bench:
+        while True:
+            bench.run(BATCH, samples, conditions)
+            late = time.monotonic() - started > seconds
+            if late or len(samples[0]) in LOOKS:
+                found = estimate(samples[0], samples[1], samples[2], comparisons)
+                if late or found.settled or len(samples[0]) == LOOKS[-1]:
+                    break
+    base_us = statistics.median(samples[0] + samples[2])
+    clocks = conditions.clocks
+    return Timing(
+        pace=found.pace,
+        ratio=found.ratio,
+        low=found.low,
+        high=found.high,
+        base_us=base_us,
+        head_us=base_us * found.ratio,
+        control=found.control,
+        rounds=len(samples[0]),
+        seconds=time.monotonic() - started,
+        clock_mhz=(min(clocks), max(clocks)) if clocks else (),
+        throttled=tuple(sorted(conditions.throttled)),
+        other_processes=conditions.other_processes,
+    )
+
+
+def time_alone(gpu: Gpu, runnable: Runnable) -> float:
+    """The median in µs. It is a figure to keep, and never a verdict."""
+    samples: list[list[float]] = [[]]
+    with _bench(gpu, [runnable]) as bench:
+        bench.run(2 * BATCH, samples, None)
+    return statistics.median(samples[0])
+
+
+@contextmanager
+def _bench(gpu: Gpu, runnables: Sequence[Runnable]) -> Iterator["_Bench"]:
+    with ExitStack() as owner:
+        try:
+            yield _Bench(gpu, runnables, owner)
+        except Hung:
+            owner.pop_all()
+            raise
+
+
+class _Bench:
+    """The contenders share their buffers, so that no one gains from where its memory lies."""
+
+    def __init__(self, gpu: Gpu, runnables: Sequence[Runnable], owner: ExitStack) -> None:
+        self._gpu, self._owner = gpu, owner
+        self._random = random.Random()
+        self._events: list[object] = []
+        self._flush = gpu.allocate(2 * gpu.l2_bytes, owner)
+        storages = [calls.storages(runnable.call) for runnable in runnables]
+        slots = range(max(map(len, storages)))
+        sizes = [max(own[at].data.size for own in storages if at < len(own)) for at in slots]
+        buffers = [gpu.allocate(size, owner) for size in sizes]
+        self._kernels, inputs = [], []
+        for runnable, own in zip(runnables, storages, strict=True):
+            addresses = dict(zip(own, buffers, strict=False))
+            self._kernels.append([Kernel(gpu, runnable, addresses, owner) for _ in range(LOADS)])
+            inputs.append([relocated(runnable.call, storage, addresses) for storage in own])
+
+        # A buffer is put back before each launch if a kernel changes it or the sides fill it apart.
+        changing = {
+            at
+            for own in inputs
+            for at, data in enumerate(own)
+            if at >= len(inputs[0]) or not _equal(data, inputs[0][at])
+        }
+        for side, own in enumerate(inputs):
+            if any(runnables[side] is earlier for earlier in runnables[:side]):
+                continue
+            for at, data in enumerate(own):
+                if side == 0 or at in changing:
+                    gpu.upload(buffers[at], data)
+            self._kernels[side][0].launch()
+            gpu.wait(LAUNCH_SECONDS)
+            for at in set(range(len(own))) - changing:
+                if not _equal(gpu.download(buffers[at], np.empty_like(own[at])), own[at]):
+                    changing.add(at)
+        originals: dict[int, int] = {}
+        self._restores: list[list[tuple[int, int, int]]] = [[] for _ in inputs]
+        for restores, own in zip(self._restores, inputs, strict=True):
+            for at in sorted(changing & set(range(len(own)))):
+                if id(own[at]) not in originals:
+                    originals[id(own[at])] = gpu.allocate(own[at].size, owner)
+                    gpu.upload(originals[id(own[at])], own[at])
+                restores.append((buffers[at], originals[id(own[at])], own[at].size))
+        self._round = 0
+        self.run(LOADS, [[] for _ in runnables], None)  # a first launch is slow
+
+    def run(self, rounds: int, samples: list[list[float]], conditions: Conditions | None) -> None:
+        """Adds one time in µs for each round to each contender's samples."""
+        gpu, stream = self._gpu, self._gpu.stream
+        sides = range(len(self._kernels))
+        while len(self._events) < 2 * rounds * len(sides):
+            self._events.append(gpu.call("cuEventCreate", 0))
+            self._owner.callback(gpu.api.cuEventDestroy, self._events[-1])
+        events = iter(self._events)
+        timed = []
+        for _ in range(LEAD):
+            self._flush_l2()
+        for _ in range(rounds):
+            self._round += 1
+            for side in self._random.sample(sides, len(sides)):
+                for restore in self._restores[side]:
+                    gpu.call("cuMemcpyDtoDAsync", *restore, stream)
+                self._flush_l2()
+                start, end = next(events), next(events)
+                gpu.call("cuEventRecord", start, stream)
+                self._kernels[side][self._round % LOADS].launch()
+                gpu.call("cuEventRecord", end, stream)
+                timed.append((side, start, end))
+        if conditions:
+            conditions.sample()  # while the GPU is still at work
+        gpu.wait(LAUNCH_SECONDS * len(timed))
+        for side, start, end in timed:
+            samples[side].append(1000 * gpu.call("cuEventElapsedTime", start, end))
+
+    def _flush_l2(self) -> None:
+        words = 2 * self._gpu.l2_bytes // 4
+        self._gpu.call("cuMemsetD32Async", self._flush, 0, words, self._gpu.stream)
+
+
+def _equal(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> bool:
+    return one is other or np.array_equal(one, other)

@@ -1,0 +1,43 @@
+"""A correct kernel whose PTX is spoiled, as a fault in LLVM, ptxas or the lowering would."""
+
+import os
+
+import pytest
+import torch
+import triton
+import triton.language as tl
+from triton.backends.nvidia.compiler import CUDABackend
+
+
+@triton.jit
+def shift(x, out, BY: tl.constexpr):
+    i = tl.arange(0, 128)
+    tl.store(out + i, tl.load(x + i) ^ BY)
+
+
+SPOILERS = {
+    "ptxas": ("DISABLE_PTXAS_OPT", 4097, lambda ptx: ptx.replace(", 4097;", ", 4;")),
+    "llvm": ("DISABLE_LLVM_OPT", 4098, lambda ptx: ptx.replace(", 4098;", ", 4;")),
+    "varies": ("", 4099, lambda ptx: spoil_by_the_clock(ptx)),
+}
+
+
+def spoil_by_the_clock(ptx):
+    (line,) = [line for line in ptx.splitlines() if line.endswith(", 4099;")]
+    result = line.split()[1].rstrip(",")
+    noise = f"{{ .reg .b32 t; mov.u32 t, %globaltimer_lo; shr.u32 t, t, 12; and.b32 t, t, {result};"
+    return ptx.replace(line, f"{line}\n{noise} xor.b32 {result}, {result}, t; }}")
+
+
+@pytest.mark.parametrize("where", SPOILERS)
+def test_spoiled(monkeypatch, where):
+    cure, by, spoil = SPOILERS[where]
+    make_ptx = CUDABackend.make_ptx
+
+    def spoiled(*arguments):
+        ptx = make_ptx(*arguments)
+        return ptx if os.environ.get(cure) else spoil(ptx)
+
+    monkeypatch.setattr(CUDABackend, "make_ptx", spoiled)
+    x = torch.arange(128, device="cuda", dtype=torch.int32)
+    shift[(1,)](x, torch.zeros_like(x), BY=by)

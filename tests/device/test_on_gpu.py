@@ -1,0 +1,87 @@
+"""Validation on the device, with whichever Triton is installed beside the GPU."""
+
+from importlib.metadata import version
+
+import pytest
+
+from passblame_runner.records import Confidence, Kind, Outcome, Verdict
+from tests.blame.test_cases import CASES, check
+from tests.capture.test_suites import FAILING, failed
+from tests.harness import (
+    RELEASES,
+    TESTS,
+    copy_cases,
+    copy_suite,
+    launches_of,
+    outcome_of,
+    problems_of,
+    run_suite,
+    truth,
+)
+
+SUITES = TESTS / "capture" / "suites"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", [n for n in CASES if truth(n)["compiler"] == "triton"])
+def test_case(tmp_path, name):
+    release, answer = version("triton"), truth(name)
+    if release not in RELEASES:
+        pytest.skip(f"the answers for Triton {release} are not known")
+    section = run_suite(copy_cases(tmp_path, [name]), device="cuda")
+    assert section.environment.gpu and section.environment.driver
+    if answer["kind"] == "resources":
+        assert release in answer["bad"] or {x.verdict for x in section.launches} == {Verdict.AGREES}
+    else:
+        check(section, name, release)
+    if name in ("pooled-history", "chunk-offsets") and release in answer["bad"]:
+        assert problems_of(section, "")[0].culprit.confidence is Confidence.CONFIRMED
+
+
+@pytest.mark.gpu
+def test_suites_run_as_they_do_with_no_gpu(tmp_path):
+    section = run_suite(copy_suite(SUITES / "habits.py", tmp_path), device="cuda")
+    assert FAILING <= failed(section) <= FAILING | {"test_unknown_op"}
+    faulty = {x.test.split("::")[1] for x in section.launches if x.problems}
+    assert faulty - {"test_unknown_op"} == {"test_one_config_is_wrong", "test_over_shared_memory"}
+    assert [x.repeat for x in launches_of(section, "test_repeats")] == [False, True, False]
+
+
+@pytest.mark.gpu
+def test_a_fault_or_a_hang_costs_one_test(tmp_path):
+    arguments = ["-k", "illegal or hang or after", "--passblame-launch-seconds=2"]
+    section = run_suite(copy_suite(SUITES / "on_gpu.py", tmp_path), *arguments, device="cuda")
+    assert section.complete
+    assert failed(section) == {"test_illegal_access", "test_illegal_access_by_torch", "test_hang"}
+    assert [p.fault for p in problems_of(section, "test_illegal_access")] == ["out-of-bounds-write"]
+    assert [p.fault for p in problems_of(section, "test_hang")] == ["hang"]
+    assert outcome_of(section, "test_after_the_faults").outcome is Outcome.PASSED
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("test", ["torch_compile", "large_launch", "pointer_table", "benchmark"])
+def test_other_launches_are_judged(tmp_path, test):
+    section = run_suite(copy_suite(SUITES / "on_gpu.py", tmp_path), "-k", test, device="cuda")
+    assert [t.outcome for t in section.tests] == [Outcome.PASSED]
+    launch, *rest = section.launches
+    assert (launch.verdict, launch.sampled) == (Verdict.AGREES, test == "large_launch"), launch
+    assert launch.kernel.startswith("torch.compile.") == (test == "torch_compile")
+    if test == "benchmark":
+        assert [x.reason for x in rest] == ["it was captured in a CUDA graph"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("where", ["ptxas", "llvm", "varies"])
+def test_a_fault_below_ttgir_is_placed(tmp_path, where):
+    section = run_suite(copy_suite(SUITES / "below_ttgir.py", tmp_path), "-k", where, device="cuda")
+    (problem,) = problems_of(section, "")
+    assert problem.kind is Kind.WRONG_VALUES
+    if where == "varies":
+        assert (problem.culprit, "varies between replays" in problem.message) == (None, True)
+    else:
+        assert (problem.culprit.name, problem.culprit.confidence) == (where, Confidence.CONFIRMED)
+
+
+def test_asking_for_a_gpu_that_is_not_there_says_so(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert "shows no GPU" in run_suite(tmp_path, device="cuda").end.error
