@@ -30,6 +30,7 @@ class Plan:
     module: str | None = None
     stop_after: PassRun | None = None
     keep_modules: bool = False  # keep the output of every pass that changes the module
+    unoptimised: str | None = None  # "llvm" or "ptxas": with its optimiser off
 
 
 @dataclass(frozen=True)

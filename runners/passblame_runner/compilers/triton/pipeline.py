@@ -1,9 +1,11 @@
 """Compiles one kernel with the real Triton, for any architecture, with no GPU."""
 
 import base64
+import contextlib
 import dataclasses
 import hashlib
 import inspect
+import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -28,6 +30,7 @@ from passblame_runner.compilers.interface import (
 )
 from passblame_runner.compilers.isolation import Exit, Parent, isolated
 from passblame_runner.compilers.triton import diagnostics, release
+from passblame_runner.compilers.triton.spelling import respellings
 from passblame_runner.compilers.triton.stepper import Stepper
 
 # LLVM and ptxas take far longer on a large kernel than any MLIR pass does.
@@ -115,16 +118,19 @@ class TritonPipeline:
 
         def reprint(parent: Parent) -> None:
             for module in modules[len(done) :]:
-                try:
-                    parent.send(module=self.readable(module))
-                except ValueError:
-                    parent.send(module=None)
+                parent.send(module=self._first_readable(respellings(module)))
 
         while len(done) < len(modules):
             ended = isolated(reprint, self.pass_seconds)
             done += [event["module"] for event in ended.events if "module" in event]
             done += [None] * (ended.error is not None)  # a verifier aborted on the next one
         return done[: len(modules)]
+
+    def _first_readable(self, spellings: list[str]) -> str | None:
+        for module in spellings:
+            with contextlib.suppress(ValueError):
+                return self.readable(module)
+        return None
 
     def _context(self) -> Any:
         context = ir.context()
@@ -160,6 +166,10 @@ class TritonPipeline:
     def _compile(self, plan: Plan, parent: Parent) -> None:
         stepper = Stepper(plan, parent, self.pass_seconds)
         stepper.install()
+        if plan.unoptimised == "llvm":
+            os.environ["DISABLE_LLVM_OPT"] = "1"
+        elif plan.unoptimised == "ptxas":
+            triton.knobs.nvidia.disable_ptxas_opt = True
         if plan.start in TEXT_STAGES:
             stepper.started = True
             self._run_stages(plan.module, parent, stepper, TEXT_STAGES[plan.start])
@@ -209,6 +219,7 @@ class TritonPipeline:
 # The options that shape the pipeline. The others name files and flags of one machine.
 PORTABLE_OPTIONS = frozenset(
     {"num_warps", "num_ctas", "num_stages", "maxnreg", "enable_fp_fusion", "debug", "clc"}
+    | {"enable_reflect_ftz", "sched4reg", "launch_cooperative_grid", "launch_pdl"}
 )
 
 

@@ -15,6 +15,7 @@ from passblame_runner.compilers.isolation import Parent
 
 # From here on a module has no structured control flow, or is in the LLVM dialect.
 LOWERING = re.compile(r"scf-to-cf|to-llvm")
+LINE_INFO = "enable-line-info"  # changes no code, and 3.4 crashes when it prints its output
 
 
 class Stepper:
@@ -46,13 +47,13 @@ class Stepper:
         if not self.started:
             return
         if run not in self.plan.leave_out and name != self.plan.leave_out_always:
-            keep = self.plan.keep_modules
+            keep = self.plan.keep_modules and name != LINE_INFO
             if keep and self._text is None:
                 self._text = str(module)
             self.parent.send(enter=run, stage=self.stage, executable=not self.lowered)
             self.parent.allow(self.pass_seconds)
             manager.run(module, *arguments)
-            text = str(module) if keep else None
+            text = str(module) if keep else self._text
             self.parent.send(leave=text if text != self._text else None)
             self._text = text
         if run == self.plan.stop_after:
