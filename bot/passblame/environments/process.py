@@ -1,10 +1,12 @@
 """Run a command as a process group of its own, and leave none of that group behind."""
 
 import contextlib
+import functools
 import os
 import select
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +17,7 @@ from passblame.environments import SetupError
 TAIL_BYTES = 8000
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL
 _POLL_SECONDS = 0.05
+_PR_SET_PDEATHSIG = 1
 
 
 class Stopped(BaseException):
@@ -81,6 +84,7 @@ class Shell:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                preexec_fn=_ending_with_us() if echo else None,
             )
         except OSError as error:
             raise SetupError(f"{command[0]} could not be started: {error.strerror}") from None
@@ -90,6 +94,15 @@ class Shell:
                 return _follow(process, deadline, echo)
             finally:
                 _end_group(process)
+
+
+def _ending_with_us() -> Callable[[], object] | None:
+    """A long step has a group of its own, which a SIGKILL sent to ours would miss."""
+    if sys.platform != "linux":
+        return None
+    import ctypes
+
+    return functools.partial(ctypes.CDLL(None).prctl, _PR_SET_PDEATHSIG, int(signal.SIGTERM))
 
 
 def _follow(process: "subprocess.Popen[bytes]", deadline: float | None, echo: bool) -> Finished:

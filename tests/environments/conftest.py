@@ -1,0 +1,1 @@
+from tests.environments.projects import offline_index  # noqa: F401
