@@ -1,5 +1,6 @@
 """Parses generic-form TTIR and TTGIR, and executes it with numpy. See `docs/executor.md`."""
 
+from passblame_runner.semantics.differences import Difference
 from passblame_runner.semantics.execution import DEFAULT_BUDGET, Execution, execute
 from passblame_runner.semantics.ir.parser import parse
 from passblame_runner.semantics.ir.tree import Block, BlockArgument, Module, Op, to_text
@@ -16,7 +17,7 @@ from passblame_runner.semantics.model import (
     Tensor,
 )
 from passblame_runner.semantics.program import Program, load
-from passblame_runner.semantics.reference import Difference, Reference
+from passblame_runner.semantics.reference import Reference
 
 __all__ = [
     "DEFAULT_BUDGET",

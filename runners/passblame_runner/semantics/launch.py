@@ -57,11 +57,11 @@ def bind(program: Program, call: Call, memory: Memory) -> list[Value]:
         shape, strides = ([np.array([n]) for n in ns] for ns in (argument.shape, argument.strides))
         nan = np.array([argument.padding == "nan"])
         if kind.handle:
-            values.append(Tile(pointer, nan, shape, strides).handle())
+            values.append(Tile(pointer, nan, shape, strides, tf32=argument.tf32).handle())
             continue
         # With no TMA, a pass spells the descriptor out. Releases differ in the flags that follow.
         values += [pointer, *shape, *strides]
-        for flag in (nan, np.array([False])):
+        for flag in (nan, np.array([argument.tf32])):
             if parameters[len(values)].element.bits == 1:
                 values.append(flag)
     if len(values) != len(parameters):

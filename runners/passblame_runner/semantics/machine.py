@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 class Mode(Enum):
     VALUES = "values"  # follows undefined values only
     FAULTS = "faults"  # also logs accesses, and follows values that are merely doubtful
-    BOUNDS = "bounds"  # marks are error bounds
+    BOUNDS = "bounds"  # marks are error bounds, for what passes may change
+    DEVICE = "device"  # marks are error bounds, for what a GPU may give
 
 
 class Grade(IntEnum):
@@ -58,13 +59,15 @@ class Machine:
         self.memory = memory
         self.grid = grid
         self.aliases = aliases
-        self.bounding = mode is Mode.BOUNDS
+        self.on_device = mode is Mode.DEVICE
+        self.bounding = mode is Mode.BOUNDS or self.on_device
         self.thorough = mode is Mode.FAULTS
         self.limit = limit
         self.work = 0.0
         self.log: AccessLog | None = None
         # Set when control flow or an address hung on something that another compile may change.
         self.unreliable = False
+        self.broken_hint = False  # only the lowering relies on hints
         self.stray_write: Fault | None = None  # the first write outside every allocation
         self.changes = 0  # counts writes that may end another instance's wait
         self.wait: Callable[[bool], None] | None = None  # lets others run; told if it is stuck

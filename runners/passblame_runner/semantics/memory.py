@@ -20,6 +20,7 @@ class Buffer:
     # In a run that computes them, the error bounds of what was stored as each type.
     errors: dict[Format, Array] = field(default_factory=dict)
     unbounded: bool = False  # was written at addresses that may legally differ
+    stored: Array | None = None  # in a run for a GPU's results, nonzero for bytes of plain stores
 
     def writable(self) -> Array:
         if not self.written:

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from passblame_runner.semantics.hints import checked
 from passblame_runner.semantics.ir.locations import unquote
 from passblame_runner.semantics.ir.parser import parse
 from passblame_runner.semantics.ir.tree import Module
@@ -104,7 +105,7 @@ class Program:
             return _never_run
         node.regions = [Region(bodies, self._translate) for bodies in node.bodies]
         try:
-            return BUILDERS[name](node)
+            return checked(node, BUILDERS[name](node))
         except NotJudged as error:
             if not error.ops:
                 raise

@@ -292,6 +292,10 @@ def store(
             lost = access.arrange(access.read(elements)) != rows
             if lost.any():
                 errors[access.find(np.flatnonzero(lost))[1]] = np.inf
+            if machine.on_device:
+                if buffer.stored is None:
+                    buffer.stored = np.zeros(len(buffer.data), np.uint8)
+                access.fill(typed(buffer.stored, format.raw), np.iinfo(format.raw).max)
         else:
             keep_marks(access, format, mark)
         if machine.log:

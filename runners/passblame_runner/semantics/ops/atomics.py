@@ -105,6 +105,20 @@ def _bound(
         # These add one after another, so equal terms may round the same way each time.
         ulps = np.sqrt(counts) if format.is_narrow else 4 + counts / 4
         errors[places] += bounds.settled(magnitude * ulps * format.epsilon)
+        if format.name == "f32":  # a GPU's atomic add flushes subnormals
+            errors[places] += counts * 2.0**-126
+
+
+def _contention(frame: Frame, access: Access, format: Format, update: Update) -> Array | None:
+    """On a GPU, lanes come in any order. Returns the mark of the old values that they see."""
+    buffer, (_, positions) = access.extent.buffer, access.each_lane()
+    if buffer.stored is not None:
+        access.fill(typed(buffer.stored, format.raw), 0)
+    if frame.machine.grid == (1, 1, 1) and len(np.unique(positions)) == len(positions):
+        return None
+    if update in (_EXCHANGE, _SWAP):
+        access.fill(transfers.errors_of(buffer, format), np.inf)
+    return bounds.anything(np.ones((1,) * len(access.shape), bool))
 
 
 def read_modify_write(
@@ -136,6 +150,8 @@ def read_modify_write(
         mark = transfers.outgoing_mark(target, mark, pointer, None)
         if machine.bounding:
             _bound(access, format, update, arrays[-1], mark)
+            if machine.on_device:
+                found = worst(found, _contention(frame, access, format, update))
         else:
             transfers.keep_marks(access, format, mark, clear=update.replaces)
         part = _apply(frame, access, format, update, arrays, wanted)

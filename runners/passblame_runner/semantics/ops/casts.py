@@ -6,10 +6,11 @@ import numpy as np
 
 from passblame_runner.semantics import affine, bounds
 from passblame_runner.semantics.formats import Array, Format, signed, unsigned
-from passblame_runner.semantics.machine import Grade
+from passblame_runner.semantics.machine import Frame, Grade, worst
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops.table import elementwise, op
 from passblame_runner.semantics.regions import Meaning
+from passblame_runner.semantics.values import Value, marked
 
 _PASS_THROUGH = {"tt.broadcast", "tt.expand_dims", "tt.reshape", "tt.trans", "ttg.convert_layout"}
 
@@ -128,4 +129,12 @@ def bitcast(node: Node) -> Meaning:
     def convert(a: Array) -> Array:
         return format.decode(source.encode(a))
 
-    return elementwise(node, convert, cost=1.0 * source.is_narrow, rule=bounds.by_trial(convert))
+    cast = elementwise(node, convert, cost=1.0 * source.is_narrow, rule=bounds.by_trial(convert))
+
+    def run(frame: Frame, operand: Value) -> Value:
+        if frame.machine.on_device and source.is_float:  # a GPU's NaNs have other bits than ours
+            value, mark = frame.split(operand)
+            operand = marked(value, worst(mark, bounds.anything(np.isnan(value))))
+        return cast(frame, operand)
+
+    return run

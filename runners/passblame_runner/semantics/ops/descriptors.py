@@ -17,7 +17,7 @@ from passblame_runner.semantics.ops import atomics
 from passblame_runner.semantics.ops.shapes import rearranging
 from passblame_runner.semantics.ops.table import op, unsupported
 from passblame_runner.semantics.regions import Meaning
-from passblame_runner.semantics.values import Handle, Pointer, Value, lift, merge, take
+from passblame_runner.semantics.values import Handle, Pointer, Value, lift, marked, merge, take
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,16 @@ class Tile:
     shape: Sequence[Array]
     strides: Sequence[Array]
     offsets: Sequence[Array] = ()  # of a block pointer
+    tf32: bool = False  # loads round to TF32
 
     @staticmethod
     def of(handle: Handle) -> "Tile":
-        rank, (base, nan, *rest) = handle.shared, handle.fields
-        return Tile(base, nan, rest[:rank], rest[rank : 2 * rank], rest[2 * rank :])
+        (rank, tf32), (base, nan, *rest) = handle.shared, handle.fields
+        return Tile(base, nan, rest[:rank], rest[rank : 2 * rank], rest[2 * rank :], tf32)
 
     def handle(self) -> Handle:
         fields = (self.base, self.pads_with_nan, *self.shape, *self.strides, *self.offsets)
-        return Handle(len(self.shape), fields)
+        return Handle((len(self.shape), self.tf32), fields)
 
     @staticmethod
     def filler(nan: Array, kind: Type) -> Array:
@@ -84,7 +85,7 @@ def make_descriptor(node: Node) -> Meaning:
     def run(frame: Frame, *operands: Value) -> Value:
         # A descriptor of undefined values does no harm until it is used.
         base, *rest = (frame.split(operand)[0] for operand in operands)
-        return Handle(rank, (base, nan, *rest))
+        return Handle((rank, False), (base, nan, *rest))
 
     return run
 
@@ -121,7 +122,13 @@ def read_tile(
     tile = Tile.of(handle)
     pointer, mask = _locate(frame, tile, indices, kind)
     other = None if mask is None else Tile.filler(tile.pads_with_nan, kind)
-    return transfers.load(frame, node.op, kind.element, pointer, mask, other)
+    value = transfers.load(frame, node.op, kind.element, pointer, mask, other)
+    if not tile.tf32 or kind.element.name != "f32":
+        return value
+    value, mark = frame.split(value)
+    bits = value.view(np.uint32)
+    rounded = ((bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000).view(np.float32)
+    return marked(np.where(np.isfinite(value), rounded, value), mark)
 
 
 def tile_writer(node: Node, kind: Type) -> Meaning:

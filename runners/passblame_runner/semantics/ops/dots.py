@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from passblame_runner.semantics import bounds
+from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.affine import dense
 from passblame_runner.semantics.formats import FORMATS, Array, Format
 from passblame_runner.semantics.machine import Frame, worst
@@ -42,10 +42,16 @@ def product(node: Node, depth: int) -> Meaning:
     )
     working = np.float64 if format.bits == 64 or not format.is_float else np.float32
     slack = (4 + 2 * math.sqrt(depth)) * float(np.finfo(working).eps)
-    if node.operands[0].element.name == "f32":
-        slack += _SPLIT_ERROR.get(node.integer("inputPrecision", 2), 0)
+    operand, precision = node.operands[0].element, node.integer("inputPrecision", 2)
+    if operand.name == "f32":
+        slack += _SPLIT_ERROR.get(precision, 0)
     if format.is_narrow:
         slack += format.epsilon
+    on_device = slack * hardware.TENSOR_CORE_FACTOR
+    if operand.name == "f32" and precision == 0:
+        on_device += hardware.TF32_TRUNCATION
+    elif operand.bits == 8 and operand.is_float:
+        on_device += hardware.FP8_ACCUMULATION
 
     def run(frame: Frame, *operands: Value) -> Value:
         (a, a_mark), (b, b_mark), (c, c_mark) = map(frame.split, operands)
@@ -59,7 +65,11 @@ def product(node: Node, depth: int) -> Meaning:
         if format.is_float:
             result = format.round(result)
         if frame.machine.bounding and format.is_float:
-            error = bounds.total(_error(np.abs(a), np.abs(b), a_mark, b_mark, slack), c_mark)
+            own = on_device if frame.machine.on_device else slack
+            error = bounds.total(_error(np.abs(a), np.abs(b), a_mark, b_mark, own), c_mark)
+            if frame.machine.on_device:  # the accumulator is rounded again at every step
+                steps = depth * format.epsilon / 4 + hardware.FP8_ACCUMULATION * (operand.bits == 8)
+                error = bounds.total(error, bounds.settled(np.abs(c) * steps))
             return marked(result, bounds.rounding(result, format, 1, error))
         of_rows = None if a_mark is None else a_mark.max(-1, keepdims=True)
         mark = worst(of_rows, None if b_mark is None else b_mark.max(-2, keepdims=True))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from passblame_runner.semantics import bounds
+from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops import special
@@ -22,9 +22,8 @@ def fma(a: Array, b: Array, c: Array) -> Array:
 def _extremum(function: Function) -> bounds.Rule:
     def rule(values: Sequence[Array], errors: bounds.Errors, result: Array) -> Array | None:
         # An operand that is far from being chosen passes on nothing, as in `max(x, 0)` for x < 0.
-        moved = bounds.by_trial(function)(values, errors, result)
         if any(error is None for error in errors):
-            return moved
+            return bounds.by_trial(function)(values, errors, result)
         return bounds.greatest(values, errors, result)
 
     return rule
@@ -53,7 +52,9 @@ ARITHMETIC: dict[str, tuple[Function, float, bounds.Rule | None]] = {
 @op(*ARITHMETIC)
 def arithmetic(node: Node) -> Meaning:
     function, ulps, rule = ARITHMETIC[node.op.name]
-    return elementwise(node, function, ulps=ulps, rule=rule or bounds.by_trial(function))
+    accuracy = hardware.DIVISION if rule is None or node.op.name == "arith.remf" else None
+    rule = rule or bounds.by_trial(function)
+    return elementwise(node, function, ulps=ulps, rule=rule, accuracy=accuracy)
 
 
 _ALIASES = {"roundeven": "rint", "powf": "pow"}
@@ -63,11 +64,13 @@ _MATH = (
 )
 
 
-def library_function(node: Node, name: str) -> Meaning:
+def library_function(node: Node, name: str, fast: bool = False) -> Meaning:
     function = special.FUNCTIONS[name]
     cost = special.COSTS.get(name, 1.5)
     ulps = 0 if name in special.EXACT else 1 if node.result.element.is_narrow else 4
-    return elementwise(node, function, cost=cost, ulps=ulps, rule=bounds.by_trial(function))
+    accuracy = hardware.accuracy(f"fast_{name}" if fast else name) if ulps else hardware.Accuracy(0)
+    rule = bounds.by_trial(function)
+    return elementwise(node, function, cost=cost, ulps=ulps, rule=rule, accuracy=accuracy)
 
 
 @op(*(f"math.{name}" for name in _MATH.split()))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from passblame_runner.semantics import bounds
+from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.formats import Array, Format, unsigned
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops import special
@@ -148,7 +148,7 @@ def external(node: Node) -> Meaning:
     name = symbol.removeprefix("__nv_").removeprefix("fast_")
     for known in (name, name.removesuffix("f")):
         if known in special.FUNCTIONS:
-            return library_function(node, known)
+            return library_function(node, known, fast="fast_" in symbol)
     if name in _INTEGER:
         integer = _INTEGER[name]
 
@@ -161,4 +161,7 @@ def external(node: Node) -> Meaning:
         )
     function = _other_function(name, format) or unsupported(symbol)
     ulps = 2 if format.is_float and "_as_" not in name else 0
-    return elementwise(node, function, cost=3, ulps=ulps, rule=bounds.by_trial(function))
+    rule = bounds.by_trial(function)
+    return elementwise(
+        node, function, cost=3, ulps=ulps, rule=rule, accuracy=hardware.DIVISION if ulps else None
+    )

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from passblame_runner.semantics import bounds
+from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.affine import dense
 from passblame_runner.semantics.formats import FORMATS, Array, Format
 from passblame_runner.semantics.machine import Frame, worst
@@ -115,12 +115,14 @@ def inline_asm(node: Node) -> Meaning:
         return results
 
     cost = 3.0 * len(statements)
+    approximate = bool(re.search(r"\.(approx|full|ftz)", node.string("asm_string")))
     if len(outputs) == 1 and pack == 1 and inputs:
 
         def single(*arrays: Array) -> Array:
             return compute(*arrays)[0]
 
-        return elementwise(node, single, cost=cost, rule=bounds.by_trial(single))
+        accuracy = hardware.INLINE_PTX if approximate else None
+        return elementwise(node, single, cost=cost, rule=bounds.by_trial(single), accuracy=accuracy)
     node.cost = cost * node.result.size
 
     def run(frame: Frame, *operands: Value) -> Value:
@@ -128,6 +130,8 @@ def inline_asm(node: Node) -> Meaning:
         mark = worst(*(mark for _, mark in pairs))
         if mark is not None and frame.machine.bounding:
             mark = bounds.anything(mark > 0)
+        if approximate and frame.machine.on_device:
+            mark = bounds.anything(np.ones((1,) * (len(shape) + 1), bool))
         results = [marked(result, mark) for result in compute(*(dense(v) for v, _ in pairs))]
         return results[0] if len(results) == 1 else results
 

@@ -160,6 +160,14 @@ class _Tree:
         return self.each(weave, first, even, odd)
 
 
+def _either(frame: Frame, first: Value, second: Value) -> Value:
+    (a, a_error), (b, b_error) = frame.split(first), frame.split(second)
+    apart = bounds.distance(dense(a), dense(b))
+    if dense(a).dtype.kind != "f":
+        apart = bounds.anything(apart > 0)
+    return marked(a, bounds.total(a_error, b_error, apart))
+
+
 @op("tt.reduce", "tt.scan")
 def reduction(node: Node) -> Meaning:
     scan = node.op.name == "tt.scan"
@@ -173,7 +181,11 @@ def reduction(node: Node) -> Meaning:
         tree = _Tree(node, frame, shape[:axis] + shape[axis + 1 :])
         values = tree.each(lambda a: np.moveaxis(a, axis + 1, -1)[..., ::direction], operands)
         if not scan:
-            return returned(tree.each(lambda a: a[..., 0], tree.reduce(values, shape[axis])))
+            results = tree.reduce(values, shape[axis])
+            if frame.machine.on_device:  # a GPU also swaps operands, which decides ties
+                mirrored = tree.reduce(tree.cut(values, slice(None, None, -1)), shape[axis])
+                results = [_either(frame, *pair) for pair in zip(results, mirrored, strict=True)]
+            return returned(tree.each(lambda a: a[..., 0], results))
         values = tree.scan(values, shape[axis])
         return returned(tree.each(lambda a: np.moveaxis(a[..., ::direction], -1, axis + 1), values))
 

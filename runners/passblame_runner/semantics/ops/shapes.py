@@ -95,7 +95,21 @@ def reshape(node: Node) -> Meaning:
             return array.reshape((-1,) + (1,) * len(after))
         return spread(array, before).reshape(len(array), *after)
 
-    return moving(move)
+    return _in_any_order(node, moving(move)) if node.flag("allow_reorder") else moving(move)
+
+
+def _in_any_order(node: Node, meaning: Meaning) -> Meaning:
+    """For ops whose order of elements a GPU's layouts decide."""
+    orderless = ("tt.reduce", "tt.histogram")
+    if len(node.result.shape) == 1 and all(user.op.name in orderless for user in node.users):
+        return meaning
+    unknown = bounds.anything(np.ones((1,) * (len(node.result.shape) + 1), bool))
+
+    def run(frame: Frame, *operands: Value) -> Value:
+        result = meaning(frame, *operands)
+        return marked(frame.split(result)[0], unknown) if frame.machine.on_device else result
+
+    return run
 
 
 @op("tt.join")
@@ -107,7 +121,8 @@ def join(node: Node) -> Meaning:
 @op("tt.cat")
 def concatenate(node: Node) -> Meaning:
     shape = node.operands[0].shape
-    return moving(lambda a, b: np.concatenate(np.broadcast_arrays(spread(a, shape), b), axis=1))
+    joined = moving(lambda a, b: np.concatenate(np.broadcast_arrays(spread(a, shape), b), axis=1))
+    return _in_any_order(node, joined)
 
 
 @op("tt.split")

@@ -8,6 +8,7 @@ import numpy as np
 from passblame_runner.semantics import bounds
 from passblame_runner.semantics.affine import Affine, dense
 from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.hardware import Accuracy, flushed
 from passblame_runner.semantics.ir.tree import Op
 from passblame_runner.semantics.machine import Frame, Grade, worst
 from passblame_runner.semantics.model import NotJudged
@@ -54,12 +55,14 @@ def elementwise(
     formula: Callable[..., Value] | None = None,
     absorbing: int | None = None,
     undefined: tuple[Callable[..., Array], Grade, str] | None = None,
+    accuracy: Accuracy | None = None,
 ) -> Meaning:
     """An op that works on each element alone.
 
     `ulps` is how far it may round, and `rule` how it passes error bounds on (by default, a bound
     on an operand leaves none on the result). `formula` may answer for Affine operands. An operand
     that is surely `absorbing`, as 0 for `and`, makes the other one's mark irrelevant.
+    `accuracy` is for what a GPU only approximates.
     """
     format = node.result.element
     if ulps and format.is_narrow:
@@ -75,7 +78,7 @@ def elementwise(
         for operand in operands:
             if type(operand) is not np.ndarray:
                 return run_with_care(frame, operands)
-        if undefined or (ulps and frame.machine.bounding):
+        if undefined or ((ulps or accuracy) and frame.machine.bounding):
             return run_with_care(frame, operands)
         return function(*operands)
 
@@ -89,6 +92,12 @@ def elementwise(
                 return result
         arrays = [dense(value) for value in values]
         result = function(*arrays)
+        if accuracy and machine.on_device:
+            marks = tuple(
+                bounds.total(own, flushed(array)) if array.dtype == np.float32 else own
+                for array, own in zip(arrays, marks, strict=True)
+            )
+            mark = worst(*marks)
         if machine.bounding and mark is not None:
             mark = rule(arrays, marks, result) if rule else bounds.anything(mark > 0)
         if absorbing is not None and mark is not None:
@@ -97,12 +106,13 @@ def elementwise(
                 mark = np.where(
                     sure if own is None else sure & (own == 0), mark.dtype.type(0), mark
                 )
+        if accuracy and machine.on_device and format.is_float:
+            mark = bounds.total(mark, accuracy.error(arrays[-1], result, format))
         if ulps and machine.bounding:
             mark = bounds.rounding(result, format, ulps, mark)
         if undefined and (where := undefined[0](*arrays)).any():
-            mark = worst(
-                mark, machine.mark(frame.cause(node.op, undefined[2]), undefined[1], where)
-            )
+            grade = Grade.UNDEFINED if machine.on_device else undefined[1]
+            mark = worst(mark, machine.mark(frame.cause(node.op, undefined[2]), grade, where))
         return marked(result, mark)
 
     return run

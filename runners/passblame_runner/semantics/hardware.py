@@ -1,0 +1,55 @@
+"""What a GPU may do beyond what passes may: the wider float policy for its results."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from passblame_runner.semantics.formats import Array, Format
+
+TF32_TRUNCATION = 2.0**-9  # both operands lose their low 13 bits
+FP8_ACCUMULATION = 2.0**-10  # Hopper's fp8 tensor cores keep about 14 bits of a sum
+TENSOR_CORE_FACTOR = 4  # they align terms to the largest, and truncate
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """How far an instruction or a libdevice function may be from the true result."""
+
+    ulps: float = 8
+    absolute: float = 0.0
+    ulps_per_unit: float = 0.0  # grows with the operand, as when `exp` first scales it by log2(e)
+    absolute_per_unit: float = 0.0
+
+    def error(self, operand: Array, result: Array, format: Format) -> Array:
+        info = np.finfo(format.dtype)
+        size = np.nan_to_num(np.abs(operand), posinf=0)
+        ulps = self.ulps + self.ulps_per_unit * size
+        absolute = (self.absolute + self.absolute_per_unit * size) * (info.eps * 2.0**23)
+        error = np.nan_to_num(np.abs(result), posinf=0) * (ulps * info.eps) + absolute
+        return (error + flushed(result)).astype(format.dtype)  # type: ignore[no-any-return]
+
+
+def flushed(values: Array) -> Array:
+    """What is lost if subnormal float32 values become zero."""
+    size = np.abs(values)
+    return np.where(size < 2.0**-126, size, 0) if values.dtype == np.float32 else size * False
+
+
+_FAST = Accuracy(absolute=2.0**-20, absolute_per_unit=2.0**-21)
+_OSCILLATING = Accuracy(16, absolute=4e-6)
+DIVISION = Accuracy(2)
+INLINE_PTX = Accuracy(2.0**13, absolute=2.0**-20, absolute_per_unit=2.0**-21)  # as `tanh.approx`
+_BY_NAME = {
+    **dict.fromkeys(("exp", "fast_exp"), Accuracy(4, ulps_per_unit=1.5)),
+    "fast_exp10": Accuracy(4, ulps_per_unit=4),
+    **dict.fromkeys(("fast_sin", "fast_cos"), _FAST),
+    **dict.fromkeys(("fast_log", "fast_log2", "fast_log10", "log2"), Accuracy(absolute=2.0**-20)),
+    **dict.fromkeys(("fast_pow", "fast_tan"), Accuracy(2.0**13, absolute=2.0**-16)),
+    **dict.fromkeys(("j0", "j1", "jn", "lgamma"), _OSCILLATING),
+    **dict.fromkeys(("erfc", "erfcx", "normcdf", "tgamma"), Accuracy(16, ulps_per_unit=2)),
+    "powi": Accuracy(256),
+}
+
+
+def accuracy(name: str) -> Accuracy:
+    return _BY_NAME.get(name) or _BY_NAME.get(name.removeprefix("fast_")) or Accuracy()
