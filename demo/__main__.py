@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import click
+
 from passblame.environments import SetupError
 from passblame.environments.overlay import overlay
 from tests.github_standin import StandIn, files_of
@@ -76,7 +78,15 @@ def play(hub: StandIn, folder: Path) -> str:
     return str(pull.bot_comments[-1].body) if pull.bot_comments else ""
 
 
-def main() -> None:
+def folded(comment: str) -> str:
+    """As GitHub first shows it."""
+    comment = re.sub(r"(?m)^<!-- passblame.*\n", "", comment)
+    return re.sub(r"(?s)<details>\s*<summary>(.*?)</summary>.*?</details>", r"▸ \1", comment)
+
+
+@click.command()
+@click.option("--whole", is_flag=True, help="Print the comment's folded evidence too.")
+def main(whole: bool) -> None:
     try:
         for release in (BASE, HEAD):
             say(f"Getting {release} (a download the first time)")
@@ -86,10 +96,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="passblame-demo-") as name:
         with StandIn(Path(name, "github")) as hub:
             comment = play(hub, Path(name))
-        print("", re.sub(r"(?m)^<!-- passblame.*\n", "", comment), sep="\n", flush=True)
+        print("", comment if whole else folded(comment), sep="\n", flush=True)
         if not (named := NAMES_A_PASS.search(comment)):
             sys.exit(f"No comment names a pass. The log:\n{Path(name, 'serve.log').read_text()}")
-    say(f"The comment above names {named[1]}")
+    say(f"The comment names {named[1]}" + ("" if whole else "; --whole unfolds its evidence"))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,11 @@
 """Fixtures for a conversation with the bot. A `conftest.py` imports them."""
 
 import logging
+import re
 
 import pytest
 
+from passblame.compare import FINDING_ID
 from tests.service.bots import Bot, variables
 from tests.service.gpus import KERNEL, Gpus
 
@@ -22,6 +24,10 @@ def concluded(change):
 def becomes(change, conclusion):
     change.hub.wait_for(lambda: (check := change.check) and check.conclusion == conclusion)
     return change.check
+
+
+def finding_in(comment):
+    return re.search(FINDING_ID, comment.body)[0]
 
 
 def answer(pull, command, by="maintainer"):

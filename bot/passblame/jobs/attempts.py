@@ -108,7 +108,8 @@ class _JobLook:
                 self._end(attempt, JobState.QUEUED, error)
                 self.look.again_in(0)
             else:
-                self._end(attempt, JobState.FAILED, error)
+                tries = f" ({attempt.number} attempts)" if attempt.number > 1 else ""
+                self._end(attempt, JobState.FAILED, error + tries)
         elif self.local:
             self.look.again_in(LOCAL_POLL_SECONDS[progress.state])
         else:  # a webhook tells of its end sooner, so the older it is the less it is asked

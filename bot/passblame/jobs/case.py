@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError
 from passblame.jobs import changes
+from passblame.jobs.lazy import lazy
 from passblame.jobs.repo_config import fetch_config, read_config
 from passblame.jobs.service import Look
 from passblame.report import render_template
@@ -22,31 +22,31 @@ class NoSuchChange(Exception):
 
 @dataclass
 class Case:
-    """The cached properties call GitHub: read them before opening a transaction."""
+    """The lazy properties call GitHub: read them before opening a transaction."""
 
     look: Look
     subject: Subject
 
-    @cached_property
+    @lazy
     def change(self) -> changes.Change:
         if (change := changes.observe(self.look.repo, self.subject)) is None:
             raise NoSuchChange
         return change
 
-    @cached_property
+    @lazy
     def config_file(self) -> bytes | None:
         return fetch_config(self.look.repo)
 
-    @cached_property
+    @lazy
     def config(self) -> Config | ConfigError | None:
         return None if self.config_file is None else read_config(self.config_file)
 
-    @cached_property
+    @lazy
     def base(self) -> str:
         change = self.change
         return change.base or self.look.repo.merge_base(change.target, change.head)
 
-    @cached_property
+    @lazy
     def untrusted(self) -> bool:
         return changes.holds_a_fork(self.look.repo, self.change)
 

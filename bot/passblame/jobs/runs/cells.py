@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import sqlalchemy as sa
 
 from passblame.compare import Comparison, compare
 from passblame.jobs import ingest
+from passblame.jobs.lazy import lazy
 from passblame.jobs.repo_config import run_config
 from passblame.jobs.retry import Retry, settle
 from passblame.jobs.service import Look
@@ -39,11 +39,11 @@ class RunCell:
         """With no head there is nothing to compare, so base is not waited for."""
         return self.failed or all(step.job.state.over for step in self.steps)
 
-    @cached_property
+    @lazy
     def base(self) -> Section:
         return ingest.side_of(self.look, self.job(Role.BASE), "base")
 
-    @cached_property
+    @lazy
     def head(self) -> Section:
         return ingest.side_of(self.look, self.job(Role.HEAD), "head")
 
