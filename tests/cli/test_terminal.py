@@ -68,7 +68,7 @@ def test_triage_names_the_pass_behind_a_new_pin_and_replay_shows_it(tmp_path):
     assert (finding["culprit"]["pass"], finding["culprit"]["confidence"]) == (PASS, "confirmed")
     assert finding["location"]["path"] == "kernels/pooling.py"
     assert git(folder, "status", "--porcelain") == "M requirements.txt"
-    assert report(tmp_path, "diff", "out", "out")["findings"] == found["findings"]
+    assert report(tmp_path, "diff", "out", tmp_path / "out")["findings"] == found["findings"]
     (bundle,) = (tmp_path / "out/artifacts").glob("*.zip")
     shown = passblame(tmp_path, "replay", str(bundle))
     assert (shown.returncode, "Triton 3.8.0" in shown.stdout) == (1, True)

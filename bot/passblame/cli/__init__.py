@@ -17,6 +17,7 @@ _COMMANDS = {
     "run": "Run a pytest suite and validate every kernel launch.",
     "triage": "Run a suite on base and head, and report what is new.",
     "diff": "Compare two results files.",
+    "trace": "Show where inside the kernels the time went.",
     "replay": "Show a reproducer's fault again.",
     "init": "Write a repository's config and workflow.",
     "doctor": "Check permissions, config and the runner's environment.",

@@ -58,7 +58,7 @@ class _Loader(yaml.SafeLoader):
         # The scanner reads far ahead of the composer, at a cost that grows with the depth.
         if self.flow_level > MAX_DEPTH:
             raise _too_deep(self.line + 1)
-        super().fetch_flow_collection_start(token)  # type: ignore[no-untyped-call]
+        super().fetch_flow_collection_start(token)
 
 
 def _too_deep(line: int) -> ConfigError:

@@ -26,7 +26,8 @@ def name_of(where: Where) -> str:
 
 def explain(error: ValidationError, root: Schema) -> Iterator[tuple[Where, str]]:
     where: Where = tuple(error.absolute_path)
-    name, value = name_of(where), error.instance
+    name = name_of(where)
+    value: Any = error.instance
     rule: Any = error.validator_value
     schema: Any = error.schema
     match str(error.validator):

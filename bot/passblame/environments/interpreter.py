@@ -95,9 +95,8 @@ def inspect(python: str | Path) -> Interpreter:
     facts: dict[str, Any] = describe.describe() if _is_this_one(python) else _ask(python)
     if tuple(map(int, facts["version"].split(".")[:2])) < OLDEST_PYTHON:
         raise SetupError(f"{python} is Python {facts['version']}; the runner needs 3.10 or newer")
-    return Interpreter(
-        **facts | {"prefixes": tuple(facts["prefixes"]), "path": tuple(facts["path"])}
-    )
+    facts.update(prefixes=tuple(facts["prefixes"]), path=tuple(facts["path"]))
+    return Interpreter(**facts)
 
 
 def _is_this_one(python: str) -> bool:

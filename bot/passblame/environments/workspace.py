@@ -61,7 +61,7 @@ def with_path(
     variables: dict[str, str], folders: Sequence[Path], own_path: str, python: str
 ) -> dict[str, str]:
     """`variables` with these folders ahead on Python's path, and their programs on the shell's."""
-    programs = [os.path.dirname(python), *(f / "bin" for f in folders if (f / "bin").is_dir())]
+    programs = [Path(python).parent, *(f / "bin" for f in folders if (f / "bin").is_dir())]
     return variables | {
         "PYTHONPATH": _joined([*folders, own_path]),
         "PATH": _joined([*programs, variables.get("PATH", os.defpath)]),
