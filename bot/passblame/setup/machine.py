@@ -1,0 +1,64 @@
+"""Checks of a machine that runs jobs."""
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+
+from passblame.config import Config, EngineName, MatrixCell
+from passblame.environments import SetupError
+from passblame.environments.interpreter import active_python, find_python, inspect
+from passblame.environments.sandbox import why_unusable
+from passblame.setup.diagnosis import Note, fail, ok, warn
+
+WORKFLOW_PROGRAMS = ("bash", "base64", "gunzip")
+_CAN_INSTALL = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11))"
+
+
+def check_machine(config: Config, engine: EngineName) -> Iterator[Note]:
+    by_workflow = engine is EngineName.ACTIONS
+    for program in ("git", *(WORKFLOW_PROGRAMS if by_workflow else ())):
+        if not shutil.which(program):
+            yield fail("no_program", program)
+    if by_workflow:
+        works = _output("python3", "-c", _CAN_INSTALL) is not None
+        yield ok("workflow_python") if works else fail("no_workflow_python")
+    else:
+        why = why_unusable()
+        yield warn("no_sandbox", why) if why else ok("sandbox")
+    python = (by_workflow and shutil.which("python3")) or active_python()
+    for cell in config.matrix:
+        yield from _check_cell(cell, python)
+    gpus = (_output("nvidia-smi", "--query-gpu=name", "--format=csv,noheader") or "").splitlines()
+    on_gpu = [cell.name for cell in config.matrix if cell.cell.device == "cuda"]
+    if gpus:
+        yield ok("gpus", gpus)
+    elif on_gpu:
+        # Another runner may be the one that has those cells' labels.
+        yield (warn if by_workflow else fail)("no_gpu", on_gpu)
+    else:
+        yield ok("gpu_not_needed")
+
+
+def _check_cell(cell: MatrixCell, python: str) -> Iterator[Note]:
+    recipe = cell.recipe
+    try:
+        interpreter = inspect(find_python(recipe.python, python))
+    except SetupError as error:
+        yield fail("no_python", cell.name, error)
+        return
+    installed = interpreter.installed()
+    found = {name: installed[name].version for name in ("torch", "triton") if name in installed}
+    adds = bool(recipe.packages or recipe.requirements or recipe.install)
+    # Some builds of Triton are published under another name, such as `pytorch-triton`.
+    if not adds and not any("triton" in name for name in installed):
+        yield fail("no_compiler", cell.name, interpreter.executable)
+    else:
+        yield ok("environment", cell.name, interpreter.version, found, adds)
+
+
+def _output(*command: str) -> str | None:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return done.stdout if done.returncode == 0 else None
