@@ -74,9 +74,7 @@ jobs:
           SPEC: ${{ inputs.spec }}
           # The runner empties its temporary folder, so no job leaves a cache for the next.
           PASSBLAME_CACHE_DIR: ${{ runner.temp }}/cache/passblame
-          PIP_CACHE_DIR: ${{ runner.temp }}/cache/pip
           UV_CACHE_DIR: ${{ runner.temp }}/cache/uv
-          TRITON_CACHE_DIR: ${{ runner.temp }}/cache/triton
         run: |
           cd "$RUNNER_TEMP"
           printf '%s' "$SPEC" | base64 --decode | gunzip > spec.json

@@ -132,8 +132,8 @@ def test_recent_comments_tell_of_commands_whose_webhook_was_lost(repo, client):
     assert command.reactions == ["eyes"]
 
 
-def test_a_status_is_cut_to_what_github_takes(repo, client):
-    pull = repo.open_pull({"a": "1"})
+def test_a_status_is_cut_to_what_github_takes(hub, repo):
+    pull, client = repo.open_pull({"a": "1"}), hub.client().repo(NAME)
     client.checks.set_status(pull.head_sha, "passblame", StatusState.FAILURE, "🔥 é" * 100)
     assert pull.status["state"] == "failure"
     assert pull.status["description"].startswith("é é") and pull.status["description"][-1] == "…"

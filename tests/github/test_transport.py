@@ -6,7 +6,7 @@ import pytest
 from passblame.github.auth import AppAuth, TokenAuth
 from passblame.github.client import GitHub
 from passblame.github.errors import NotFound, RateLimited, Refused, Transient
-from tests.github_standin import Faults
+from tests.github_standin import Faults, StandIn
 
 NAME = "kernels/attention"
 
@@ -123,3 +123,10 @@ def test_the_same_seed_gives_the_same_faults():
 
     assert drawn(1) == drawn(1) != drawn(2)
     assert set(drawn(1)) == {None, 500, 502, 503, "rate-limit", "quota", "lost", "lost-502"}
+
+
+def test_a_server_that_is_down_is_named_with_the_cause(tmp_path):
+    with StandIn(tmp_path) as hub:
+        github = hub.client()
+    with pytest.raises(Transient, match=rf"no reply from {hub.url}: \[Errno \d+\] Connection ref"):
+        github.login()

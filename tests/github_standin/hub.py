@@ -34,7 +34,6 @@ class StandIn:
 
         self.app_id, self.app_slug, self.token_login = 7, "passblame", "passblame-bot"
         self.app_permissions = dict.fromkeys(["actions", "checks", "pull_requests"], "write")
-        self.app_permissions |= {"statuses": "write"}
         self.app_permissions |= dict.fromkeys(["contents", "issues", "merge_queues"], "read")
         self.app_permissions |= {"metadata": "read"}
         self.app_events = ["issue_comment", "merge_group", "pull_request", "workflow_run"]

@@ -72,7 +72,7 @@ class Runner:
                 run.steps.append((step["name"], "skipped"))
                 continue
             assert "${{" not in step.get("run", ""), "values reach a script only through `env`"
-            step = run.expand(step, **context)
+            step = run.expand(step | {"if": None}, **context)
             if step["name"] == INSTALL_STEP and self.preinstalled:
                 (temp / "passblame").symlink_to(sys.prefix)
                 passed = True

@@ -63,7 +63,7 @@ class Run:
         self.listed_at = self.created_at + self.hub.listing_delay
         self.artifacts, self.attempt = [], 0
         self.log, self.step_summary = "", ""
-        self._github = github
+        self.github = github
         self._queue()
         self.title = self.expand(self.workflow.get("run-name", self.workflow["name"]))
         labels = self.expand(self.job["runs-on"])
@@ -89,7 +89,7 @@ class Run:
         return from_json(gzip.decompress(base64.b64decode(self.inputs["spec"])).decode())
 
     def expand(self, value, **more):
-        github = {"repository": self.repo.name, "run_attempt": self.attempt, **self._github}
+        github = {"repository": self.repo.name, "run_attempt": self.attempt, **self.github}
         github |= {"run_id": self.id, "server_url": self.hub.url, **more.pop("github", {})}
         return language.expand(value, {"inputs": self.inputs, "github": github, **more})
 

@@ -59,13 +59,15 @@ class Actions:
         """Those of the newest attempt."""
         return list(self._api.pages(f"/actions/runs/{run}/jobs", parse.workflow_job, "jobs"))
 
-    def cancel(self, run: int) -> None:
-        """Safe to repeat, also once the run has ended."""
+    def cancel(self, run: int) -> bool:
+        """False when it cannot be cancelled now: it has ended, or is not queued yet."""
         try:
             self._api.write("POST", f"/actions/runs/{run}/cancel")
         except Refused as error:
             if error.status != 409:
                 raise
+            return False
+        return True
 
     def artifacts(self, run: int) -> list[Artifact]:
         return list(self._api.pages(f"/actions/runs/{run}/artifacts", parse.artifact, "artifacts"))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from markdown_it import MarkdownIt
 
+MAX_LINES = 2000  # anyone can comment, and nested quotes cost the parser time on every line
 # Only blocks matter here, and inline rules are where Markdown parsers get slow.
 _BLOCKS = MarkdownIt("commonmark").disable("inline")
 _LINE_END = re.compile(r"\r\n?|\n")
@@ -12,16 +13,23 @@ _SPAN_MARK = re.compile(r"\\.|`+|<!--|-->|</?(?:code|pre|blockquote)\b", re.IGNO
 
 
 def prose_lines(body: str) -> Iterator[str]:
-    """Stripped lines of top-level paragraphs: not of quotes, lists, code or HTML comments."""
-    text = _LINE_END.sub("\n", body.lstrip("\ufeff"))
+    """Stripped lines of paragraphs: not of quotes, code or HTML comments.
+
+    A line keeps its list or heading marker, so it does not start as its text does.
+    """
+    source = _LINE_END.split(body.lstrip("\ufeff"))[:MAX_LINES]
+    quotes = 0
     open_tags = 0  # HTML's quotes and code go on over blank lines
-    for token in _BLOCKS.parse(text):
-        if token.type == "html_block":
+    for token in _BLOCKS.parse("\n".join(source)):
+        if token.type.startswith("blockquote"):
+            quotes += token.nesting
+        elif token.type == "html_block":
             open_tags = _scan(token.content, open_tags, [])
-        elif token.type == "inline" and token.level == 1:
+        elif token.type == "inline" and token.map and not quotes:
+            paragraph = "\n".join(source[slice(*token.map)])
             shown: list[tuple[int, int]] = []
-            open_tags = _scan(token.content, open_tags, shown)
-            yield from _lines_outside(token.content, shown)
+            open_tags = _scan(paragraph, open_tags, shown)
+            yield from _lines_outside(paragraph, shown)
 
 
 def _scan(text: str, open_tags: int, shown: list[tuple[int, int]]) -> int:

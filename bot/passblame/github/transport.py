@@ -91,7 +91,8 @@ class Transport:
         try:
             status, replied, text = self._requester().requestJson(verb, path, query, headers, body)
         except requests.RequestException as error:
-            raise Transient(f"{verb} {path}: no reply from {self.url}: {error}") from error
+            cause = _first_cause(error)
+            raise Transient(f"{verb} {path}: no reply from {self.url}: {cause}") from error
         except RuntimeError as error:  # a redirect that PyGithub will not follow
             raise Refused(f"{verb} {path}: {error}") from error
         try:
@@ -153,6 +154,15 @@ class Api:
 def sign_app_token(app_id: str, private_key: str) -> str:
     """The JSON web token that the App's own routes take."""
     return github.Auth.AppAuth(app_id, private_key).token
+
+
+def _first_cause(error: BaseException) -> BaseException:
+    """`Connection refused`, rather than the three layers that `requests` wraps it in."""
+    while not isinstance(error, OSError) or isinstance(error, requests.RequestException):
+        if (earlier := error.__cause__ or error.__context__) is None:
+            break
+        error = earlier
+    return error
 
 
 def _explanation(data: Any) -> str:

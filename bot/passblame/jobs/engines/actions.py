@@ -139,12 +139,10 @@ class ActionsEngine:
             actions = self._repo(job).actions
             runs = {run.id: run for run in self._listed(job)} if job.starts > len(known) else {}
             runs |= {run: actions.run(run) for run in known - runs.keys()}
-            for run in runs.values():
-                if not run.completed:
-                    actions.cancel(run.id)
+            stopped = [run.completed or actions.cancel(run.id) for run in runs.values()]
         except (NotFound, Refused):
             return self._given_up(job)  # asking again helps only while a run may be hidden
-        return len(runs) >= job.starts or self._given_up(job)
+        return all(stopped) and (len(runs) >= job.starts or self._given_up(job))
 
     def _repo(self, job: Job) -> Repo:
         return self.github.repo(self.workflow.repository or job.spec.repository)

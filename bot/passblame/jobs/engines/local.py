@@ -45,7 +45,7 @@ INHERITED = re.compile(
     r"|VIRTUAL_ENV|CONDA_PREFIX|LD_LIBRARY_PATH|PASSBLAME_CACHE_DIR"
     r"|PIP_\w+|UV_(?!PUBLISH)\w+|SSL_CERT_(FILE|DIR)|REQUESTS_CA_BUNDLE|GIT_SSL_CAINFO"
     r"|(?i:(https?|all|no)_proxy)|CUDA_\w+|NVIDIA_(VISIBLE_DEVICES|DRIVER_CAPABILITIES)"
-    r"|\w+_NUM_THREADS"
+    r"|\w+_NUM_THREADS|CC|CXX|MAX_JOBS|PYTHONPATH|PYTHONUSERBASE|(TRITON|TORCH|PYTORCH)_\w+"
 )
 
 
@@ -79,18 +79,19 @@ class LocalEngine:
 
     def poll(self, job: Job, handle: Handle) -> Progress:
         files = self._files(job)
-        if not files.order.exists():
-            if handle != self._here() and time.time() < job.asked_at + job.limit_seconds:
-                return Progress(State.RUNNING, handle)  # on a replica with another folder
-            return Progress(State.LOST, handle, "its folder is gone")
         with ExitStack() as locks:
-            lock = _try_lock(files.lock, locks)
+            try:
+                lock = _try_lock(files.lock, locks)
+            except FileNotFoundError:
+                if handle != self._here() and time.time() < job.asked_at + job.limit_seconds:
+                    return Progress(State.RUNNING, handle)  # on a replica with another folder
+                return Progress(State.LOST, handle, "its folder is gone")
             if files.outcome.exists():
                 state, detail = json.loads(files.outcome.read_text())
                 return Progress(State(state), handle, detail)
             if lock is None:
                 return Progress(State.RUNNING, handle)
-            if files.begun.exists():
+            if files.begun.exists() or not files.order.exists():
                 return Progress(State.LOST, handle, "its process was killed")
             for number in range(self.slots):
                 if (slot := _try_lock(files.path.with_name(f".slot-{number}"), locks)) is not None:
@@ -109,7 +110,7 @@ class LocalEngine:
         with ExitStack() as locks:
             try:
                 files.cancel.touch()
-                if _try_lock(files.lock, locks) is None:
+                if not files.outcome.exists() and _try_lock(files.lock, locks) is None:
                     return False
             except FileNotFoundError:
                 # Give the replica that has the folder its turn.

@@ -1,0 +1,1 @@
+from tests.github_standin.fixtures import checked_hub, hub, program  # noqa: F401
