@@ -101,6 +101,13 @@ def test_files_as_editors_save_them(pair, encoding, tmp_path):
     assert summary_of(path) == summary_of(sample(f"{pair}-base"))
 
 
+def test_numbers_kept_as_text_and_padded_names(tmp_path):
+    document = json.loads(text_of("iket-4.6-base"), parse_int=str)
+    document["launches"][0]["kernelName"] += " "
+    (path := tmp_path / "saved").write_text(json.dumps(document))
+    assert contents(read_trace(path)) == contents(read_trace(sample("iket-4.6-base")))
+
+
 def test_the_quick_path_takes_every_record_that_the_tool_writes():
     for name in ("iket-4.6-base", "iket-4.8-base", "iket-4.8-cuda-graph"):
         left = Runs().lift([text_of(name)])

@@ -1,6 +1,5 @@
 """Reads the `*.trace.json` of IKET, NVIDIA's in-kernel event tracer."""
 
-import operator
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -166,8 +165,9 @@ def _shape(launch: Record) -> int:
 
 
 def _payload(record: Record) -> tuple[int, int]:
-    bits = operator.index(record.get("payloadVal") or 0)
-    return _whole(record.get("payloadType") or 0), bits & _BITS
+    bits = record.get("payloadVal") or 0
+    unsigned = bits & _BITS if type(bits) is int else _whole(bits)
+    return _whole(record.get("payloadType") or 0), unsigned
 
 
 def _whole(value: Any) -> int:
@@ -188,4 +188,4 @@ def _whole(value: Any) -> int:
 def _text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(f"{value!r:.40} stands where a name belongs")
-    return value
+    return value.strip()
