@@ -7,12 +7,14 @@ import dataclasses
 import json
 from dataclasses import dataclass, field
 from enum import Enum
+from typing import Any
 
 FORMAT_VERSION = 1
 RESULTS_FILE = "results.jsonl"
 # Beside the results file. Each file in it is named by the SHA-256 of its content, plus a suffix.
 ARTIFACTS_FOLDER = "artifacts"
-PAIRING = "pairing"  # the name of the section that holds a follow-up job's pairs
+# The names of the sections in which a follow-up job puts its pairs and its traces.
+PAIRING, TRACING = "pairing", "tracing"
 
 
 class Word(str, Enum):
@@ -205,7 +207,7 @@ class Untimed(Word):
 
 @dataclass(frozen=True)
 class Environment:
-    side: str  # "base", "head" or `PAIRING`
+    side: str  # "base", "head", `PAIRING` or `TRACING`
     commit: str | None
     python: str
     compiler: str
@@ -267,9 +269,22 @@ class Pair:
     timing: Timing | None = None
     alone_us: float | None = None
     untimed: Untimed | None = None  # why not, if timing was asked for
-    detail: str | None = None
+    detail: str | None = None  # of `untimed`
     resources_cause: Attribution | None = None
     time_cause: Attribution | None = None
+
+
+@dataclass(frozen=True)
+class Trace:
+    """One side's run under a tracing tool."""
+
+    side: str
+    tool: str
+    summary: dict[str, Any] | None = None  # what `traces.Summary.to_json` gives
+    error: str | None = None  # why there is none
+    log: str | None = None  # the tool's last lines
+    page: str | None = None  # artifact names: the timelines of every side, on head's record
+    perfetto: str | None = None
 
 
 @dataclass(frozen=True)
@@ -283,14 +298,16 @@ class End:
     log: str | None = None
     seconds: float = 0.0
     pairs: int = 0
+    traces: int = 0
 
 
-Record = Environment | Test | Launch | Pair | End
+Record = Environment | Test | Launch | Pair | Trace | End
 RECORD_TYPES: dict[str, type[Record]] = {
     "environment": Environment,
     "test": Test,
     "launch": Launch,
     "pair": Pair,
+    "trace": Trace,
     "end": End,
 }
 

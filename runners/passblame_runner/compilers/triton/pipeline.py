@@ -174,6 +174,8 @@ class TritonPipeline:
             stepper.started = True
             self._run_stages(plan.module, parent, stepper, TEXT_STAGES[plan.start])
             return
+        if plan.module and "tt.func" not in plan.module:
+            ir.module.get_tensordesc_metadata = lambda module: None  # aborts on a lowered module
         module = self._parse(plan.module) if plan.module else self._module or self._frontend()
         self._run_stages(module, parent, stepper)
 
@@ -183,7 +185,7 @@ class TritonPipeline:
     def _run_stages(
         self, module: Any, parent: Parent, stepper: Stepper | None, first: str | None = None
     ) -> None:
-        from triton._C.libtriton import llvm
+        from triton._C.libtriton import llvm, nvidia
 
         def enter(stage: str) -> None:
             if stepper and not stepper.started and stepper.plan.start != LLVM_OPTIMISER:
@@ -204,7 +206,9 @@ class TritonPipeline:
         language = Language.GLUON if self.gluon else Language.TRITON
         self.backend.add_stages(stages, self.options, language)
         if first:
+            # Stage `llir` would have set these up for the whole process.
             llvm.init_targets()
+            getattr(nvidia, "set_short_ptr", lambda: None)()
         for stage, run in list(stages.items())[list(stages).index(first) if first else 0 :]:
             if stepper:
                 stepper.stage = stage

@@ -4,8 +4,7 @@ import re
 
 RESPELLINGS = (
     # 3.6: a slice of a buffer no longer names the whole buffer's shape.
-    (re.compile(r"(!ttg\.memdesc<((?:\d+x)*\d+)x[^<>]*?), \d+x\2>"), r"\1>"),
-    (re.compile(r"(!ttg\.memdesc<1xi64[^<>]*?), \d+>"), r"\1>"),
+    (re.compile(r"(<(\d[\dx]*)x[^<>]*#smem[^<>]*?), (?:\d+x\2|\d+)>"), r"\1>"),
     # 3.8: a descriptor's type no longer wraps a tensor's.
     (re.compile(r"!tt\.tensordesc<tensor<([^<>]*)>>"), r"!tt.tensordesc<\1>"),
 )

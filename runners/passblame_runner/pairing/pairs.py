@@ -1,0 +1,182 @@
+"""The pairing step: time each distinct launch, then say whose change each loss is."""
+
+import dataclasses
+import sys
+import time
+import traceback
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+
+from passblame_runner.artifacts import one_line
+from passblame_runner.pairing.bundles import Binary, Bundle
+from passblame_runner.pairing.measures import Measure, StaticMeasure, TimeMeasure
+from passblame_runner.pairing.search import Search
+from passblame_runner.pairing.sides import SavedSide, content
+from passblame_runner.pairing.stopwatch import Contender, Race, Result, run_races
+from passblame_runner.pairing.twins import Matcher, Twins, key_of
+from passblame_runner.records import Attribution, Launch, Owner, Pace, Pair, Timing, Untimed
+
+TIMING_SHARE = 0.6  # of the step's time; the searches get the rest
+SEARCH_SECONDS = 300
+MAX_SEARCHES = 40
+
+
+@dataclass
+class _Group:
+    """Launches that repeat each other on both sides."""
+
+    head: Launch
+    twins: Twins | None
+    tests: dict[str, Launch] = field(default_factory=dict)  # the first of them in each test
+    wrong: bool = False
+    result: Result = field(default_factory=Result)
+    resources_cause: Attribution | None = None
+    time_cause: Attribution | None = None
+
+    def records(self) -> Iterator[Pair]:
+        causes = self.resources_cause, self.time_cause
+        for launch in self.tests.values():
+            if any(causes) or self.result != Result():
+                pair = Pair(*key_of(launch), **vars(self.result))
+                yield dataclasses.replace(pair, resources_cause=causes[0], time_cause=causes[1])
+            causes = None, None  # they hold a diff, so only the first record has them
+
+
+@dataclass
+class Pairing:
+    base: SavedSide
+    head: SavedSide
+    profile: bool
+    same_code: bool  # both sides ran one checkout
+    deadline: float
+
+    def pairs(self) -> Iterator[Pair]:
+        groups = self._groups()
+        if self.profile:
+            self._time(groups)
+        slower = [g for g in groups if g.result.timing and g.result.timing.pace is Pace.SLOWER]
+        slower.sort(key=lambda group: -(group.result.timing.ratio if group.result.timing else 0))
+        lossy = [g for g in groups if g.twins and g.twins.guide and not g.twins.retuned]
+        lossy.sort(key=lambda group: bool(group.twins and group.twins.after.blocks))
+        slower, lossy = _one_for_each_cause(slower), _one_for_each_cause(lossy)
+        for at, group in enumerate(slower):
+            group.time_cause = self._attribute(group, self._by_time, len(slower + lossy) - at)
+        for at, group in enumerate(lossy):
+            group.resources_cause = self._attribute(group, _by_resources, len(lossy) - at)
+        for group in groups:
+            yield from group.records()
+
+    def _groups(self) -> list[_Group]:
+        matcher = Matcher(self.base.launches, self.head.launches)
+        groups: dict[object, _Group] = {}
+        for head, base in matcher.launches():
+            key = content(head), base and content(base)
+            if key not in groups:
+                groups[key] = _Group(head, matcher.twins(base, head) if base else None)
+            groups[key].tests.setdefault(head.test, head)
+            groups[key].wrong |= self.head.is_wrong(head) or bool(base and self.base.is_wrong(base))
+        return list(groups.values())
+
+    def _time(self, groups: list[_Group]) -> None:
+        waiting, turns = [], Counter[str]()
+        for group in groups:
+            race = self._race(group)
+            if isinstance(race, Result):
+                group.result = race
+            else:
+                turns[group.head.kernel] += 1
+                waiting.append((group.twins is None, turns[group.head.kernel], group, race))
+        # If time runs out, every kernel has had a turn.
+        waiting.sort(key=lambda each: each[:2])
+        if waiting:
+            _say(f"timing launches ({len(waiting)})")
+        until = time.monotonic() + TIMING_SHARE * (self.deadline - time.monotonic())
+        results = run_races([race for *_, race in waiting], until)
+        for (_, _, group, _), result in zip(waiting, results, strict=True):
+            group.result = result
+
+    def _race(self, group: _Group) -> Race | Result:
+        if group.twins and group.twins.identical:
+            return Result(untimed=Untimed.IDENTICAL)
+        if group.wrong:
+            return Result(untimed=Untimed.WRONG)
+        if self.head.device == "cpu":
+            return Result(untimed=Untimed.NO_GPU)
+        bundles = [self.head.bundle(group.head)]
+        bundles += [self.base.bundle(group.twins.base)] if group.twins else []
+        contenders = []
+        for bundle in bundles:
+            if bundle is None or bundle.lacking:
+                return Result(untimed=Untimed.NOT_SAVED, detail=bundle and bundle.lacking)
+            contenders.append(Contender(bundle))
+        return Race(contenders[1] if group.twins else None, contenders[0])
+
+    def _attribute(
+        self, group: _Group, measure: Callable[[_Group, Twins, Bundle], Measure], waiting: int
+    ) -> Attribution:
+        twins = group.twins
+        assert twins
+        if twins.before.binary == twins.after.binary:
+            # It is launched another way, which with one checkout only its packages can have done.
+            return Attribution(Owner.UNKNOWN if self.same_code else Owner.PR)
+        base, head = self.base.bundle(twins.base), self.head.bundle(twins.head)
+        left = self.deadline - time.monotonic()
+        if base is None or head is None:
+            return _unknown(twins, "the launch was not saved")
+        if left <= 0:
+            return _unknown(twins, "the job ran out of time")
+        _say(f"finding whose change it is in {twins.head.kernel}")
+        same = twins.same_kernel or (self.same_code and not _tuned_apart(twins))
+        if measure is not _by_resources:
+            same &= self.same_code or twins.base.inputs == twins.head.inputs
+        deadline = time.monotonic() + min(SEARCH_SECONDS, left / min(waiting, 3))
+        try:
+            from passblame_runner.compilers.triton.pipeline import TritonPipeline
+
+            before, after = base.kernel(), head.kernel()
+            pipeline = TritonPipeline.resumed(before.description)
+            search = Search(pipeline, before, after, measure(group, twins, base), same, deadline)
+            found = search.attribution()
+        except Exception as error:  # one search must not cost the others, or the timings
+            traceback.print_exc()
+            return _unknown(twins, one_line(f"passblame failed: {type(error).__name__}: {error}"))
+        if found.owner in (Owner.PR, Owner.BOTH) and (twins.retuned or self.same_code):
+            tuned = _tuned_apart(twins) and found.owner is Owner.PR
+            return dataclasses.replace(found, owner=Owner.AUTOTUNER if tuned else Owner.COMPILER)
+        return found
+
+    def _by_time(self, group: _Group, twins: Twins, base: Bundle) -> Measure:
+        def against_base(binary: Binary) -> Timing | None:
+            race = Race(Contender(base), Contender(base, binary))
+            return run_races([race], self.deadline)[0].timing
+
+        assert group.result.timing
+        same_launch = twins.base.inputs == twins.head.inputs
+        ratio, follows = group.result.timing.ratio, twins.guide and twins.guide.field
+        return TimeMeasure(twins.before, twins.after, ratio, same_launch, against_base, follows)
+
+
+def _by_resources(group: _Group, twins: Twins, base: Bundle) -> Measure:
+    assert twins.guide
+    return StaticMeasure(twins.guide, twins.before, twins.after)
+
+
+def _one_for_each_cause(groups: list[_Group]) -> list[_Group]:
+    first: dict[object, _Group] = {}
+    for group in groups:
+        first.setdefault(group.twins and group.twins.cause, group)
+    return list(first.values())[:MAX_SEARCHES]
+
+
+def _tuned_apart(twins: Twins) -> bool:
+    return twins.base.configs[:1] != twins.head.configs[:1]
+
+
+def _unknown(twins: Twins, why: str) -> Attribution:
+    same = twins.same_kernel and twins.base.inputs == twins.head.inputs
+    return Attribution(Owner.COMPILER if same else Owner.UNKNOWN, reason=why)
+
+
+def _say(line: str) -> None:
+    print(f"passblame: {line}", file=sys.stderr, flush=True)
