@@ -34,6 +34,8 @@ def habits(tmp_path_factory):
 def test_only_the_tests_that_should_fail_do(habits):
     assert habits.complete
     assert failed(habits) == FAILING
+    faulty = {x.test.split("::")[1] for x in habits.launches if x.problems}
+    assert faulty == {"test_one_config_is_wrong", "test_over_shared_memory"}
 
 
 @pytest.mark.full("the sweep over compiler releases")

@@ -2,6 +2,7 @@
 
 import os
 import random
+import types
 
 import pytest
 import torch
@@ -63,6 +64,19 @@ def test_anything_with_a_data_ptr():
     x, out = randn(64), randn(64)
     add[(1,)](Pointer(x), Pointer(x), Pointer(out), 64, BLOCK=64)
     assert torch.equal(out, 2 * x)
+
+
+@triton.jit
+def backwards(last, out):
+    i = tl.arange(0, 16)
+    tl.store(out + i, tl.load(last - i))
+
+
+def test_a_bare_pointer_reaches_its_whole_allocation():
+    x, out = randn(16), randn(16)
+    last = types.SimpleNamespace(data_ptr=x[15:].data_ptr, dtype=x.dtype, untyped_storage=None)
+    backwards[(1,)](last, out)
+    assert torch.equal(out, x.flip(0))
 
 
 def test_cpu_tensors_are_refused():

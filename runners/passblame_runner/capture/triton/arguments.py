@@ -1,6 +1,7 @@
 """Turns a launch's Python arguments into the executor's."""
 
 import hashlib
+import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -114,14 +115,18 @@ def _tensor(name: str, element: str, value: Any, memory: Memory) -> Tensor:
         if found is None:
             raise NotJudged(f"argument `{name}` points to memory that no tensor holds")
         storage, offset = found, address - found.address
-    # The caller's view is not known, so the rest of the allocation is the extent.
-    return Tensor(name, storage, offset, dtype, ((storage.data.size - offset) // size,), (1,))
+    # The caller's view is not known, so the extent is the allocation, after and before the pointer.
+    after = (storage.data.size - offset) // size
+    if offset < size:
+        return Tensor(name, storage, offset, dtype, (after,), (1,))
+    return Tensor(name, storage, offset, dtype, (after, offset // size + 1), (1, -1))
 
 
 def _torch_tensor(value: Any) -> Any:
     """The tensor itself, or the one that `triton.reinterpret` or a descriptor wraps."""
+    torch = sys.modules.get("torch")
     for candidate in (value, getattr(value, "base", None)):
-        if hasattr(candidate, "untyped_storage"):
+        if torch and isinstance(candidate, torch.Tensor):
             return candidate
     return None
 

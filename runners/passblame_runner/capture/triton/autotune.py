@@ -47,6 +47,7 @@ class Tuner:
         self.launches, self.budget = launches, configs
         self._tunings: dict[Any, _Tuning] = {}
         self._odd: list[_Odd] = []
+        self._decided: object = object()
 
     def install(self) -> None:
         run, prune, bench = Autotuner.run, Autotuner.prune_configs, Autotuner._bench
@@ -66,7 +67,7 @@ class Tuner:
         Autotuner.check_disk_cache = lambda tuner, key, configs, tune: bool(tune())
 
     def reset(self) -> None:
-        self._odd = []
+        self._odd, self._decided = [], object()
 
     def try_odd_configs(self, failure: Callable[[], str | None]) -> None:
         """Run the test again with each odd config. `failure` does, and says how it failed."""
@@ -111,21 +112,26 @@ class Tuner:
             finally:
                 self.launches.after_launch = None
                 del self._tunings[tuner]
-            launch.configs.insert(0, _name(tuner.best_config))
+            best = _name(tuner.best_config)
+            launch.configs.insert(0, best)
+            launch.configs_left_out[:] = [c for c in launch.configs_left_out if c != best]
             return result
 
     def _rank(
         self, tuner: Any, config: Any, bench: Callable[[], Any], given: tuple[Any, Any]
     ) -> list[float]:
         """Takes the place of timing one config. The autotuner picks the lowest."""
-        if self.launches.saver and self.launches.device.real:
-            # A launch that is saved will be timed, so it must be the one that users would get.
+        tuning = self._tunings.get(tuner)
+        saver = self.launches.saver
+        if saver and saver.wants_arguments and self.launches.device.real:
+            # This launch will be timed, so it must be the one that users would get.
+            if tuning:
+                tuning.launch.configs_left_out.append(_name(config))
             with self.launches.unwatched():
                 timed: list[float] = bench()
             return timed
-        tuning = self._tunings.get(tuner)
         if tuning is None:
-            return self._trial(tuner, Trial(execute=False), bench, [])
+            return self._rank_for_subclass(tuner, bench)
         launch = tuning.launch
         if tuning.winner is not None and not any(config is c for c in tuning.chosen):
             launch.configs_left_out.append(_name(config))
@@ -145,6 +151,15 @@ class Tuner:
                 tuning.results.append((config, trial.call))
         else:
             launch.configs_left_out.append(f"{_name(config)} (not judged)")
+        return rank
+
+    def _rank_for_subclass(self, tuner: Any, bench: Callable[[], Any]) -> list[float]:
+        """For a tuner with its own `run`, whose tunings only a new `nargs` tells apart."""
+        if self._decided is tuner.nargs:
+            return [1.0] * 3
+        rank = self._trial(tuner, Trial(execute=False), bench, [])
+        if not math.isinf(rank[0]):
+            self._decided = tuner.nargs
         return rank
 
     def _trial(
