@@ -62,6 +62,8 @@ class Config:
     triggers: Triggers = Triggers()
     known: tuple[Known, ...] = ()
     reduce: bool = True
+    profile: bool = False
+    trace: str | None = None  # the tool
     templates: str | None = None  # a folder of the repository
 
     @property

@@ -120,6 +120,8 @@ def _build(values: dict[str, Any]) -> Config:
         triggers=Triggers(**triggers),
         known=tuple(Known(**known) for known in values.get("known", ())),
         reduce=values.get("reduce", default.reduce),
+        profile=values.get("profile", default.profile),
+        trace=values.get("trace"),
         templates=_path(values.get("templates")),
     )
 

@@ -11,7 +11,7 @@ from enum import Enum
 from typing import Any
 
 from passblame.results import limits
-from passblame_runner.records import Location
+from passblame_runner.records import Location, Resources
 
 Check = Callable[[Any], Any]
 
@@ -110,6 +110,8 @@ class Decoder:
         origin, arguments = typing.get_origin(kind), typing.get_args(kind)
         if kind in scalars:
             return scalars[kind]
+        if kind is Any:
+            return self._anything
         if origin in (types.UnionType, typing.Union):
             # Only fields are optional, and their record deals with null.
             (inner,) = (each for each in arguments if each is not type(None))
@@ -121,7 +123,13 @@ class Decoder:
         if issubclass(kind, Enum):
             return _word(kind)
         record = self._record(kind)
-        return _shared_location(record) if kind is Location else record
+        return _shared(record) if kind in (Location, Resources) else record
+
+    def _anything(self, value: Any) -> Any:
+        """Whoever uses it checks it. Its size is counted by what its text would take as items."""
+        check_nesting(value)
+        self._count(len(repr(value)) // 4)
+        return value
 
     def _count(self, items: int) -> None:
         """Small items take many times their text's size in memory."""
@@ -207,14 +215,15 @@ class Decoder:
         return check
 
 
-def _shared_location(build: Check) -> Check:
+def _shared(build: Check) -> Check:
+    """For flat objects that recur on most lines."""
     known: dict[tuple[Any, ...], Any] = {}
 
     def check(value: Any) -> Any:
         try:
-            return known[value["path"], value["line"]]
-        except (KeyError, TypeError):
-            location = build(value)
-            return known.setdefault((location.path, location.line), location)
+            key = (*value, *value.values())
+            return known.get(key) or known.setdefault(key, build(value))
+        except (AttributeError, TypeError):
+            return build(value)
 
     return check

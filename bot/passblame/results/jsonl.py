@@ -15,8 +15,10 @@ from typing import IO, Any, cast
 from passblame.results import limits
 from passblame.results.decode import Decoder, FieldError, check_nesting
 from passblame.results.model import Results, ResultsError, Section
-from passblame_runner.records import FORMAT_VERSION, RECORD_TYPES, End, Environment, Launch, Test
+from passblame_runner.records import FORMAT_VERSION, RECORD_TYPES, End, Environment
 
+# Each type of record inside a section, with its field in `Section` and in `End`.
+_COUNTED = {"test": "tests", "launch": "launches", "pair": "pairs", "trace": "traces"}
 _SECTION_START = re.compile(r'\{\s*"type"\s*:\s*"environment"')
 # What editors and `cat` leave around a line: blanks, a second file's BOM, an end-of-file mark.
 _PADDING = " \t\n\r\f\ufeff\xa0\x1a\x00"
@@ -104,8 +106,7 @@ class _Reader:
         self._checks = {name: decoder.check_for(kind) for name, kind in RECORD_TYPES.items()}
         self._sections: list[Section] = []
         self._environment: Environment | None = None  # of the open section
-        self._tests: list[Test] = []
-        self._launches: list[Launch] = []
+        self._held: dict[str, list[Any]] = {name: [] for name in _COUNTED}
         self._records = 0
 
     @_collector_paused()
@@ -169,24 +170,27 @@ class _Reader:
             raise FieldError(
                 f"this `{name}` record has no `environment` record to open its section"
             )
-        elif name == "launch":
-            self._launches.append(check(fields))
-        elif name == "test":
-            self._tests.append(check(fields))
         elif name == "end":
             self._close(cast(End, check(fields)))
+        else:
+            self._held[name].append(check(fields))
 
     def _close(self, end: End | None) -> None:
-        tests, launches = tuple(self._tests), tuple(self._launches)
-        held = f"tests: {len(tests):,}, launches: {len(launches):,}"
+        records: dict[str, Any] = {_COUNTED[name]: tuple(x) for name, x in self._held.items()}
+        counts = {name: len(each) for name, each in records.items()}
+        held = _spelled(counts)
         damage = None
         if end is None:
             damage = f"the results are cut off before their closing record ({held})"
-        elif (end.tests, end.launches) != (len(tests), len(launches)):
-            counted = f"tests: {end.tests:,}, launches: {end.launches:,}"
+        elif (counted := _spelled({name: getattr(end, name) for name in counts})) != held:
             damage = f"the closing record's counts ({counted}) are not the file's ({held})"
-        self._sections.append(Section(self._environment, tests, launches, end, damage))
-        self._environment, self._tests, self._launches = None, [], []
+        self._sections.append(Section(self._environment, end=end, damage=damage, **records))
+        self._environment, self._held = None, {name: [] for name in _COUNTED}
+
+
+def _spelled(counts: dict[str, int]) -> str:
+    named = (name for name in counts if counts[name] or name in ("tests", "launches"))
+    return ", ".join(f"{name}: {counts[name]:,}" for name in named)
 
 
 def _not_json(number: int, error: ValueError) -> ResultsError:

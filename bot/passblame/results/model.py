@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from passblame_runner.records import End, Environment, Launch, Test
+from passblame_runner.records import End, Environment, Launch, Pair, Test, Trace
 
 
 class ResultsError(ValueError):
@@ -18,6 +18,8 @@ class Section:
     launches: tuple[Launch, ...] = ()
     end: End | None = None
     damage: str | None = None  # why records may be lacking: cut off, or wrong closing counts
+    pairs: tuple[Pair, ...] = ()
+    traces: tuple[Trace, ...] = ()
 
     @property
     def complete(self) -> bool:
