@@ -87,7 +87,7 @@ def _kernel(policy: Callable[..., Any], op: Any) -> Callable[..., Any]:
 def _register() -> Any:
     """Replace the kernels, once a test uses autocast. The library must stay alive."""
     library = torch.library.Library("aten", "IMPL")
-    policies = {
+    policies: dict[str, Callable[..., Any]] = {
         _LOWER: _lower,
         _FP32: functools.partial(_in_dtype, torch.float32),
         _FP32_UNLESS_TOLD: _fp32_unless_told,

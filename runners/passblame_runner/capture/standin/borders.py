@@ -43,7 +43,7 @@ def _patch_default_device() -> None:
 
 
 def _patch_subclasses() -> None:
-    def init_subclass(cls: Any, **kwargs: Any) -> None:
+    def init_subclass(cls: Any, /, **kwargs: Any) -> None:
         super(torch.Tensor, cls).__init_subclass__(**kwargs)
         _reenter_overrides(cls)
 

@@ -11,8 +11,7 @@ from passblame_runner.capture.standin.mode import CUDA, is_cuda
 
 Tensor = torch.Tensor
 
-_LEGACY_TYPES = ("Bool", "Byte", "Char", "Short", "Int", "Long")
-_LEGACY_TYPES += ("Half", "BFloat16", "Float", "Double")
+_LEGACY_TYPES = "Bool Byte Char Short Int Long Half BFloat16 Float Double"
 
 
 class _LegacyType(type):
@@ -95,7 +94,7 @@ def install() -> None:
     _patch_storages()
     _patch_dlpack()
     torch.set_default_tensor_type = _set_default_tensor_type
-    for name in (f"{kind}Tensor" for kind in _LEGACY_TYPES):
+    for name in (f"{kind}Tensor" for kind in _LEGACY_TYPES.split()):
         fields = {"dtype": getattr(torch, name).dtype, "is_cuda": True, "__module__": "torch.cuda"}
         setattr(torch.cuda, name, _LegacyType(name, (), fields))
     torch.serialization.register_package(1, _tag, _restore)  # ahead of torch's own

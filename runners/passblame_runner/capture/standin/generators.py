@@ -91,7 +91,8 @@ class Generator(_HostGenerator, metaclass=_AnyGenerator):  # type: ignore[misc,v
         return self
 
     def clone_state(self) -> "Generator":
-        return Generator("cuda").graphsafe_set_state(self)
+        clone: Generator = Generator("cuda")
+        return clone.graphsafe_set_state(self)
 
     def graphsafe_get_state(self) -> "Generator":
         return self

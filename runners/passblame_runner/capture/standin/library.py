@@ -6,13 +6,15 @@ pass without one launch. Each one therefore gets a router, which lives and dies 
 
 import functools
 import warnings
+import weakref
+from numbers import Number
 from typing import Any
 
 import torch
 
 from passblame_runner.capture.standin import mode
 from passblame_runner.capture.standin.memory import mark
-from passblame_runner.capture.standin.mode import CPU, CUDA, Function, current
+from passblame_runner.capture.standin.mode import CPU, CUDA, Args, Function, Kwargs, current
 
 _Key = torch._C.DispatchKey
 _Keys = torch._C.DispatchKeySet
@@ -37,7 +39,7 @@ def _user_kernel(kernel: Function) -> Function:
     return run
 
 
-def _on_device(qualified: str, args: Any) -> bool:
+def _on_device(qualified: str, args: Args) -> bool:
     if current.hosts is not None:
         return True
     if qualified.startswith("aten::"):
@@ -45,24 +47,38 @@ def _on_device(qualified: str, args: Any) -> bool:
     return mode.scan(args, []) or any(type(a) is torch.device and mode.is_cuda(a) for a in args)
 
 
-def _router(qualified: str, key: Any, kernel: Function, with_keyset: bool) -> Function:
+def _router(
+    library: Any, qualified: str, key: Any, kernel: Function, with_keyset: bool
+) -> Function:
+    owner = weakref.ref(library)
+
     def route(keys: Any, *args: Any, **kwargs: Any) -> Any:
-        if _on_device(qualified, args):
+        # Under a dispatch mode torch calls the last kernel registered, though its library is gone.
+        if getattr(owner(), "m", None) is not None and _on_device(qualified, args):
             if kwargs.get("device") == CPU:
                 kwargs["device"] = CUDA
             return kernel(keys, *args, **kwargs) if with_keyset else kernel(*args, **kwargs)
-        op = _lookup(qualified)
-        if key != _Key.BackendSelect and _has(qualified, _Key.CompositeImplicitAutograd):
-            return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
-        keys = keys & torch._C._dispatch_keyset_full_after(
-            key if key == _Key.BackendSelect else _Key.AutogradOther
-        )
-        if "device" in kwargs or not keys.has(_Key.Dense):  # a factory
-            is_meta = getattr(kwargs.get("device"), "type", None) == "meta"
-            keys = keys | _Keys(_Key.Meta if is_meta else _Key.CPU)
-        return op.redispatch(keys, *args, **kwargs)
+        return _pass_by(_lookup(qualified), key, keys, args, kwargs)
 
     return route
+
+
+def _pass_by(op: Any, key: Any, keys: Any, args: Args, kwargs: Kwargs) -> Any:
+    """Give a call on CPU tensors to the kernel that it would reach with no router at `key`."""
+    if key != _Key.BackendSelect:
+        if _has(op.name(), _Key.CompositeImplicitAutograd):
+            return op._op_dk(_Key.CompositeImplicitAutograd, *args, **kwargs)
+        below = torch._C._dispatch_keyset_full_after(_Key.AutogradOther)
+        return op.redispatch(keys & below, *args, **kwargs)
+    keys = keys & torch._C._dispatch_keyset_full_after(key)
+    if (device := kwargs.get("device")) is not None or not keys.has(_Key.Dense):  # a factory
+        keys = keys | _Keys(_Key.Meta if device and device.type == "meta" else _Key.CPU)
+    parameters = zip(op._schema.arguments, args, strict=False)
+    if any(str(p.type) == "Tensor" and isinstance(value, Number) for p, value in parameters):
+        # As in `x + 1`. `redispatch` takes no number for a tensor.
+        backend = _Key.Meta if keys.has(_Key.Meta) else _Key.CPU
+        return op._op_dk(torch._ops.resolve_key(op, backend), *args, **kwargs)
+    return op.redispatch(keys, *args, **kwargs)
 
 
 def _has(qualified: str, key: Any) -> bool:
@@ -98,7 +114,7 @@ def install() -> None:
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
             original(library, op_name, kernel, dispatch_key, **options)
             for at in _router_keys(qualified, key):
-                router = _router(qualified, at, kernel, options.get("with_keyset", False))
+                router = _router(library, qualified, at, kernel, options.get("with_keyset", False))
                 library.m.impl(qualified, at.name, router, True)
         return None
 

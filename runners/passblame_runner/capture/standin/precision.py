@@ -111,7 +111,8 @@ def _dequantize(values: Any, scale: Any) -> Any:
 
 
 def _scaled_mm(keys: Any, args: Args, kwargs: Kwargs) -> Any:
-    a, b, scale_a, scale_b, bias, _, dtype = (*args, None, None, None)[:7]
+    a, b, scale_a, scale_b = args[:4]
+    bias, _, dtype = (*args[4:], None, None, None)[:3]  # trailing defaults are left off
     result = _dequantize(a, scale_a) @ _dequantize(b, scale_b)
     if bias is not None:
         result += bias

@@ -48,7 +48,12 @@ echo "$row"
 def _offer_nvidia_smi(gpu: Gpu) -> None:
     folder = tempfile.mkdtemp(prefix="passblame-standin-")
     owner = os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:  # and not a fork
+            shutil.rmtree(folder, ignore_errors=True)
+
     program = Path(folder, "nvidia-smi")
     capability = "{}.{}".format(*gpu.capability)
     name, memory = shlex.quote(gpu.name), gpu.memory // MIB

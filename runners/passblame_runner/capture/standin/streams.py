@@ -114,7 +114,8 @@ def default_stream(device: Any = None) -> Stream:
 
 
 def current_stream(device: Any = None) -> Stream:
-    return getattr(_thread, "stream", _default)
+    stream: Stream = getattr(_thread, "stream", _default)
+    return stream
 
 
 def set_stream(stream: Stream | None) -> None:

@@ -43,12 +43,13 @@ def test_a_library_can_replace_atens_cuda_kernels_for_a_while():
     ops = [
         lambda t: t.cos(),
         lambda t: t @ t,
+        lambda t: t + 1,
         lambda t: torch.zeros(2, 2, device=t.device),
         lambda t: torch.isclose(t, t),
     ]
     t = torch.ones(2, 2, device="cuda")
     with torch.library._scoped_library("aten", "IMPL") as library:
-        for name in ("cos", "mm", "zeros", "isclose"):
+        for name in ("cos", "mm", "add.Tensor", "zeros", "isclose"):
             library.impl(name, kernel, "CUDA")
         assert all(op(t)[0, 0] == 7 for op in ops)
         assert not any(op(t.cpu())[0, 0] == 7 for op in ops)
@@ -56,7 +57,7 @@ def test_a_library_can_replace_atens_cuda_kernels_for_a_while():
         x.sin().sum().backward()
         assert x.grad[0, 0] == 7
     assert not any(op(t)[0, 0] == 7 for op in ops)
-    assert [device.type for device in seen] == ["cuda"] * 5
+    assert [device.type for device in seen] == ["cuda"] * 6
 
 
 def test_compiled_code_stays_eager():
