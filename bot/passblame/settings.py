@@ -87,8 +87,8 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         data_dir=data_dir,
         repositories=_repositories(read.text("REPOSITORIES") or ""),
         public_url=read.url("PUBLIC_URL"),
-        workers=read.count("WORKERS", Settings.workers),
-        local_jobs=read.count("LOCAL_JOBS", Settings.local_jobs),
+        workers=read.count("WORKERS", Settings.workers, least=1),
+        local_jobs=read.count("LOCAL_JOBS", Settings.local_jobs, least=0),
         poll_seconds=read.number("POLL_SECONDS", Settings.poll_seconds),
         pickup_minutes=read.number("PICKUP_MINUTES", Settings.pickup_minutes),
         resync_seconds=read.number("RESYNC_SECONDS", Settings.resync_seconds),
@@ -150,8 +150,8 @@ class _Variables:
             pass
         raise SettingsError(f"{PREFIX}{name} is {value!r}, not a number above 0.")
 
-    def count(self, name: str, default: int) -> int:
-        number = self.number(name, default)
-        if number != int(number):
-            raise SettingsError(f"{PREFIX}{name} is {number}, not a whole number.")
-        return int(number)
+    def count(self, name: str, default: int, least: int) -> int:
+        value = self.text(name) or str(default)
+        if re.fullmatch("[0-9]{1,3}", value) and int(value) >= least:
+            return int(value)
+        raise SettingsError(f"{PREFIX}{name} is {value!r}, not a whole number from {least} to 999.")

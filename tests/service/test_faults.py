@@ -37,6 +37,9 @@ def test_a_storm(hub, tmp_path, request, events, kills, replicas):
         database = Database(url)
         stack.callback(database.close)
 
+        def errors():
+            return [error for bot in bots for error in bot.errors]
+
         def at_rest():
             with database.read() as db:
                 busy = any(task.kind != "repository" for task in rows.tasks.all(db))
@@ -46,9 +49,9 @@ def test_a_storm(hub, tmp_path, request, events, kills, replicas):
         storm.blow(events, kills)
         for bot in bots[1:]:  # for good, so that the other must take over what it held
             bot.kill()
-        storm.wait_until(at_rest, seconds=300)
+        storm.wait_until(lambda: errors() or at_rest(), seconds=300)
+        assert errors()[:1] == []
         assert storm.wrongs() == []
-        assert [error for bot in bots for error in bot.errors] == []
 
     faults = {str(fault)[:4] for _, _, fault in hub.faults.injected}
     doubles = sum(count - 1 for count in Counter(run.title for run in hub.runs).values())

@@ -2,7 +2,9 @@
 
 import pytest
 
+from passblame.environments import sandbox
 from passblame.jobs.attempts import MAX_ATTEMPTS
+from passblame.jobs.runs import cells
 from passblame.results.limits import MAX_ARCHIVE_BYTES
 from tests.github_standin.runs import zipped
 from tests.results import samples
@@ -180,3 +182,30 @@ def test_bad_artifacts_end_inconclusive(hub, repo, gpus, bot):
         assert concluded(pull).conclusion == "action_required", why
         (comment,) = pull.comments
         assert "Inconclusive" in comment.body and why in comment.body
+
+
+def test_an_operator_can_keep_all_code_off_the_bots_machine(repo, start_bot):
+    repo.commit({CONFIG_PATH: "tests: tests\n"})
+    start_bot(local_jobs=0)
+    pull = repo.open_pull(CLEAN)
+    assert concluded(pull).conclusion == "action_required"
+    assert "engine: actions" in pull.comments[0].body
+
+
+def test_without_bubblewrap_a_fork_is_not_run_locally(repo, start_bot, monkeypatch):
+    monkeypatch.setattr(sandbox, "why_unusable", lambda: "bubblewrap is not installed")
+    repo.commit({CONFIG_PATH: "tests: tests\ninstall: exit 1\n"})
+    bot = start_bot()
+    pull = repo.open_pull(CLEAN, fork=True)
+    pull.comment(f"/passblame approve {pull.head_sha}")
+    pull.hub.wait_for(lambda: pull.bot_comments and not bot.rows("tasks", kind="job"))
+    assert "bubblewrap is not installed" in pull.bot_comments[0].body
+
+
+def test_results_that_break_the_comparison_do_not_hang_the_check(repo, bot, monkeypatch, caplog):
+    monkeypatch.setattr(cells, "compare", None)
+    pull = repo.open_pull(CLEAN)
+    assert concluded(pull).conclusion == "action_required"
+    assert "could not judge the results" in pull.comments[0].body
+    assert "TypeError" in caplog.text
+    caplog.clear()

@@ -187,3 +187,12 @@ def test_a_renamed_repository_keeps_its_comments(hub, repo, gpus, start_bot):
     pull.push(CLEAN)
     hub.wait_for(lambda: pull.status and pull.status["state"] == "success")
     assert len(pull.comments) == 1 and "1 fixed" in pull.comments[0].body
+
+
+def test_a_pull_request_that_github_deletes_has_its_jobs_cancelled(hub, repo, gpus, start_bot):
+    start_bot(resync_seconds=0.3, poll_seconds=0.2)
+    gpus.automatic(False)
+    pull = repo.open_pull(CLEAN)
+    runs = gpus.wait_for("head"), gpus.wait_for("base")
+    del repo.pulls[pull.number]
+    hub.wait_for(lambda: all(run.conclusion == "cancelled" for run in runs))

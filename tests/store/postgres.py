@@ -40,6 +40,7 @@ def postgres():
         setup = ["--no-sync", "--auth=trust", "--username=passblame", "--no-locale", "-EUTF8"]
         subprocess.run([initdb, *setup, "data"], check=True, **options)
         command = [postgres, "-Ddata", "-F", "-h127.0.0.1", f"-p{port}", "-k", ""]
+        command += ["-clog_min_messages=fatal"]
         server = subprocess.Popen(command, **options)
 
         def create():

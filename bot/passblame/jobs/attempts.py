@@ -61,7 +61,7 @@ class _JobLook:
             except Exception as error:
                 if not self._hopeless(error):
                     raise
-                self._end(attempt, JobState.FAILED, str(error) or repr(error))
+                self._end(attempt, JobState.FAILED, f"passblame could not follow the job ({error})")
         self._close_attempts()
 
     def _hopeless(self, error: Exception) -> bool:
@@ -91,6 +91,8 @@ class _JobLook:
             )
 
     def _move_on(self, attempt: Attempt) -> None:
+        if self.local and not self.look.settings.local_jobs:
+            raise engines.CannotStart("this bot runs no jobs itself: set `engine: actions`")
         if attempt.handle is None and (attempt := self._start(attempt)).handle is None:
             return
         assert attempt.handle is not None

@@ -16,10 +16,6 @@ from passblame.store import rows
 from passblame.store.model import Run, Subject
 
 
-class NoSuchChange(Exception):
-    pass
-
-
 @dataclass
 class Case:
     """The lazy properties call GitHub: read them before opening a transaction."""
@@ -29,9 +25,7 @@ class Case:
 
     @lazy
     def change(self) -> changes.Change:
-        if (change := changes.observe(self.look.repo, self.subject)) is None:
-            raise NoSuchChange
-        return change
+        return changes.observe(self.look.repo, self.subject)
 
     @lazy
     def config_file(self) -> bytes | None:

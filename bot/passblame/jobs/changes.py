@@ -4,12 +4,17 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from passblame.github.errors import NotFound
 from passblame.github.model import PullRequest
 from passblame.github.repo import Repo
 from passblame.store.model import Subject, SubjectKind
 
 QUEUE_PREFIX = "gh-readonly-queue/"
 _QUEUE_BRANCH = re.compile(rf"{QUEUE_PREFIX}(?P<target>.+)/pr-(?P<number>\d+)-(?P<base>[0-9a-f]+)")
+
+
+class Gone(NotFound):
+    """GitHub has deleted it, or no longer lets the bot see it."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +40,19 @@ def of_pull(pull: PullRequest) -> Change:
     return Change(pull.open, pull.head_sha, pull.base_ref, pull)
 
 
-def observe(repo: Repo, subject: Subject) -> Change | None:
-    """None for a merge group whose branch is not named as GitHub names them."""
-    if subject.kind is SubjectKind.PULL:
-        return of_pull(repo.pull(int(subject.key)))
+def observe(repo: Repo, subject: Subject) -> Change:
+    try:
+        if subject.kind is SubjectKind.PULL:
+            return of_pull(repo.pull(int(subject.key)))
+        return _merge_group(repo, subject)
+    except NotFound as error:
+        raise Gone(str(error), error.status) from error
+
+
+def _merge_group(repo: Repo, subject: Subject) -> Change:
     branch = subject.details["ref"]
     if not (named := _QUEUE_BRANCH.fullmatch(branch)):
-        return None
+        raise NotFound(f"{branch} is not named as a merge queue names its branches")
     there = repo.branches(branch).get(branch) == subject.key
     base = subject.details.get("base") or named["base"]
     return Change(there, subject.key, named["target"], repo.pull(int(named["number"])), base)

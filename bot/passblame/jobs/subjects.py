@@ -1,10 +1,13 @@
 """One look at a pull request or merge group: from what GitHub has now to what it should show."""
 
 from passblame.jobs import commands, publish
-from passblame.jobs.case import Case, NoSuchChange
+from passblame.jobs.case import Case
+from passblame.jobs.changes import Gone
 from passblame.jobs.runs import phases, triggers
 from passblame.jobs.service import Look
 from passblame.store import rows
+
+GONE_AFTER = 4  # failed looks: a new pull request can be missing from the API for a moment
 
 
 def reconcile(look: Look) -> None:
@@ -19,7 +22,10 @@ def reconcile(look: Look) -> None:
     heard = commands.acknowledge(case, requests)
     try:
         triggers.follow(case)
-    except NoSuchChange:
+    except Gone:
+        if look.task.failures < GONE_AFTER:
+            raise
+        triggers.forget(case)
         return
     for request in heard:
         commands.obey(case, request)

@@ -45,6 +45,14 @@ def follow(case: Case) -> None:
                 verdicts.record(db, case, run, due.outcome)
 
 
+def forget(case: Case) -> None:
+    """Closes a subject that GitHub does not know. The resync wakes it if it is listed again."""
+    with case.look.write() as db:
+        case.update(db, open=False, fingerprint=None, updated_at=time.time())
+        for run in case.runs(db, state=RunState.RUNNING):
+            planning.stop(db, case, run, RunState.ABANDONED)
+
+
 def _stands(case: Case, run: Run) -> bool:
     """Whether a run that was started is still about the right two commits."""
     if run.state.held or run.state is RunState.ABANDONED or run.head_commit != case.change.head:
