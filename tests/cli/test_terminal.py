@@ -95,6 +95,13 @@ def test_a_new_failure_is_run_again_before_it_is_blamed(tmp_path):
     assert statuses == {"test_a.py::test_broken": "new", "test_a.py::test_flaky": "flaky"}
 
 
+def test_base_is_checked_out_at_the_same_path_each_time_so_that_compiles_are_reused(tmp_path):
+    commit(tmp_path, PASSES)
+    logs = [passblame(tmp_path, "triage", "--base=HEAD", "--out=out").stderr for _ in range(2)]
+    first, second = (re.search(r"rootdir: (.*/checkout)", log)[1] for log in logs)
+    assert first == second and not os.path.exists(first)
+
+
 @pytest.mark.parametrize(
     "arguments",
     [["--help"], ["run", "--out=out"], ["triage", "--base=HEAD", "--out=out"], ["diff", "a", "a"]],
@@ -118,7 +125,7 @@ def test_the_terminal_needs_none_of_the_service_s_libraries(tmp_path, arguments)
     ("arguments", "words"),
     [
         (["run", "--arch", "sm_1"], "sm_90"),
-        (["run", "--nonsense"], "--nonsense"),
+        (["run", "-k", "pool"], "pytest's options go after `--`"),
         (["run", "--cell", "h100"], "Cells: default"),
         (["run", "--config", "bad.yml"], "bad.yml, line 1: unknown key `test`"),
         (["run", "--out", "bad.yml/out"], "cannot write to"),
@@ -183,7 +190,7 @@ def test_the_manual_names_every_option(name):
 @pytest.mark.full("builds and installs passblame")
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_installed_outside_the_checkout_it_names_the_pass(tmp_path, way):
-    source = f"passblame @ git+{ROOT.as_uri()}"
+    source = f"git+{ROOT.as_uri()}"
     if way == "wheel":  # `build` makes the sdist, and the wheel from that
         subprocess.run([sys.executable, "-m", "build", "-o", "dist", ROOT], check=True)
         (source,) = tmp_path.glob("dist/*.whl")

@@ -91,6 +91,7 @@ def test_what_is_left_out_takes_its_default(text):
 @pytest.mark.parametrize("ending", ["\r\n", "\r", "\t\n"])
 def test_a_file_reads_alike_however_it_was_saved(encoding, ending):
     saved = WHOLE.replace("engine: actions", "engine:\tActions\t# x").replace("\n", ending)
+    saved = saved.replace("reduce: ", "reduce:\xa0")
     assert parse_config(saved.encode(encoding)) == parse_config(WHOLE.encode())
 
 

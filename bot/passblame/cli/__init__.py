@@ -64,6 +64,9 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         code = passblame.main(arguments, prog_name="passblame", standalone_mode=False)
         sys.exit(code if isinstance(code, int) else 0)
     except click.ClickException as error:
+        if isinstance(error, click.NoSuchOption) and arguments[0] in ("run", "triage"):
+            hint = f"{error.format_message()} pytest's options go after `--`."
+            error = click.UsageError(hint, error.ctx)
         error.show()
         why = error.format_message()
     except (click.Abort, KeyboardInterrupt):

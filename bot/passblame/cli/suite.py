@@ -1,6 +1,7 @@
 """What `run` and `triage` share: their options, and the way from a job's spec to a report."""
 
 import contextlib
+import hashlib
 import importlib
 import os
 import shutil
@@ -121,7 +122,7 @@ class Suite:
             progress=progress,
         )
         out = self._out_folder()
-        with _scratch() as scratch:
+        with _scratch(project.top) as scratch:
             execution = Execution(
                 host, scratch, while_running=partial(_prepare_the_report, self.view)
             )
@@ -211,15 +212,21 @@ def _new_run_folder() -> Path:
 
 
 @contextlib.contextmanager
-def _scratch() -> Iterator[Path]:
+def _scratch(top: Path) -> Iterator[Path]:
+    """The same folder each time if it is free. A kernel's path is part of its compile cache key."""
+    name = hashlib.sha256(os.fsencode(f"{os.getuid()} {top}")).hexdigest()[:8]
+    folder = Path(tempfile.gettempdir(), f"passblame-{name}")
     try:
-        with (
-            stopping_on_signals(),
-            tempfile.TemporaryDirectory(prefix="passblame-", ignore_cleanup_errors=True) as folder,
-        ):
-            yield Path(folder).resolve()
+        folder.mkdir(mode=0o700)
+    except FileExistsError:
+        folder = Path(tempfile.mkdtemp(prefix="passblame-"))
+    try:
+        with stopping_on_signals():
+            yield folder.resolve()
     except Stopped:
         raise click.Abort from None
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @cache

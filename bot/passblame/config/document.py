@@ -67,8 +67,9 @@ def _too_deep(line: int) -> ConfigError:
 
 def _compose(text: str) -> yaml.Node | None:
     # YAML allows a tab after a key, before a comment and at a line's end; PyYAML does not.
+    # A no-break space after a key comes with text that was pasted from a web page.
     lines = [line.rstrip(" \t") for line in text.split("\n")]
-    lines = [re.sub(r"^( *(?:- +)?[\w-]+:| *-)\t+", r"\1 ", line) for line in lines]
+    lines = [re.sub(r"^( *(?:- +)?[\w-]+:| *-)[\t\xa0]+", r"\1 ", line) for line in lines]
     text = "\n".join(line.replace("\t#", " #") for line in lines)
     try:
         documents = [node for node in yaml.compose_all(text, _Loader) if not _is_null(node)]

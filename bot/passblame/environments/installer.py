@@ -170,7 +170,10 @@ def _cause(log: str) -> str:
     """uv's explanation, which it draws as a tree over several lines, as one line."""
     start = re.search(r"^\s*(error:|\u00d7)", log, re.M)
     paragraph = log[start.end() :].split("\n\n")[0] if start else ""
-    return " ".join(re.sub("[\u2500-\u25ff]", " ", paragraph).split())[:400]
+    line = " ".join(re.sub("[\u2500-\u25ff]", " ", paragraph).split())
+    # The log keeps the resolver's whole proof; its premise is what the reader needs.
+    premise = re.search(r"Because (.*?) and you require [^,]*, we can conclude that your", line)
+    return (premise[1] if premise else line)[:400]
 
 
 def _prune(folder: Path, family: str) -> None:
