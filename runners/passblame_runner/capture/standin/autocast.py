@@ -77,7 +77,7 @@ def _widest(op: Any, args: Any, kwargs: Any) -> Any:
 
 def _kernel(policy: Callable[..., Any], op: Any) -> Callable[..., Any]:
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        with torch._C._ExcludeDispatchKeyGuard(_CUDA), torch._C.DisableTorchFunction():
+        with torch._C._ExcludeDispatchKeyGuard(_CUDA), torch._C.DisableTorchFunctionSubclass():
             return policy(op, args, kwargs)
 
     return kernel

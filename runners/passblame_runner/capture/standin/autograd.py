@@ -12,14 +12,28 @@ import torch
 from torch.autograd.function import BackwardCFunction
 
 from passblame_runner.capture.standin.memory import is_device, mark, tensors_in
-from passblame_runner.capture.standin.mode import Args, Function, Kwargs, current, reentered, rule
+from passblame_runner.capture.standin.mode import (
+    CPU,
+    CUDA,
+    Args,
+    Function,
+    Kwargs,
+    current,
+    is_users,
+    reentered,
+    rule,
+)
 
 
 def _copy(tensor: Any, on_device: bool) -> Any:
     outer, current.hosts = current.hosts, None
     try:
-        with torch._C.DisableTorchFunction():
-            copy = tensor.clone()
+        if is_users(type(tensor).__torch_dispatch__):  # it moves its own parts
+            with torch._C.DisableTorchFunctionSubclass():
+                copy = torch.ops.aten._to_copy.default(tensor, device=CUDA if on_device else CPU)
+        else:
+            with torch._C.DisableTorchFunction():
+                copy = tensor.clone()
     finally:
         current.hosts = outer
     return mark(copy) if on_device else copy

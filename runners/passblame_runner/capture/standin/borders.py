@@ -45,12 +45,12 @@ def _patch_default_device() -> None:
 def _patch_subclasses() -> None:
     def init_subclass(cls: Any, /, **kwargs: Any) -> None:
         super(torch.Tensor, cls).__init_subclass__(**kwargs)
-        _reenter_overrides(cls)
+        _reenter_dispatch(cls)
 
     make = torch.Tensor._make_wrapper_subclass
 
     def make_wrapper(cls: Any, *args: Any, **kwargs: Any) -> Any:
-        _reenter_overrides(cls)  # some libraries set them after the class is made
+        _reenter_dispatch(cls)  # some libraries set them after the class is made
         if not is_cuda(kwargs.get("device")):
             return make(cls, *args, **kwargs)
         with torch._C.DisableTorchFunction():
@@ -62,17 +62,18 @@ def _patch_subclasses() -> None:
     torch.Tensor._make_wrapper_subclass = staticmethod(make_wrapper)
 
 
-def _reenter_overrides(cls: Any) -> None:
-    if cls.__module__.startswith("torch."):
+def _reenter_dispatch(cls: Any) -> None:
+    method = cls.__torch_dispatch__
+    if not mode.is_users(method) or hasattr(method, "_standin_reentered"):
         return
-    for name in ("__torch_function__", "__torch_dispatch__"):
-        method = getattr(getattr(cls, name), "__func__", None)
-        if method is None or method.__module__.startswith("torch."):
-            continue
-        if not hasattr(method, "_standin_reentered"):
-            wrapper: Any = reentered(method)
-            wrapper._standin_reentered = True
-            setattr(cls, name, classmethod(wrapper))
+    original = reentered(method.__func__)
+
+    @functools.wraps(original)
+    def dispatch(kind: Any, /, func: Any, types: Any, args: Args = (), kwargs: Any = None) -> Any:
+        return original(kind, func, types, args, mode.as_asked(kwargs or {}))
+
+    vars(dispatch)["_standin_reentered"] = True
+    cls.__torch_dispatch__ = classmethod(dispatch)
 
 
 def _patch_saved_tensor_hooks() -> None:

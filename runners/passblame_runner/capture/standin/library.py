@@ -14,7 +14,7 @@ import torch
 
 from passblame_runner.capture.standin import mode
 from passblame_runner.capture.standin.memory import mark
-from passblame_runner.capture.standin.mode import CPU, CUDA, Args, Function, Kwargs, current
+from passblame_runner.capture.standin.mode import Args, Function, Kwargs, current
 
 _Key = torch._C.DispatchKey
 _Keys = torch._C.DispatchKeySet
@@ -55,8 +55,7 @@ def _router(
     def route(keys: Any, *args: Any, **kwargs: Any) -> Any:
         # Under a dispatch mode torch calls the last kernel registered, though its library is gone.
         if getattr(owner(), "m", None) is not None and _on_device(qualified, args):
-            if kwargs.get("device") == CPU:
-                kwargs["device"] = CUDA
+            kwargs = mode.as_asked(kwargs)
             return kernel(keys, *args, **kwargs) if with_keyset else kernel(*args, **kwargs)
         return _pass_by(_lookup(qualified), key, keys, args, kwargs)
 

@@ -102,6 +102,12 @@ def tensors_in(value: Any) -> Iterator[Any]:
             yield from tensors_in(item)
 
 
+def wrapped_by(tensor: Any) -> list[Any]:
+    """The tensors inside a subclass that wraps others."""
+    names = tensor.__tensor_flatten__()[0] if hasattr(tensor, "__tensor_flatten__") else ()
+    return [getattr(tensor, name) for name in names]
+
+
 def mark_holder(holder: Any) -> None:
     if holder._standin_allocation is None:
         holder._standin_allocation = Allocation(
@@ -115,8 +121,8 @@ def mark(value: Any, hosts: Any = ()) -> Any:
         holder = holder_of(value)
         if holder._standin_allocation is None and not (hosts and any(holder is h for h in hosts)):
             mark_holder(holder)
-            if type(value) is not Tensor and hasattr(value, "__tensor_flatten__"):
-                mark([getattr(value, name) for name in value.__tensor_flatten__()[0]], hosts)
+            if type(value) is not Tensor:
+                mark(wrapped_by(value), hosts)
     elif isinstance(value, (tuple, list)):
         for item in value:
             mark(item, hosts)

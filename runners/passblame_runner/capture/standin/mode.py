@@ -223,10 +223,23 @@ def handle(func: Function, args: Args, kwargs: Kwargs) -> Any:
     return found(func, args, kwargs)
 
 
+def is_users(method: Any) -> bool:
+    """Whether a tensor subclass has this method from somewhere other than torch."""
+    function = getattr(method, "__func__", None)
+    return function is not None and function.__module__.partition(".")[0] != "torch"
+
+
+def _overrides_functions(kind: Any) -> bool:
+    return is_users(kind.__torch_function__) and torch._C._is_torch_function_enabled()
+
+
 class _Mode(TorchFunctionMode):  # type: ignore[misc]
     def __torch_function__(
         self, func: Function, types: Any, args: Args = (), kwargs: Kwargs | None = None
     ) -> Any:
+        for kind in types:
+            if kind is not Tensor and _overrides_functions(kind):
+                return NotImplemented  # it goes first, and what it calls comes back here
         return _rule_cache.get(func, handle)(func, args, kwargs or {})
 
 
@@ -249,6 +262,12 @@ def reentered(function: Function) -> Function:
             return function(*args, **kwargs)
 
     return wrapper
+
+
+def as_asked(kwargs: Kwargs) -> Kwargs:
+    """A dispatched call's keywords for the user's code, with the GPU back in the CPU's place."""
+    asked = current.hosts is not None and kwargs.get("device") == CPU
+    return {**kwargs, "device": CUDA} if asked else kwargs
 
 
 def install() -> None:

@@ -113,13 +113,30 @@ def _dequantize(values: Any, scale: Any) -> Any:
 def _scaled_mm(keys: Any, args: Args, kwargs: Kwargs) -> Any:
     a, b, scale_a, scale_b = args[:4]
     bias, _, dtype = (*args[4:], None, None, None)[:3]  # trailing defaults are left off
+    return _deliver(_scaled_product(a, b, scale_a, scale_b, bias, dtype), kwargs)
+
+
+def _scaled_mm_v2(keys: Any, args: Args, kwargs: Kwargs) -> Any:
+    """The same, but a recipe says how each scale is laid out."""
+    a, b, (scale_a, *_), (recipe_a, *_), _, (scale_b, *_), (recipe_b, *_), _, bias, dtype = args[
+        :10
+    ]
+    recipes = torch.nn.functional.ScalingType
+    if recipe_a == recipes.BlockWise128x128.value:
+        scale_a = scale_a.T
+    if recipe_b == recipes.BlockWise1x128.value:
+        scale_b = scale_b.T
+    return _deliver(_scaled_product(a, b, scale_a, scale_b, bias, dtype), kwargs)
+
+
+def _scaled_product(a: Any, b: Any, scale_a: Any, scale_b: Any, bias: Any, dtype: Any) -> Any:
     result = _dequantize(a, scale_a) @ _dequantize(b, scale_b)
     if bias is not None:
         result += bias
     dtype = dtype or a.dtype
     if dtype.itemsize == 1:  # cuBLAS saturates
         result.clamp_(torch.finfo(dtype).min, torch.finfo(dtype).max)
-    return _deliver(result.to(dtype), kwargs)
+    return result.to(dtype)
 
 
 def _int_mm(keys: Any, args: Args, kwargs: Kwargs) -> Any:
@@ -194,4 +211,5 @@ def install() -> None:
         _register(name, _softmax(_find(name)))
     for overload in ("", ".out"):
         _register(f"_scaled_mm{overload}", _scaled_mm)
+        _register(f"_scaled_mm_v2{overload}", _scaled_mm_v2)
         _register(f"_int_mm{overload}", _int_mm)

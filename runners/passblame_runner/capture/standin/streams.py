@@ -106,7 +106,13 @@ class Stream(torch.Stream):  # type: ignore[misc]
 
 
 _default = Stream(stream_id=0)
-_thread = threading.local()
+
+
+class _Current(threading.local):
+    stream: Stream = _default
+
+
+_current = _Current()
 
 
 def default_stream(device: Any = None) -> Stream:
@@ -114,13 +120,12 @@ def default_stream(device: Any = None) -> Stream:
 
 
 def current_stream(device: Any = None) -> Stream:
-    stream: Stream = getattr(_thread, "stream", _default)
-    return stream
+    return _current.stream
 
 
 def set_stream(stream: Stream | None) -> None:
     if stream is not None:
-        _thread.stream = stream
+        _current.stream = stream
 
 
 @contextlib.contextmanager

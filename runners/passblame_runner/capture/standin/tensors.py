@@ -207,7 +207,8 @@ def _pin_memory(func: Function, args: Args, kwargs: Kwargs) -> Any:
     if holder_of(args[0])._standin_pinned:
         return args[0]
     pinned = args[0].clone()
-    holder_of(pinned)._standin_pinned = True
+    for tensor in (pinned, *memory.wrapped_by(pinned)):
+        holder_of(tensor)._standin_pinned = True
     return pinned
 
 

@@ -164,3 +164,20 @@ def test_softmax_in_both_directions(op, dtype, to_float):
     assert torch.equal(got, exact if to_float else exact.to(dtype))
     (got[0, 0] + exact[0, 0]).backward()
     torch.testing.assert_close(narrow.grad, wide.grad.to(dtype), rtol=0.05, atol=0.01)
+
+
+@pytest.mark.skipif(not hasattr(functional, "scaled_mm"), reason="torch is too old")
+@pytest.mark.parametrize("rows", [1, 128])
+def test_fp8_products_scaled_by_block(rows):
+    a, b = (randn(256, 384, dtype=torch.float8_e4m3fn) for _ in range(2))
+    scale_a, scale_b = randn(256, 3), randn(256 // rows, 3)
+    exact_a = a.float() * scale_a.repeat_interleave(128, 1)
+    exact_b = b.float() * scale_b.repeat_interleave(128, 1).repeat_interleave(rows, 0)
+    if rows > 1:  # cuBLAS wants these transposed, and padded to four along K
+        scale_b = functional.pad(scale_b, (0, 1)).T
+    recipes = functional.ScalingType
+    recipe_b = getattr(recipes, f"BlockWise{rows}x128")
+    got = functional.scaled_mm(
+        a, b.T, scale_a, recipes.BlockWise1x128, scale_b, recipe_b, output_dtype=FP32
+    )
+    torch.testing.assert_close(got, exact_a @ exact_b.T, rtol=1e-4, atol=1e-3)

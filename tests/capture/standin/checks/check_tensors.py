@@ -141,7 +141,7 @@ def test_pinning():
 
 
 def test_a_wrapper_subclass_sees_the_gpu():
-    seen = []
+    seen, asked = [], []
 
     class Boxed(torch.Tensor):
         def __new__(cls, inner):
@@ -151,7 +151,15 @@ def test_a_wrapper_subclass_sees_the_gpu():
             self.inner = inner
 
         @classmethod
+        def __torch_function__(cls, func, types, args, kwargs=None):
+            if func is torch.Tensor.to:
+                asked.append(args[1])
+            with torch._C.DisableTorchFunctionSubclass():
+                return func(*args, **(kwargs or {}))
+
+        @classmethod
         def __torch_dispatch__(cls, func, types, args, kwargs=None):
+            assert func is not torch.ops.aten.clone.default  # few subclasses have every operator
             result = func(*tree_map_only(Boxed, lambda box: box.inner, args), **(kwargs or {}))
             seen.append(result.device)
             return Boxed(result)
@@ -159,6 +167,12 @@ def test_a_wrapper_subclass_sees_the_gpu():
     doubled = Boxed(torch.ones(2, device="cuda")) * 2
     assert doubled.device == doubled.inner.device == CUDA
     assert seen == [CUDA]
+    assert doubled.to("cuda") is doubled
+    assert asked == ["cuda"]
+    host = doubled.cpu()
+    assert (host.is_cuda, host.inner.is_cuda, doubled.inner.is_cuda) == (False, False, True)
+    back = host.cuda()
+    assert (back.is_cuda, back.inner.is_cuda, host.inner.is_cuda) == (True, True, False)
 
 
 def test_tensors_made_from_storages_and_capsules():
