@@ -87,6 +87,7 @@ class Loop:
             return None
         counts = Counter(task.repository_id for task in held)
         busy = [r for r, count in counts.items() if count >= workers - 1 or r in self._failing]
+        self._service.right_of_way.give()
         with self._service.database.write() as db:
             return tasks.claim(db, self._service.replica.id, held, busy)
 

@@ -22,6 +22,27 @@ from passblame.store.model import Repository, Task, TaskKind
 logger = logging.getLogger("passblame")
 
 
+class RightOfWay:
+    """Lets the listener store its deliveries without fighting the workers for the GIL."""
+
+    LONGEST_WAIT = 0.05  # so that a flood slows the loop down and cannot stop it
+
+    def __init__(self) -> None:
+        self._clear = threading.Event()
+        self._clear.set()
+
+    @contextmanager
+    def taken(self) -> Iterator[None]:
+        self._clear.clear()
+        try:
+            yield
+        finally:
+            self._clear.set()
+
+    def give(self) -> None:
+        self._clear.wait(self.LONGEST_WAIT)
+
+
 @dataclass(frozen=True)
 class Service:
     settings: Settings
@@ -31,6 +52,7 @@ class Service:
     metrics: Metrics
     wording: Wording
     news: threading.Event = field(default_factory=threading.Event)  # a task may be due
+    right_of_way: RightOfWay = field(default_factory=RightOfWay)
 
 
 @dataclass
@@ -52,11 +74,13 @@ class Look:
         return self.service.github.repo(self.repository.name)
 
     def read(self) -> sa.Connection:
+        self.service.right_of_way.give()
         return self.service.database.read()
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """Raises `LeaseLost` if another replica has taken the task over."""
+        self.service.right_of_way.give()
         with self.service.database.write(self.repository.id) as db:
             tasks.hold(db, self.task)
             yield db

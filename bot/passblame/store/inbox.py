@@ -2,20 +2,27 @@
 
 import time
 from collections.abc import Collection
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
+from sqlalchemy.sql.dml import ReturningInsert
 
 from passblame.store import rows, tables, tasks
 from passblame.store.model import Repository, Subject, SubjectKind, TaskKind
 
 
+@cache
+def _new_deliveries(dialect: str) -> ReturningInsert[str]:
+    insert = rows.upsert(dialect, tables.deliveries).on_conflict_do_nothing()
+    return insert.returning(tables.deliveries.c.id)
+
+
 def first_seen(db: sa.Connection, deliveries: Collection[str]) -> set[str]:
     """Records these deliveries and returns those that had not come before."""
-    insert = rows.upsert(db.dialect.name, tables.deliveries).on_conflict_do_nothing()
     now = time.time()
     values = [{"id": delivery, "received_at": now} for delivery in sorted(deliveries)]
-    return set(db.scalars(insert.returning(tables.deliveries.c.id), values))
+    return set(db.scalars(_new_deliveries(db.dialect.name), values))
 
 
 def watch(db: sa.Connection, name: str) -> Repository:

@@ -1,6 +1,7 @@
 """The service's life: start-up, the listener beside the loop, and a clean end."""
 
 import asyncio
+import gc
 import json
 import logging
 import re
@@ -24,6 +25,9 @@ from passblame.settings import Settings
 from passblame.store.database import Database
 from passblame.web.app import make_app
 
+# The listener gives up the GIL at each system call, and waits this long for a busy worker to hand
+# it back. Python's default is 5 ms.
+SWITCH_SECONDS = 0.0005
 DRAIN_SECONDS = 5  # for deliveries on their way
 STOP_SECONDS = 20  # for looks under way: a request to GitHub may take 15
 
@@ -63,6 +67,8 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[str]:
 
 
 async def serve_until_signalled(service: Service, host: str, port: int) -> None:
+    sys.setswitchinterval(SWITCH_SECONDS)
+    gc.freeze()  # a full collection would walk all that was imported, and stall the listener
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)

@@ -114,9 +114,10 @@ class Listener:
         return await asyncio.shield(stored)
 
     async def _store_waiting(self) -> None:
-        while self._waiting:
-            batch, self._waiting = self._waiting, []
-            await self._commit(batch)
+        with self._service.right_of_way.taken():
+            while self._waiting:
+                batch, self._waiting = self._waiting, []
+                await self._commit(batch)
 
     async def _commit(self, batch: list[tuple[str, Event, asyncio.Future[bool]]]) -> None:
         events = {delivery: event for delivery, event, _ in reversed(batch)}

@@ -15,6 +15,7 @@ from passblame.jobs.retry import Retry, plan_retry
 from passblame.jobs.runs import planning, verdicts
 from passblame.jobs.runs.cells import RunCell, cells_of
 from passblame.jobs.runs.outcome import Outcome
+from passblame.jobs.spec import JobSpec, SpecError, from_json, to_json
 from passblame.store import jobs, rows
 from passblame.store.model import Phase, Role, Run, RunState
 from passblame.store.tasks import LeaseLost
@@ -69,10 +70,19 @@ def _follow_up(case: Case, run: Run, cells: list[RunCell], accepted: Mapping[str
         rows.runs.change(db, run, phase=Phase.FOLLOW_UP)
         for name, retry in planned.items():
             both = planning.spec_of(case, run, matrix[name], run.base_commit, run.head_commit)
-            job = planning.add_job(db, case, run, retry.job(both, both.id), run.untrusted)
+            job = planning.add_job(db, case, run, _retry_spec(retry, both), run.untrusted)
             jobs.link(db, run, jobs.Step(name, Role.RETRY, job, dataclasses.asdict(retry)))
             case.look.log("running tests again", run=run.id, cell=name, tests=len(retry.tests))
     return True
+
+
+def _retry_spec(retry: Retry, both: JobSpec) -> JobSpec:
+    """The ids come from the code under test. If a spec cannot hold them, every test runs again."""
+    spec = retry.job(both, both.id)
+    try:
+        return from_json(to_json(spec))
+    except SpecError:
+        return dataclasses.replace(spec, only_tests=())
 
 
 def _plan(
