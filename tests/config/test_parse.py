@@ -172,7 +172,7 @@ def test_a_damaged_file_gives_a_config_that_runs_or_a_mistake(at, cut, text):
 def test_the_schema_agrees_with_the_code():
     Draft202012Validator.check_schema(schema())
     keys = schema()["properties"]
-    cell = keys["matrix"]["items"]["properties"]
+    cell = schema()["$defs"]
     assert (cell["arch"]["enum"], cell["device"]["enum"]) == (list(GPUS), list(DEVICES))
     assert set(keys["block"]["items"]["enum"]) == set(Kind)
     defaults = {key: rules["default"] for key, rules in keys.items() if "default" in rules}

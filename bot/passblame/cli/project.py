@@ -50,7 +50,7 @@ def find_project(config_file: Path | None) -> Project:
 def _read(file: Path) -> Config:
     try:
         with open(file, "rb") as stream:
-            return parse_config(stream.read(MAX_CONFIG_BYTES + 1))
+            return parse_config(stream.read(MAX_CONFIG_BYTES + 1), check_times=False)
     except OSError as error:
         raise click.ClickException(f"{file}: {error.strerror}") from None
     except ConfigError as error:

@@ -9,6 +9,8 @@ from passblame.config.model import (
     Known,
     MatrixCell,
     Mistake,
+    Schedule,
+    ScheduledCell,
     Triggers,
     Workflow,
 )
@@ -23,6 +25,8 @@ __all__ = [
     "Known",
     "MatrixCell",
     "Mistake",
+    "Schedule",
+    "ScheduledCell",
     "Triggers",
     "Workflow",
     "job_spec",
@@ -33,10 +37,13 @@ __all__ = [
 MAX_CONFIG_BYTES = 256 << 10
 
 
-def parse_config(data: bytes) -> Config:
-    """Read the bytes of a config file, or raise `ConfigError`."""
+def parse_config(data: bytes, check_times: bool = True) -> Config:
+    """Read the bytes of a config file, or raise `ConfigError`.
+
+    Checking when its schedules fire takes a cron parser, which commands that run tests do without.
+    """
     if len(data) > MAX_CONFIG_BYTES:
         raise ConfigError(Mistake(1, f"the file is larger than {MAX_CONFIG_BYTES >> 10} KiB"))
     from passblame.config.parse import parse
 
-    return parse(data)
+    return parse(data, check_times)

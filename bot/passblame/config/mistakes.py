@@ -35,14 +35,14 @@ def explain(error: ValidationError, root: Schema) -> Iterator[tuple[Where, str]]
             valid = list(schema["properties"])
             for key in value:
                 if key not in valid:
-                    hint = _did_you_mean(key, valid) or _belongs_elsewhere(key, root)
+                    hint = did_you_mean(key, valid) or _belongs_elsewhere(key, root)
                     inside = f" in {name}" if where else ""
                     message = f"unknown key {_shown(key)}{inside}.{hint} Valid keys: {_list(valid)}"
                     yield (*where, key), message
         case "required":
             yield where, f"{name} needs {' and '.join(f'`{k}`' for k in rule if k not in value)}"
         case "enum":
-            hint = _did_you_mean(str(value), map(str, rule))
+            hint = did_you_mean(str(value), map(str, rule))
             yield where, f"{name} cannot be {_shown(value)}.{hint} Valid values: {_list(rule)}"
         case "type" if "enum" not in schema:
             kinds = [rule] if isinstance(rule, str) else rule
@@ -50,10 +50,16 @@ def explain(error: ValidationError, root: Schema) -> Iterator[tuple[Where, str]]
             yield where, f"{name} must be {wanted}, not {_shown(value)}{_what_it_holds(schema)}"
         case "pattern":
             yield where, f"{name} must be {schema['title']}, not {_shown(value)}"
+        case "dependentRequired":
+            for key, (other,) in rule.items():
+                if key in value and other not in value:
+                    yield (*where, key), f"`{key}` needs `{other}` beside it"
         case "minimum" | "maximum":
             yield where, f"{name} must be from {schema['minimum']} to {schema['maximum']}"
         case "minLength" | "minItems":
             yield where, f"{name} is empty"
+        case "maxLength":
+            yield where, f"{name} is longer than {rule} characters"
         case "maxItems":
             yield where, f"{name} has more than {rule} items"
 
@@ -69,7 +75,7 @@ def _list(words: Iterable[object]) -> str:
     return ", ".join(map(str, words))
 
 
-def _did_you_mean(word: str, valid: Iterable[str]) -> str:
+def did_you_mean(word: str, valid: Iterable[str]) -> str:
     word, valid = word[:60].lower().replace("_", "-"), list(valid)
     close = get_close_matches(word, valid, n=1, cutoff=0.65) or [
         other for other in valid if len(word) > 2 and word in other

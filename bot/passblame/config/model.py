@@ -1,6 +1,6 @@
 """A repository's `.github/passblame.yml`, once read. `docs/config.md` describes each key."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from passblame.jobs.spec import Cell, Recipe
 from passblame_runner.records import Kind, Word
@@ -31,6 +31,34 @@ class MatrixCell:
     @property
     def name(self) -> str:
         return self.cell.name
+
+
+@dataclass(frozen=True)
+class ScheduledCell:
+    setup: MatrixCell
+    row: str  # its place in a grid: the machine, and the compiler. Shards share theirs.
+    column: str = ""
+    latest: str | None = None  # the package whose newest release goes ahead of the recipe's
+    shard: tuple[int, int] | None = None  # which, from 1, and of how many
+
+    @property
+    def name(self) -> str:
+        return self.setup.name
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """What it does not set itself is filled in from the rest of the config."""
+
+    name: str
+    cron: str
+    timezone: str
+    branch: str | None  # None is the default branch
+    cells: tuple[ScheduledCell, ...]
+    tests: tuple[str, ...]
+    timeout_minutes: int
+    profile: bool
+    bisect: bool
 
 
 @dataclass(frozen=True)
@@ -65,6 +93,21 @@ class Config:
     profile: bool = False
     trace: str | None = None  # the tool
     templates: str | None = None  # a folder of the repository
+    schedules: tuple[Schedule, ...] = ()
+    baselines_on_push: bool = False
+
+    def schedule(self, name: str) -> Schedule | None:
+        return next((each for each in self.schedules if each.name.lower() == name.lower()), None)
+
+    def during(self, schedule: Schedule) -> "Config":
+        """The config that a schedule's runs go by."""
+        return replace(
+            self,
+            tests=schedule.tests,
+            timeout_minutes=schedule.timeout_minutes,
+            profile=schedule.profile,
+            matrix=tuple(cell.setup for cell in schedule.cells),
+        )
 
     @property
     def known_reasons(self) -> dict[str, str]:

@@ -20,9 +20,12 @@ from passblame.config.model import (
     Known,
     MatrixCell,
     Mistake,
+    Schedule,
+    ScheduledCell,
     Triggers,
     Workflow,
 )
+from passblame.config.schedules import cells_of, schedule_faults
 from passblame.environments.sources import as_source
 from passblame.jobs.spec import Cell, Recipe
 from passblame_runner.records import Kind
@@ -36,11 +39,11 @@ def schema() -> Schema:
     return dict(json.loads(SCHEMA_FILE.read_bytes()))
 
 
-def parse(data: bytes) -> Config:
+def parse(data: bytes, check_times: bool) -> Config:
     document = Document(schema())
     values = document.read(data)
     mistakes = document.mistakes
-    for where, message in _faults(values):
+    for where, message in _faults(values, check_times):
         mistakes.append(Mistake(document.lines[where], message))
         if len(mistakes) >= MAX_MISTAKES:
             break
@@ -49,17 +52,17 @@ def parse(data: bytes) -> Config:
     return _build(values)
 
 
-def _faults(values: Any) -> Iterator[tuple[Where, str]]:
+def _faults(values: Any, check_times: bool) -> Iterator[tuple[Where, str]]:
     sound = True
     for error in Draft202012Validator(schema()).iter_errors(values):
         sound = False
         yield from explain(error, schema())
     if not sound:
         return
-    try:
-        _arguments(values.get("tests", ()))
-    except ValueError as error:
-        yield ("tests",), f"`tests` cannot be split into arguments: {str(error).lower()}"
+    yield from _test_faults(values, ())
+    for number, schedule in enumerate(values.get("schedules", ())):
+        yield from _test_faults(schedule, ("schedules", number))
+    yield from schedule_faults(values, check_times)
     if "workflow" in values and values.get("engine") != EngineName.ACTIONS:
         yield ("workflow",), "`workflow` has no effect without `engine: actions`"
     yield from _package_faults(values, ())
@@ -69,6 +72,15 @@ def _faults(values: Any) -> Iterator[tuple[Where, str]]:
         if cell["name"].lower() in names:
             yield ("matrix", number, "name"), f"two cells are named `{cell['name']}`"
         names.add(cell["name"].lower())
+
+
+def _test_faults(values: Any, parent: Where) -> Iterator[tuple[Where, str]]:
+    try:
+        _arguments(values.get("tests", ()))
+    except ValueError as error:
+        yield (*parent, "tests"), f"`tests` cannot be split into arguments: {str(error).lower()}"
+    if "tests" in values and "command" in values:
+        yield (*parent, "command"), "`command` runs instead of `tests`, so give only one of them"
 
 
 def _package_faults(values: Any, parent: Where) -> Iterator[tuple[Where, str]]:
@@ -105,11 +117,12 @@ def _build(values: dict[str, Any]) -> Config:
         requirements=_path(values.get("requirements")),
         install=values.get("install"),
     )
+    recipe = _with_command(recipe, values)
     triggers: dict[str, Any] = {
         key.replace("-", "_"): value if key == "drafts" else _texts(value)
         for key, value in values.get("triggers", {}).items()
     }
-    return Config(
+    config = Config(
         tests=_arguments(values.get("tests", ())),
         recipe=recipe,
         timeout_minutes=values.get("timeout-minutes", default.timeout_minutes),
@@ -123,6 +136,39 @@ def _build(values: dict[str, Any]) -> Config:
         profile=values.get("profile", default.profile),
         trace=values.get("trace"),
         templates=_path(values.get("templates")),
+        baselines_on_push=values.get("baselines") == "on-push",
+    )
+    schedules = tuple(_schedule(each, config) for each in values.get("schedules", ()))
+    return dataclasses.replace(config, schedules=schedules)
+
+
+def _with_command(recipe: Recipe, values: dict[str, Any]) -> Recipe:
+    if "command" not in values:
+        return recipe
+    return dataclasses.replace(recipe, command=values["command"], results=_path(values["results"]))
+
+
+def _schedule(values: dict[str, Any], config: Config) -> Schedule:
+    def recipe_from(recipe: Recipe) -> Recipe:
+        if "tests" in values:
+            return dataclasses.replace(recipe, command=None, results=None)
+        return _with_command(recipe, values)
+
+    if "matrix" in values:
+        cells = cells_of(values["matrix"], recipe_from(config.recipe))
+    else:
+        own = (MatrixCell(each.cell, recipe_from(each.recipe)) for each in config.matrix)
+        cells = tuple(ScheduledCell(each, each.name) for each in own)
+    return Schedule(
+        name=values["name"].lower(),
+        cron=" ".join(values["cron"].split()),
+        timezone=values.get("timezone", "UTC"),
+        branch=values.get("branch"),
+        cells=cells,
+        tests=_arguments(values.get("tests", config.tests)),
+        timeout_minutes=values.get("timeout-minutes", config.timeout_minutes),
+        profile=values.get("profile", config.profile),
+        bisect=values.get("bisect", True),
     )
 
 
@@ -131,7 +177,7 @@ def _cell(values: dict[str, Any], recipe: Recipe) -> MatrixCell:
     return MatrixCell(
         Cell(**place, labels=_texts(values.get("labels", ()))),
         dataclasses.replace(
-            recipe,
+            _with_command(recipe, values),
             python=values.get("python", recipe.python),
             # Of two requirements for one name the first wins.
             packages=_texts(values.get("packages", ())) + recipe.packages,
