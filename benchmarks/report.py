@@ -35,6 +35,9 @@ def write(path: Path, side: str, count: int) -> None:
             launch = r.Launch(
                 test, kernel, 0, r.Verdict.AGREES, (number % 700, 1, 1), shapes, where
             )
+            binary = f"{number % 90:08x}{ordinal:04x}{number % 7:04x}"
+            resources = r.Resources(binary, binary, "BLOCK=128, num_warps=4, num_stages=3", 4, 64)
+            launch = replace(launch, resources=resources, inputs=f"{number % 700:016x}")
             luck = chance.random()
             if luck < 0.01:
                 launch = replace(launch, verdict=r.Verdict.FAULTY, problems=(wrong,))

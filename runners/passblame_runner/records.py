@@ -51,6 +51,33 @@ class Verdict(Word):
     NOT_JUDGED = "not-judged"
 
 
+class Oracle(Word):
+    """What says whether a compiler's output is right."""
+
+    SOURCE = "source"  # the source's meaning, executed
+    TEST = "test"  # the test, which runs the compiled code
+
+
+@dataclass(frozen=True)
+class Compiler:
+    name: str  # of its package
+    title: str
+    version: str | None
+    oracle: Oracle = Oracle.SOURCE
+    needs: tuple[str, ...] = ()  # packages whose versions must go with its own
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Passes that ran one after another, in one part of a pipeline and with the same flags."""
+
+    name: str
+    flags: str
+    passes: tuple[str, ...]
+    # For each pass: "" if it changed nothing, else a digest of its output, or "?" past a budget.
+    outputs: tuple[str, ...]
+
+
 @dataclass(frozen=True)
 class Location:
     """A source line. The path is relative to the tested folder when it lies inside it."""
@@ -69,6 +96,8 @@ class Culprit:
     # Where the compile died, when that is later than the pass at fault.
     died_in: str | None = None
     candidates: tuple[str, ...] = ()
+    parted: bool = False  # the first candidate is where base's pipeline and head's part
+    compiler: str | None = None  # the package, if it may not be the environment's first
 
 
 @dataclass(frozen=True)
@@ -220,7 +249,16 @@ class Environment:
     packages: dict[str, str] = field(default_factory=dict)
     # Limits of this run that a reader must know, such as a compiler release that is not known.
     notes: tuple[str, ...] = ()
+    tool: str | None = None  # the format of results that another tool wrote
+    measured: str | None = None  # when, in ISO 8601, if that tool says
+    compilers: tuple[Compiler, ...] = ()  # those that the suite used, with `compiler` first
     version: int = FORMAT_VERSION
+
+    def compiler_named(self, name: str | None = None) -> Compiler:
+        name = name or self.compiler
+        version = self.compiler_version if name == self.compiler else self.packages.get(name)
+        used = (compiler for compiler in self.compilers if compiler.name == name)
+        return next(used, Compiler(name, name.capitalize(), version))
 
 
 @dataclass(frozen=True)
@@ -231,6 +269,8 @@ class Test:
     log: str | None = None  # the traceback, capped
     location: Location | None = None  # where it failed
     seconds: float = 0.0
+    # The passes that could not be cleared of its failure, which may as well be its own.
+    culprit: Culprit | None = None
 
     __test__ = False  # not for pytest to collect
 
@@ -257,6 +297,7 @@ class Launch:
     seconds: float = 0.0
     resources: Resources | None = None  # of the config that was launched
     inputs: str | None = None  # equal for equal grid, scalars, layouts and integer tensors
+    stages: tuple[Stage, ...] = ()  # where the launch is a compile
 
 
 @dataclass(frozen=True)
@@ -287,6 +328,28 @@ class Trace:
     perfetto: str | None = None
 
 
+class Better(Word):
+    LOWER = "lower"
+    HIGHER = "higher"
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One number of a benchmark. Rows of one name, GPU, method and quantity form a series."""
+
+    series: str  # the row's name
+    value: float | None  # None when the tool gave no finite number
+    unit: str = ""
+    better: Better | None = None  # None when the file does not say
+    group: str = ""  # the kernel or benchmark; its rows fold into one finding
+    spread: float | None = None  # of the tool's own samples, as a share of the value
+    gpu: str | None = None
+    method: str = ""  # how it was timed
+    exact: bool = False  # a count, such as bytes of memory, rather than a timing
+    note: str | None = None  # why there is no value
+    round: int = 0  # from 1 in a job that runs base and head in turns
+
+
 @dataclass(frozen=True)
 class End:
     """Closes a section. Without it the file was cut off."""
@@ -299,15 +362,17 @@ class End:
     seconds: float = 0.0
     pairs: int = 0
     traces: int = 0
+    measurements: int = 0
 
 
-Record = Environment | Test | Launch | Pair | Trace | End
+Record = Environment | Test | Launch | Pair | Trace | Measurement | End
 RECORD_TYPES: dict[str, type[Record]] = {
     "environment": Environment,
     "test": Test,
     "launch": Launch,
     "pair": Pair,
     "trace": Trace,
+    "measurement": Measurement,
     "end": End,
 }
 

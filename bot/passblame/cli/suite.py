@@ -24,7 +24,7 @@ from passblame.environments.process import Stopped, stopping_on_signals
 from passblame.environments.sources import as_source
 from passblame.environments.workspace import Host
 from passblame.jobs.execute import Execution
-from passblame.jobs.spec import DEVICES, JobKind, JobSpec, Recipe, Side
+from passblame.jobs.spec import DEVICES, TRACE_TOOLS, JobKind, JobSpec, Recipe, Side
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.records import RESULTS_FILE
 
@@ -51,6 +51,16 @@ _OPTIONS = (
         help=f"What to compile for with no GPU: {', '.join(GPUS)}.  [default: {DEFAULT_ARCH}]",
     ),
     click.option("--reduce", is_flag=True, help="Shrink each compiler fault to a reproducer."),
+    click.option(
+        "--profile/--no-profile",
+        default=None,
+        help="Time the launches on the GPU, and list their resources.",
+    ),
+    click.option(
+        "--trace",
+        type=click.Choice(TRACE_TOOLS, case_sensitive=False),
+        help="Profile, and trace the tests with this tool.",
+    ),
     click.option(
         "--out",
         type=click.Path(file_okay=False, path_type=Path),
@@ -88,6 +98,8 @@ class Suite:
     device: str | None
     arch: str | None
     reduce: bool
+    profile: bool | None
+    trace: str | None
     out: Path | None
     view: str
     config_file: Path | None
@@ -108,12 +120,12 @@ class Suite:
             packages=(*map(_anchored, packages), *recipe.packages),
         )
 
-    def report(self, sides: Sequence[Side], **facts: Any) -> int:
-        """Run the sides, print the report and return the exit code. `facts` go to the report."""
-        project, spec = self.project, self._spec(sides)
+    @cached_property
+    def host(self) -> Host:
+        project = self.project
         # The config's tests are named from its own folder, and the command line's from here.
         from_config = not self.pytest_args and project.config is not None
-        host = Host(
+        return Host(
             root=project.top,
             trusted=True,
             project=project.home.relative_to(project.top),
@@ -121,8 +133,12 @@ class Suite:
             python=active_python(),
             progress=progress,
         )
-        out = self._out_folder()
-        with _scratch(project.top) as scratch:
+
+    def report(self, sides: Sequence[Side], **facts: Any) -> int:
+        """Run the sides, print the report and return the exit code. `facts` go to the report."""
+        project, spec, host = self.project, self.spec(sides), self.host
+        out = self.out_folder()
+        with scratch_folder(project.top) as scratch:
             execution = Execution(
                 host, scratch, while_running=partial(_prepare_the_report, self.view)
             )
@@ -130,14 +146,14 @@ class Suite:
                 from passblame.environments.git import Remote
 
                 execution.remote = Remote(str(project.top))
-            comparison = self._compare(execution, spec, out)
+            comparison = self.compare(execution, spec, out)
 
         from passblame.report import CellResult, Report
 
         cell = CellResult(spec.cell.name, comparison, folder=str(out))
         return show(Report(cells=(cell,), **facts), self.view)
 
-    def _spec(self, sides: Sequence[Side]) -> JobSpec:
+    def spec(self, sides: Sequence[Side]) -> JobSpec:
         config, cell = self.project.config, self.project.cell(self.cell).cell
         # A cell that needs a GPU is for its runner; a laptop should still get an answer.
         device = self.device or (cell.device if self.cell else "auto")
@@ -152,37 +168,26 @@ class Suite:
             reduce=self.reduce,
         )
 
-    def _compare(self, execution: Execution, spec: JobSpec, out: Path) -> "Comparison":
+    def compare(self, execution: Execution, spec: JobSpec, out: Path) -> "Comparison":
         execution.run(spec, out)
 
-        from passblame.compare import compare
-        from passblame.jobs.retry import plan_retry, settle
-        from passblame.results import ResultsError, read_results
+        from passblame.cli.phases import compare_and_follow_up
+        from passblame.compare import Wishes
 
         config = self.project.config or Config()
-        rules: dict[str, Any] = {"accepted": config.known_reasons, "blocking": config.block}
-        try:
-            results = read_results(out / RESULTS_FILE)
-            head = results.side("head")
-            if len(spec.sides) == 1:
-                return compare(None, head, **rules)
-            first = compare(results.side("base"), head, **rules)
-            if (retry := plan_retry(first, same_job=True)) is None:
-                return first
-            progress(f"running the newly failed tests again ({len(retry.tests)})")
-            execution.run(retry.job(spec, "retry"), out / "retry")
-            again = read_results(out / "retry" / RESULTS_FILE)
-        except ResultsError as error:
-            raise click.ClickException(str(error)) from None
-        return settle(results.side("base"), head, retry, again, **rules)
+        wishes = Wishes(bool(self.profile), self.trace, asked=True)
+        if self.profile is None and self.trace is None:
+            wishes = Wishes(config.profile, config.trace)
+        return compare_and_follow_up(execution, spec, out, config, wishes)
 
-    def _out_folder(self) -> Path:
+    def out_folder(self) -> Path:
         try:
             if self.out is None:
                 return _new_run_folder()
             self.out.mkdir(parents=True, exist_ok=True)
             (self.out / RESULTS_FILE).write_bytes(b"")
-            (self.out / "retry" / RESULTS_FILE).unlink(missing_ok=True)
+            for phase in ("retry", "follow-up"):
+                (self.out / phase / RESULTS_FILE).unlink(missing_ok=True)
         except OSError as error:
             raise click.ClickException(f"cannot write to {self.out}: {error.strerror}") from None
         return self.out
@@ -212,7 +217,7 @@ def _new_run_folder() -> Path:
 
 
 @contextlib.contextmanager
-def _scratch(top: Path) -> Iterator[Path]:
+def scratch_folder(top: Path) -> Iterator[Path]:
     """The same folder each time if it is free. A kernel's path is part of its compile cache key."""
     name = hashlib.sha256(os.fsencode(f"{os.getuid()} {top}")).hexdigest()[:8]
     folder = Path(tempfile.gettempdir(), f"passblame-{name}")
@@ -234,6 +239,6 @@ def _prepare_the_report(view: str) -> None:
     """Import and compile what the report needs while this process waits for the runner."""
     from passblame.report import Report, render
 
-    for name in ("passblame.jobs.sections", "passblame.jobs.retry"):
+    for name in ("passblame.jobs.sections", "passblame.cli.phases"):
         importlib.import_module(name)
     render(Report(()), view)

@@ -2,7 +2,7 @@
 
 from passblame.compare.comparison import compare
 from passblame.compare.identity import FINDING_ID, finding_id
-from passblame.compare.model import Basis, Comparison, Conclusion, Finding, Status
+from passblame.compare.model import Basis, Comparison, Conclusion, Finding, Status, Wishes
 
 __all__ = [
     "FINDING_ID",
@@ -11,6 +11,7 @@ __all__ = [
     "Conclusion",
     "Finding",
     "Status",
+    "Wishes",
     "compare",
     "finding_id",
 ]

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
+from passblame.compare.changes import Changes
 from passblame.compare.coverage import coverage_of, differences, doubt_about, lost_tests
 from passblame.compare.matching import Index, Occurrence, Side, occurrences, troubled_tests
 from passblame.compare.model import (
+    NO_WISHES,
     Basis,
     Comparison,
     Conclusion,
@@ -14,8 +17,11 @@ from passblame.compare.model import (
     Gap,
     LostTests,
     Status,
+    Tracing,
+    Wishes,
 )
-from passblame.results import Section
+from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, tracing_of
+from passblame.results import Results, Section
 from passblame_runner.records import Confidence, Kind, Problem
 
 _ORDER = {word: rank for kind in (Basis, Status, Kind) for rank, word in enumerate(kind)}
@@ -30,11 +36,14 @@ def compare(
     head_retries: Sequence[Section] = (),
     accepted: Mapping[str, str] | None = None,
     blocking: Collection[Kind] | None = None,
+    wishes: Wishes = NO_WISHES,
+    follow_up: Results | None = None,
 ) -> Comparison:
     """Compare two sides. With no base, every finding is new.
 
     Retries are further runs of some tests on the same commits. `accepted` maps finding ids to
-    reasons. `blocking` lists the kinds that make a run regressed: by default, all.
+    reasons. `blocking` lists the kinds that make a run regressed: by default, all. `follow_up`
+    is what the job of `plan_follow_up` wrote: `Results(())` if it was lost, None if none has run.
     """
     troubled = troubled_tests([base, head] if base else [head])
 
@@ -43,7 +52,9 @@ def compare(
 
     before, after = side(base, base_retries) if base else None, side(head, head_retries)
     causes: dict[str, list[Occurrence]] = {}
-    for occurrence in occurrences(before, after):
+    changes = Changes(base, head, follow_up)
+    faults = map(changes.explained, occurrences(before, after))
+    for occurrence in chain(faults, changes.occurrences()):
         causes.setdefault(occurrence.id, []).append(occurrence)
     findings = sorted(
         (_fold(group, accepted or {}, blocking) for group in causes.values()), key=weight
@@ -51,7 +62,8 @@ def compare(
     sides = {"head": after, "base": before}
     found = (doubt_about(name, each.first) for name, each in sides.items() if each)
     doubts = tuple(doubt for doubt in found if doubt)
-    return Comparison(
+    costly = {f.kernel or "" for f in findings if f.is_open and f.kind is Kind.RESOURCES}
+    comparison = Comparison(
         verdict=_verdict(findings, doubts, has_base=base is not None),
         findings=tuple(findings),
         coverage=coverage_of(after.first),
@@ -62,6 +74,37 @@ def compare(
         lost=lost_tests(before.first, after.first) if before else LostTests(),
         differences=differences(base.environment if base else None, head.environment),
         tests_to_retry=_to_retry(findings, after.first),
+        tests_to_explain=changes.tests_to_explain(costly),
+    )
+    return _with_wishes(comparison, wishes, changes, follow_up)
+
+
+def _with_wishes(
+    comparison: Comparison, wishes: Wishes, changes: Changes, follow_up: Results | None
+) -> Comparison:
+    on_gpu = comparison.head is not None and comparison.head.device != "cpu"
+    if not (wishes.profile or wishes.trace) or not (on_gpu or wishes.asked):
+        return comparison
+    profile, tracing, doubts = profile_of(changes, on_gpu), None, list(comparison.doubts)
+    can_run = not any(d.side == "head" and d.gap in (Gap.BROKE, Gap.NO_TEST) for d in doubts)
+    if follow_up is not None:
+        doubts += filter(None, [timing_doubt(profile, follow_up, comparison.has_base)])
+        found = tracing_of(follow_up, on_gpu) if wishes.trace and can_run else None
+        if found:  # a trace shows kernels that the runner does not see, such as the CuTe DSL's
+            doubts = [doubt for doubt in doubts if doubt.gap is not Gap.NO_LAUNCH]
+        if isinstance(found, Tracing):
+            tracing = found
+        elif found:
+            doubts.insert(0, found)
+    return replace(
+        comparison,
+        verdict=_verdict(comparison.findings, tuple(doubts), comparison.has_base),
+        doubts=tuple(doubts),
+        wishes=wishes,
+        profile=profile,
+        tracing=tracing,
+        tests_to_time=tests_to_time(changes) if on_gpu else (),
+        to_trace=wishes.trace if can_run else None,
     )
 
 
@@ -114,6 +157,7 @@ def _fold(
         elsewhere={status: _tests(rest) for status, rest in by_status.items()},
         accepted=None if first.basis.status in _GONE else accepted.get(first.id),
         blocking=blocking is None or first.problem.kind in blocking,
+        change=first.change,
     )
 
 
@@ -129,6 +173,7 @@ def _example(first: Occurrence, group: list[Occurrence]) -> Problem:
 def _example_order(each: Occurrence) -> tuple[object, ...]:
     return (
         _ORDER[each.basis.status],
+        each.rank,
         lacking_evidence(each.problem),
         _ORDER[each.basis],
         each.test,
@@ -141,7 +186,7 @@ def _tests(group: Iterable[Occurrence]) -> tuple[str, ...]:
     return tuple(sorted({each.test for each in group}))
 
 
-def _verdict(findings: list[Finding], doubts: tuple[Doubt, ...], has_base: bool) -> Conclusion:
+def _verdict(findings: Sequence[Finding], doubts: tuple[Doubt, ...], has_base: bool) -> Conclusion:
     # With no base to show that they once ran, tests that cannot even be collected say more about
     # the environment than about the code.
     if not has_base and any(doubt.gap is Gap.NO_TEST for doubt in doubts):

@@ -1,14 +1,25 @@
 """Holds each bad test and launch of one side against the other side."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Iterator, Sequence
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
 from passblame.compare.identity import failure_id, file_of, finding_id
-from passblame.compare.model import Basis, Status
+from passblame.compare.model import Basis, Change, Status
+from passblame.compare.parting import narrowed
 from passblame.results import Section
-from passblame_runner.records import Kind, Launch, Location, Outcome, Problem, Test, Verdict
+from passblame_runner.records import (
+    Culprit,
+    Kind,
+    Launch,
+    Location,
+    Oracle,
+    Outcome,
+    Problem,
+    Test,
+    Verdict,
+)
 
 _OUTCOME_WEIGHT = {Outcome.SKIPPED: 0, Outcome.PASSED: 1, Outcome.NOT_JUDGED: 2, Outcome.FAILED: 3}
 _VERDICT_WEIGHT = {Verdict.NOT_JUDGED: 0, Verdict.AGREES: 1, Verdict.FAULTY: 2}
@@ -51,6 +62,8 @@ class Occurrence:
     problem: Problem
     location: Location | None
     launch: Launch | None = None
+    change: Change | None = None
+    rank: tuple[float, ...] = ()  # of a cause's changes, the lowest is its example
 
 
 def problems_of(launch: Launch) -> tuple[Problem, ...]:
@@ -59,11 +72,13 @@ def problems_of(launch: Launch) -> tuple[Problem, ...]:
     return launch.problems
 
 
-def troubled_tests(sections: Iterable[Section]) -> set[str]:
+def troubled_tests(sections: Sequence[Section]) -> set[str]:
     """The tests that have a faulty launch in any of these."""
     faulty = Verdict.FAULTY
     launches = (launch for section in sections for launch in section.launches)
-    return {launch.test for launch in launches if launch.verdict is faulty or launch.problems}
+    return {launch.test for launch in launches if launch.verdict is faulty or launch.problems} | {
+        test.id for section in sections for test in section.tests if test.culprit
+    }
 
 
 def _identity(launch: Launch) -> tuple[object, ...]:
@@ -149,6 +164,18 @@ class Index:
             return Seen.RIGHT
         return Seen.NOT_JUDGED
 
+    def twins(self, test_id: str, other: "Index") -> list[tuple[Launch | None, Launch]]:
+        """The other side's twin of each compile of the test, with the compile."""
+        return [(other.twin(each), each) for each in self._compiles.get(test_id, ())]
+
+    @cached_property
+    def _compiles(self) -> dict[str, list[Launch]]:
+        compiles: dict[str, list[Launch]] = {}
+        for launch in self._launches.values():
+            if launch.stages:
+                compiles.setdefault(launch.test, []).append(launch)
+        return compiles
+
     def clears(self, launch: Launch) -> bool:
         """Whether the whole launch was found right. A sample proves nothing against a fault."""
         twin = self.twin(launch)
@@ -185,15 +212,27 @@ def _bad_rows(own: Side, other: Side | None, on_head: bool) -> Iterator[Occurren
     for launch, problem in own.first.problems:
         basis = _problem_basis(launch, problem, own, other, on_head)
         # With no GPU a test sees the source's values, so a miscompile cannot have failed it.
-        if on_gpu or problem.kind is not Kind.WRONG_VALUES:
+        name = problem.culprit and problem.culprit.compiler
+        ran = on_gpu or (environment and environment.compiler_named(name).oracle is Oracle.TEST)
+        if ran or problem.kind is not Kind.WRONG_VALUES:
             explaining.setdefault(launch.test, []).append(basis)
         if basis:
             location = problem.location or launch.location
+            if basis is Basis.RIGHT_ON_BASE and (culprit := problem.culprit):
+                culprit = _narrowed(culprit, launch.test, own, other) or culprit
+                problem = replace(problem, culprit=culprit)
             yield Occurrence(_cause(launch, problem), basis, launch.test, problem, location, launch)
     for test in own.first.failed:
         basis = _failure_basis(test, own, other, on_head)
         if basis and not _explained(basis, explaining.get(test.id, [])):
+            if basis is Basis.RIGHT_ON_BASE and test.culprit:
+                test = replace(test, culprit=_narrowed(test.culprit, test.id, own, other))
             yield _failure(test, basis)
+
+
+def _narrowed(culprit: Culprit, test_id: str, head: Side, base: Side | None) -> Culprit | None:
+    twins = head.first.twins(test_id, base.first) if base and not culprit.name else []
+    return narrowed(culprit, twins) if twins and culprit.candidates else culprit
 
 
 def _explained(failure: Basis, problems: list[Basis | None]) -> bool:
@@ -234,5 +273,8 @@ def _failure_basis(test: Test, own: Side, other: Side | None, on_head: bool) -> 
 
 
 def _failure(test: Test, basis: Basis) -> Occurrence:
-    problem = Problem(Kind.TEST_FAILURE, test.message, location=test.location, log=test.log)
+    culprit = None if basis is Basis.BOTH_OUTCOMES else test.culprit
+    problem = Problem(
+        Kind.TEST_FAILURE, test.message, culprit, location=test.location, log=test.log
+    )
     return Occurrence(failure_id(test), basis, test.id, problem, test.location)

@@ -2,8 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from passblame_runner.records import Environment, Kind, Location, Problem, Word
+from passblame_runner.records import (
+    Attribution,
+    Environment,
+    Kind,
+    Launch,
+    Location,
+    Problem,
+    Resources,
+    Timing,
+    Untimed,
+    Word,
+)
+
+if TYPE_CHECKING:
+    from passblame_runner.traces import Summary
 
 
 class Conclusion(Word):
@@ -39,6 +54,7 @@ class Basis(Word):
     HEAD_NOT_JUDGED = "head-not-judged"
     WRONG_ON_BASE = "wrong-on-base"
     BOTH_OUTCOMES = "both-outcomes"
+    RETUNED = "retuned"  # the autotuner chose another of the same configs
     RIGHT_ON_HEAD = "right-on-head"
     GONE = "gone"
 
@@ -55,9 +71,21 @@ _STATUS = {
     Basis.HEAD_NOT_JUDGED: Status.SUSPECTED,
     Basis.WRONG_ON_BASE: Status.EXISTING,
     Basis.BOTH_OUTCOMES: Status.FLAKY,
+    Basis.RETUNED: Status.FLAKY,
     Basis.RIGHT_ON_HEAD: Status.FIXED,
     Basis.GONE: Status.MISSING,
 }
+
+
+@dataclass(frozen=True)
+class Change:
+    """A launch's binary and time, base against head."""
+
+    before: Resources
+    after: Resources
+    losses: tuple[str, ...]  # the fields of `Resources` whose change matters, gravest first
+    attribution: Attribution
+    timing: Timing | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +103,7 @@ class Finding:
     elsewhere: Mapping[Status, tuple[str, ...]] = field(default_factory=dict)  # its other tests
     accepted: str | None = None  # the reason given for it
     blocking: bool = True  # whether its kind blocks
+    change: Change | None = None  # of a slowdown, or of resources that were better on base
 
     @property
     def status(self) -> Status:
@@ -102,6 +131,8 @@ class Gap(Word):
     NO_TEST = "no-test"
     NO_LAUNCH = "no-launch"
     NONE_JUDGED = "none-judged"
+    NOT_TIMED = "not-timed"
+    NOT_TRACED = "not-traced"
 
 
 @dataclass(frozen=True)
@@ -149,6 +180,49 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class Wishes:
+    """What a run is to do beyond validating. Tracing includes profiling."""
+
+    profile: bool = False
+    trace: str | None = None  # the tool
+    # By a flag or a command, which gets an answer. A config's wishes lapse with no GPU.
+    asked: bool = False
+
+
+NO_WISHES = Wishes()
+
+
+@dataclass(frozen=True)
+class Row:
+    """One distinct launch of a profile."""
+
+    launch: Launch
+    before: Resources | None
+    after: Resources
+    timing: Timing | None = None
+    alone_us: float | None = None
+    untimed: Untimed | None = None
+    detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Profile:
+    on_gpu: bool
+    rows: tuple[Row, ...]  # what changed most comes first
+    paces: Mapping[str, int]  # rows, by verdict
+    untimed: Mapping[str, int]  # rows, by reason
+
+
+@dataclass(frozen=True)
+class Tracing:
+    base: "Summary | None"
+    head: "Summary"
+    base_error: str | None = None
+    page: str | None = None  # artifact names
+    perfetto: str | None = None
+
+
+@dataclass(frozen=True)
 class Comparison:
     verdict: Conclusion
     findings: tuple[Finding, ...]  # weightiest first, the accepted ones too
@@ -160,3 +234,10 @@ class Comparison:
     lost: LostTests = field(default_factory=LostTests)
     differences: tuple[Difference, ...] = ()
     tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything
+    wishes: Wishes = NO_WISHES
+    profile: Profile | None = None
+    tracing: Tracing | None = None
+    # What a follow-up job is to do.
+    tests_to_explain: tuple[str, ...] = ()
+    tests_to_time: tuple[str, ...] = ()
+    to_trace: str | None = None

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING
 from passblame.environments import SetupError
 from passblame.environments.process import Stopped
 from passblame.environments.workspace import Builder, Host, Workspace
-from passblame.jobs.spec import JobSpec, Side
+from passblame.jobs.pairing import SavedLaunches
+from passblame.jobs.spec import JobKind, JobSpec, Side
 from passblame_runner import __version__
-from passblame_runner.records import RESULTS_FILE, End, Environment
+from passblame_runner.records import PAIRING, RESULTS_FILE, TRACING, End, Environment
 
 if TYPE_CHECKING:
     from passblame.environments.git import Remote
@@ -43,19 +44,28 @@ class Execution:
         out.mkdir(parents=True, exist_ok=True)
         (out / RESULTS_FILE).write_bytes(b"")
         end = time.monotonic() + spec.budget_seconds
-        waiting = list(spec.sides)
+        waiting = [] if spec.kind is JobKind.TRACE else list(spec.sides)
+        saved = SavedLaunches(spec, self.scratch) if spec.kind is JobKind.PAIR else None
+        traced = len(spec.sides) if spec.trace else 0
         try:
             # All fetching is over before any tested code runs.
             for side in spec.sides:
                 self._fetch(spec, side, end)
             while waiting:
-                # A side that hangs must leave the other its share.
-                deadline = end - (end - time.monotonic()) * (1 - 1 / len(waiting))
-                self._run_side(spec, waiting.pop(0), out, deadline)
+                deadline = _share(end, len(waiting) + bool(saved) + traced)
+                self._run_side(spec, waiting.pop(0), out, deadline, saved)
+            if saved:
+                self._pair(spec, out, _share(end, 1 + traced), saved)
+            if spec.trace:
+                self._trace(spec, spec.trace, out, end)
         except Stopped as signal:
             for side in waiting:
-                _close(spec, side, None, out, End(0, 0, f"the job was stopped by {signal}"))
+                closing = End(0, 0, f"the job was stopped by {signal}")
+                _close(_opening(spec, side, side.name), None, out, closing)
             raise
+        finally:
+            if saved:
+                saved.remove()
 
     def _fetch(self, spec: JobSpec, side: Side, deadline: float) -> None:
         if side in self._code:
@@ -81,15 +91,55 @@ class Execution:
         except OSError as error:
             self._code[side] = SetupError(f"could not check the code out: {error}")
 
-    def _run_side(self, spec: JobSpec, side: Side, out: Path, deadline: float) -> None:
+    def _run_side(
+        self, spec: JobSpec, side: Side, out: Path, deadline: float, saved: SavedLaunches | None
+    ) -> None:
+        def command(workspace: Workspace, side_out: Path) -> list[str]:
+            self.host.progress(f"{side.name}: running the tests")
+            save = saved.folder(side.name) if saved else None
+            return self._command(spec, side, workspace, side_out, deadline, save)
+
+        self._section(spec, side, side.name, out, deadline, command)
+
+    def _pair(self, spec: JobSpec, out: Path, deadline: float, saved: SavedLaunches) -> None:
+        def command(workspace: Workspace, side_out: Path) -> list[str]:
+            return saved.command(workspace, out / RESULTS_FILE, side_out, deadline)
+
+        head = next(side for side in spec.sides if side.name == "head")
+        self._section(spec, head, PAIRING, out, deadline, command)
+
+    def _trace(self, spec: JobSpec, tool: str, out: Path, end: float) -> None:
+        from passblame.jobs.tracing import Tracer
+
+        tracer = Tracer(tool, self.scratch)
+        for done, side in enumerate(spec.sides):
+            deadline = _share(end, len(spec.sides) - done)
+            try:
+                workspace = self._workspace(spec, side, deadline)
+                self.host.progress(f"{side.name}: tracing with {tool}")
+                arguments = self._arguments(spec, side, workspace)
+                tracer.capture(side.name, workspace, arguments, deadline)
+            except SetupError as failure:
+                tracer.fail(side.name, str(failure), failure.log)
+        tracer.close(out, _opening(spec, spec.sides[-1], TRACING))
+
+    def _section(
+        self,
+        spec: JobSpec,
+        side: Side,
+        name: str,
+        out: Path,
+        deadline: float,
+        command: Callable[[Workspace, Path], list[str]],
+    ) -> None:
+        """Run a command that writes one section, in the side's environment."""
         began, side_out = time.monotonic(), None
         error, log = "the job broke", None
         try:
             workspace = self._workspace(spec, side, deadline)
             side_out = Path(tempfile.mkdtemp(dir=self.scratch / side.name / "out"))
-            self.host.progress(f"{side.name}: running the tests")
             done = workspace.shell.run(
-                self._command(spec, side, workspace, side_out, deadline),
+                command(workspace, side_out),
                 workspace.folder,
                 deadline=deadline,
                 echo=True,
@@ -97,7 +147,8 @@ class Execution:
             )
             error, log = f"the runner {done.how} before it had finished", done.tail or None
             if done.code is None:
-                error = f"the tests ran past the job's time limit of {_spoken(spec.budget_seconds)}"
+                what = "the pairing" if name == PAIRING else "the tests"
+                error = f"{what} ran past the job's time limit of {_spoken(spec.budget_seconds)}"
         except SetupError as failure:
             error, log = str(failure), failure.log
             self.host.progress(f"{side.name}: {error}")
@@ -109,7 +160,7 @@ class Execution:
         finally:
             side_out = None if side_out is None or side_out.is_symlink() else side_out
             seconds = round(time.monotonic() - began, 3)
-            _close(spec, side, side_out, out, End(0, 0, error, log, seconds))
+            _close(_opening(spec, side, name), side_out, out, End(0, 0, error, log, seconds))
 
     def _workspace(self, spec: JobSpec, side: Side, deadline: float) -> Workspace:
         if side not in self._workspaces:
@@ -127,7 +178,13 @@ class Execution:
         return self._workspaces[side]
 
     def _command(
-        self, spec: JobSpec, side: Side, workspace: Workspace, out: Path, deadline: float
+        self,
+        spec: JobSpec,
+        side: Side,
+        workspace: Workspace,
+        out: Path,
+        deadline: float,
+        save: Path | None,
     ) -> list[str]:
         given = self.scratch / side.name / "given"
         left = deadline - time.monotonic()
@@ -139,6 +196,7 @@ class Execution:
             "--arch": spec.cell.arch,
             "--seconds": max(1, int(left - min(CLOSING_SECONDS, left / 5))),
             "--cache": workspace.compile_cache,
+            "--save": save,
         }
         if spec.only_tests:
             (given / "only").write_text("".join(f"{test}\n" for test in spec.only_tests), "utf-8")
@@ -146,11 +204,19 @@ class Execution:
         command = [workspace.python, "-m", "passblame_runner"]
         command += [str(part) for pair in options.items() if pair[1] for part in pair]
         command += ["--reduce"] if spec.reduce and side.name == "head" else []
+        return [*command, "--", *self._arguments(spec, side, workspace)]
+
+    def _arguments(self, spec: JobSpec, side: Side, workspace: Workspace) -> list[str]:
         arguments = [workspace.move(argument) for argument in spec.pytest_args]
         if side.name == "base" and side.commit:
-            (given / "empty").mkdir(exist_ok=True)
-            arguments = _less_absent_paths(arguments, workspace.folder, given / "empty")
-        return [*command, "--", *arguments]
+            (empty := self.scratch / side.name / "given" / "empty").mkdir(exist_ok=True)
+            arguments = _less_absent_paths(arguments, workspace.folder, empty)
+        return arguments
+
+
+def _share(end: float, steps: int) -> float:
+    """The deadline for the first of so many steps. One that hangs must leave the others theirs."""
+    return end - (end - time.monotonic()) * (1 - 1 / steps)
 
 
 def _less_absent_paths(arguments: Sequence[str], folder: Path, empty: Path) -> list[str]:
@@ -173,11 +239,15 @@ def _spoken(seconds: int) -> str:
     return f"{seconds // 60} min" if seconds % 60 == 0 else f"{seconds} s"
 
 
-def _close(spec: JobSpec, side: Side, side_out: Path | None, out: Path, closing: End) -> None:
+def _close(opening: Environment, side_out: Path | None, out: Path, closing: End) -> None:
     from passblame.jobs.sections import carry_section
 
-    opening = Environment(
-        side=side.name,
+    carry_section(side_out, out, opening, closing)
+
+
+def _opening(spec: JobSpec, side: Side, name: str) -> Environment:
+    return Environment(
+        side=name,
         commit=side.commit,
         python=side.recipe.python or "unknown",
         compiler="triton",
@@ -186,4 +256,3 @@ def _close(spec: JobSpec, side: Side, side_out: Path | None, out: Path, closing:
         arch=spec.cell.arch,
         runner_version=__version__,
     )
-    carry_section(side_out, out, opening, closing)

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from passblame.compare import Basis, Comparison, compare
+from passblame.compare import Basis, Comparison, Wishes, compare
 from passblame.compare.coverage import differences
+from passblame.compare.model import NO_WISHES
 from passblame.environments.interpreter import canonical
 from passblame.jobs.spec import JobKind, JobSpec
 from passblame.results import Results, Section
@@ -22,15 +23,20 @@ class Retry:
 
     def job(self, spec: JobSpec, id: str) -> JobSpec:
         """`spec` holds both sides. They share a job, and so a machine."""
-        fits = len(ascii(self.tests)) <= MAX_ID_CHARACTERS
         return replace(
             spec,
             id=id,
             kind=JobKind.RETRY,
             sides=tuple(side for side in spec.sides if self.on_base or side.name == "head"),
-            only_tests=self.tests if fits else spec.only_tests,
+            only_tests=selecting(self.tests, spec),
             reduce=False,
         )
+
+
+def selecting(tests: tuple[str, ...], spec: JobSpec) -> tuple[str, ...]:
+    """The tests for a spec's `only_tests`, or the spec's own selection if they cannot go there."""
+    fits = len(ascii(tests)) <= MAX_ID_CHARACTERS and not any("\n" in test for test in tests)
+    return tests if fits else spec.only_tests
 
 
 def plan_retry(
@@ -62,6 +68,8 @@ def settle(
     *,
     accepted: Mapping[str, str] | None = None,
     blocking: Collection[Kind] | None = None,
+    wishes: Wishes = NO_WISHES,
+    follow_up: Results | None = None,
 ) -> Comparison:
     """The final comparison. `again` is what the retry's job wrote, or None if it was lost."""
     again = again or Results(())
@@ -78,6 +86,8 @@ def settle(
         head_retries=head_retries,
         accepted=accepted,
         blocking=blocking,
+        wishes=wishes,
+        follow_up=follow_up,
     )
 
 

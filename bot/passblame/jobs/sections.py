@@ -33,7 +33,9 @@ def carry_section(side_out: Path | None, out: Path, opening: Environment, closin
             if not counts["environment"]:
                 target.write(to_line(opening).encode())
             if not counts["end"]:
-                closing = replace(closing, tests=counts["test"], launches=counts["launch"])
+                closing = replace(
+                    closing, tests=counts["test"], launches=counts["launch"], pairs=counts["pair"]
+                )
                 target.write(to_line(closing).encode())
     if side_out:
         _carry_artifacts(side_out / ARTIFACTS_FOLDER, out / ARTIFACTS_FOLDER)
@@ -46,7 +48,7 @@ class _TooLarge(Exception):
 def _records(folder: Path, side: str) -> Iterator[tuple[str, bytes]]:
     """The whole lines of the file's first section."""
     room, first = limits.MAX_RESULTS_BYTES // 2 - limits.MIB, True
-    with _plain_file(folder / RESULTS_FILE) as file:
+    with plain_file(folder / RESULTS_FILE) as file:
         while file and (line := file.readline(limits.MAX_LINE_BYTES)):
             room -= len(line)
             if room < 0 or len(line) == limits.MAX_LINE_BYTES:
@@ -71,7 +73,7 @@ def _carry_artifacts(source: Path, target: Path) -> None:
         return
     room = limits.MAX_ARTIFACTS_BYTES // 2
     for path in sorted(source.iterdir())[: limits.MAX_ARCHIVE_ENTRIES // 2 - 1]:
-        with _plain_file(path) as file:
+        with plain_file(path) as file:
             size = os.fstat(file.fileno()).st_size if file else 0
             if file is None or size > min(room, limits.MAX_ARTIFACT_BYTES):
                 continue
@@ -83,7 +85,7 @@ def _carry_artifacts(source: Path, target: Path) -> None:
 
 
 @contextlib.contextmanager
-def _plain_file(path: Path) -> Iterator[BinaryIO | None]:
+def plain_file(path: Path) -> Iterator[BinaryIO | None]:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:

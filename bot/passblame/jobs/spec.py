@@ -16,6 +16,7 @@ from passblame_runner.records import Word
 SPEC_VERSION = 1
 MAX_SPEC_BYTES = 4 << 20
 DEVICES = ("auto", "cpu", "cuda")
+TRACE_TOOLS = ("iket", "proton", "torch")
 SIDE_NAMES = ("base", "head")
 FULL_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 
@@ -27,6 +28,8 @@ class SpecError(ValueError):
 class JobKind(Word):
     VALIDATE = "validate"  # the whole suite
     RETRY = "retry"  # the affected tests again, before anything is blamed
+    PAIR = "pair"  # the affected tests with their launches saved, then the pairing step
+    TRACE = "trace"  # only the traced runs
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Recipe:
     packages: tuple[str, ...] = ()  # put ahead of the environment's own, as `--with` does
     requirements: str | None = None  # a file in the side's checkout that lists more of them
     install: str | None = None  # a shell command, run in the side's checkout
+    command: str | None = None  # a shell command to run in place of pytest
+    results: str | None = None  # the file, folder or glob that `command` writes
 
 
 @dataclass(frozen=True)
@@ -67,6 +72,8 @@ class JobSpec:
     only_tests: tuple[str, ...] = ()  # node ids; none means every test that `pytest_args` selects
     budget_seconds: int = 3600
     reduce: bool = False
+    profile: bool = False  # whether the pairing step times the launches
+    trace: str | None = None  # the tool to trace each side with, after all else
     version: int = SPEC_VERSION
 
 
@@ -164,6 +171,10 @@ def _check(spec: JobSpec) -> None:
     for side in spec.sides:
         if side.commit is not None and not FULL_COMMIT.fullmatch(side.commit):
             raise SpecError(f"the commit of {side.name} must be a full SHA in lower case")
+    if spec.trace is not None or spec.kind is JobKind.TRACE:
+        _require_one_of(list(TRACE_TOOLS), spec.trace, "spec.trace")
+    if spec.kind is JobKind.PAIR and "head" not in names:
+        raise SpecError("a job of kind pair needs a head side")
     if spec.budget_seconds < 1:
         raise SpecError("spec.budget_seconds must be at least 1")
     if any("\n" in test for test in spec.only_tests):

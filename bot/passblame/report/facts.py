@@ -1,22 +1,23 @@
 """The report as plain data. The JSON view prints it, and templates are handed it."""
 
-import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 from passblame.compare import Comparison, Status
+from passblame.report import changes
 from passblame.report.model import Cause, CellResult, Report
-from passblame_runner.records import ARTIFACTS_FOLDER, Environment, Location, Problem
+from passblame_runner.records import Environment, Kind, Location, Problem
 
 JSON_VERSION = 1
 
 Facts = dict[str, Any]
 
 
-def report_facts(report: Report, causes: Iterable[Cause]) -> Facts:
-    findings = [_finding(cause) for cause in causes]
+def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = None) -> Facts:
+    """`rows` caps each cell's profile."""
+    findings = [_finding(cause, report.base_commit) for cause in causes]
     coverage = report.coverage
     return {
         "version": JSON_VERSION,
@@ -35,22 +36,27 @@ def report_facts(report: Report, causes: Iterable[Cause]) -> Facts:
         "tests": {name.replace("-", "_"): count for name, count in coverage.tests.items()},
         "findings": [each for each in findings if each["accepted"] is None],
         "accepted": [each for each in findings if each["accepted"] is not None],
-        "cells": [_cell(cell) for cell in report.cells],
+        "cells": [_cell(cell, rows) for cell in report.cells],
         "head_commit": report.head_commit,
         "base_commit": report.base_commit,
         "base_branch": report.base_branch,
         "test_filter": report.test_filter,
         "cells_left_out": list(report.cells_left_out),
         "since_last_push": _since(report),
+        "url": report.url,
         "notes": _notes(report),
     }
 
 
-def _finding(cause: Cause) -> Facts:
+def _finding(cause: Cause, base_commit: str | None) -> Facts:
     finding, problem = cause.finding, cause.finding.problem
     comparison = cause.cell.comparison
     assert comparison is not None
     on_head = finding.status not in (Status.FIXED, Status.MISSING)
+    command = _command(comparison.head, cause.tests[0]) if on_head else None
+    if finding.change and finding.change.after.blocks:  # it takes both sides to show
+        test = _operand(cause.tests[0])
+        command = changes.triage_command(comparison, finding.kind, base_commit, test)
     return {
         "id": finding.id,
         "kind": finding.kind.value,
@@ -65,7 +71,7 @@ def _finding(cause: Cause) -> Facts:
         "kernel": finding.kernel_name,
         "qualified_kernel": finding.kernel,
         "culprit": _culprit(problem),
-        "compiler": _compiler(comparison),
+        "compiler": _compiler(comparison, problem.culprit and problem.culprit.compiler),
         "message": problem.message,
         "fault": problem.fault,
         "location": _location(finding.location),
@@ -79,7 +85,8 @@ def _finding(cause: Cause) -> Facts:
         "ir_after": problem.ir_after,
         "log": problem.log,
         "reproducer": _reproducer(problem, cause.cell),
-        "command": _command(comparison.head, cause.tests[0]) if on_head else None,
+        "change": changes.change_facts(finding.change),
+        "command": command,
     }
 
 
@@ -96,51 +103,47 @@ def _culprit(problem: Problem) -> Facts | None:
         "stage": culprit.stage,
         "died_in": culprit.died_in,
         "candidates": list(culprit.candidates),
+        "parted": culprit.parted,
     }
 
 
-def _compiler(comparison: Comparison) -> Facts | None:
+def _compiler(comparison: Comparison, name: str | None = None) -> Facts | None:
     base, head = comparison.base, comparison.head
     if head is None:
         return None
     # A compiler built from source keeps its release number, but its package names the commit.
+    used = head.compiler_named(name)
     builds = {
-        (side.compiler, side.compiler_version, side.packages.get(side.compiler))
+        (side.compiler_named(used.name).version, *map(side.packages.get, (used.name, *used.needs)))
         for side in (base, head)
         if side
     }
     return {
-        "name": head.compiler,
-        "base": base and base.compiler_version,
-        "head": head.compiler_version,
-        "same": bool(base and head.compiler_version) and len(builds) == 1,
+        "name": used.name,
+        "title": used.title,
+        "oracle": used.oracle.value,
+        "base": base and base.compiler_named(used.name).version,
+        "head": used.version,
+        "same": bool(base and used.version) and len(builds) == 1,
     }
 
 
 def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
     if (reproducer := problem.reproducer) is None:
         return None
-    url = cell.downloads.get(reproducer.bundle)
-    path = reproducer.bundle if url else f"{ARTIFACTS_FOLDER}/{reproducer.bundle}"
-    if cell.folder and not url:
-        path = f"{cell.folder.rstrip('/')}/{path}"
+    bundle = changes.artifact_facts(reproducer.bundle, cell)
     return asdict(reproducer) | {
-        "path": path,
-        "url": url,
+        **bundle,
         "job_url": cell.url,
         "on_this_machine": cell.folder is not None,
-        "command": shlex.join(["passblame", "replay", _operand(path)]),
+        "command": shlex.join(["passblame", "replay", _operand(bundle["path"])]),
     }
 
 
 def _command(head: Environment | None, test: str) -> str | None:
     if head is None:
         return None
-    words = ["passblame", "run"]
-    # A development build is on no index.
-    version = head.packages.get(head.compiler) or head.compiler_version or ""
-    if re.fullmatch(r"\d+(\.\d+)*(\.post\d+)?", version):
-        words += ["--with", f"{head.compiler}=={version}"]
+    words = ["passblame", "run", *changes.pins(head, "--with")]
     return shlex.join([*words, "--device", head.device, "--arch", head.arch, "--", _operand(test)])
 
 
@@ -149,7 +152,7 @@ def _operand(path: str) -> str:
     return f"./{path}" if path.startswith(("-", "@")) else path
 
 
-def _cell(cell: CellResult) -> Facts:
+def _cell(cell: CellResult, rows: int | None) -> Facts:
     comparison = cell.comparison
     lost = vars(comparison.lost) if comparison else {}
     return {
@@ -168,6 +171,9 @@ def _cell(cell: CellResult) -> Facts:
         "doubts": [asdict(doubt) for doubt in comparison.doubts] if comparison else [],
         "differences": [asdict(each) for each in comparison.differences] if comparison else [],
         "lost_tests": {how: list(tests) for how, tests in lost.items() if tests},
+        "profile": changes.profile_facts(comparison and comparison.profile, rows),
+        "trace": changes.trace_facts(cell),
+        "follow_up_url": cell.follow_up_url,
     }
 
 
@@ -187,6 +193,8 @@ def _since(report: Report) -> Facts | None:
         and not any(any(vars(each.lost).values()) for each in report.comparisons)
     )
     fixed = gone - {cause.finding.id for cause in report.causes} if could_see else set()
+    if not any(each.profile and each.profile.on_gpu for each in report.comparisons):
+        fixed = {id for id in fixed if not id.startswith(Kind.SLOWDOWN)}
     return {
         "commit": previous.commit,
         "new": len(now - before) if previous.whole else 0,

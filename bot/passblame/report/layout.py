@@ -5,8 +5,10 @@ from itertools import islice
 from typing import Any
 
 from passblame.compare import Finding, Status
+from passblame.report.changes import trace_report, traced_name
 from passblame.report.facts import Facts, report_facts
-from passblame.report.model import Report
+from passblame.report.model import Cause, Report
+from passblame_runner.records import Kind
 
 BUDGET_BYTES = 60_000  # GitHub refuses comments and check summaries a little above this
 MAX_ROWS = 50  # of any list or table
@@ -52,7 +54,8 @@ def template_values(report: Report) -> Facts:
         for group in counts
         for cause in islice((c for c in report.causes if _group(c.finding) == group), 2 * MAX_ROWS)
     ]
-    values = report_facts(report, shown)
+    values = report_facts(report, shown, MAX_ROWS)
+    _add_trace_tables(values, report, shown)
     for finding in (*values["findings"], *values["accepted"]):
         finding["test_count"] = len(finding["tests"])
         finding["tests"] = finding["tests"][:MAX_ROWS]
@@ -77,12 +80,40 @@ def template_values(report: Report) -> Facts:
         "troubled_cells": [cell for cell in cells if cell["failure"] is not None or cell["doubts"]],
         "has_base": any(cell["has_base"] for cell in cells) or report.base_commit is not None,
         "without_gpu": any(head["device"] == "cpu" for head in heads),
+        "oracles": sorted(
+            {str(each["oracle"]) for head in heads for each in head["compilers"]} or {"source"}
+        ),
         "lost_tests": {
             how: {"count": len(tests), "tests": list(islice(tests, MAX_ROWS))}
             for how, tests in lost.items()
         },
         "differences": _differences(cells),
     }
+
+
+def _add_trace_tables(values: Facts, report: Report, causes: list[Cause]) -> None:
+    """A kernel's table goes beside its slowdown. The cell gets one for what none explains."""
+    findings = {each["id"]: each for each in (*values["findings"], *values["accepted"])}
+    for finding in findings.values():
+        finding["trace"] = None
+    for cell, facts in zip(report.cells, values["cells"], strict=True):
+        if (tracing := cell.comparison and cell.comparison.tracing) is None:
+            continue
+        from passblame import traces
+
+        traced, shown = trace_report(tracing), set()
+        for finding in (cause.finding for cause in causes if cause.cell is cell):
+            slower = finding.is_open and finding.kind is Kind.SLOWDOWN
+            if slower and (name := traced_name(tracing, finding.kernel_name or "")):
+                findings[finding.id]["trace"] = traces.template_values(traced, name)
+                shown.add(name)
+        rest = [each for each in traced.comparison.kernels if each.name not in shown]
+        table = None
+        if not shown:
+            table = traces.template_values(traced)
+        elif rest and rest[0].marked:
+            table = traces.template_values(traced, rest[0].name)
+        facts["trace"] = facts["trace"] | {"kernels": [], "table": table}
 
 
 def _differences(cells: list[Facts]) -> list[Any]:

@@ -23,6 +23,7 @@ class CellResult:
     url: str | None = None  # the job's page, where its log and artifact are
     folder: str | None = None  # the job's output folder, when the reader is on that machine
     downloads: Mapping[str, str] = field(default_factory=dict)  # artifact name -> its own URL
+    follow_up_url: str | None = None  # the page of the job that timed and traced
 
     @property
     def pending(self) -> bool:
@@ -49,6 +50,7 @@ class Report:
     test_filter: str | None = None  # the `-k` expression of a filtered run
     cells_left_out: tuple[str, ...] = ()  # of a run that was asked for some cells only
     previous: Summary | None = None  # of the report on the last push
+    url: str | None = None  # the run's page
     notes: tuple[str, ...] = ()  # anything else that the reader must know
 
     @property
@@ -74,6 +76,8 @@ class Report:
     def needs_comment(self) -> bool:
         """Whether there is more to say than a status holds. A clean PR gets the status alone."""
         if any(cause.finding.is_open for cause in self.causes):
+            return True
+        if any(comparison.wishes.asked for comparison in self.comparisons):
             return True
         return not self.pending and self.verdict is not Conclusion.CLEAN
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from passblame.compare import Status
@@ -57,6 +57,8 @@ def render(report: Report, view: View | str, overrides: Mapping[str, str] | None
     view = View(view)
     if view is View.JSON:
         return json.dumps(report_facts(report, report.causes), indent=2) + "\n"
+    if view in (View.COMMENT, View.CHECK_SUMMARY) and overrides:
+        report = replace(report, notes=(*report.notes, *_unused(overrides)))
     local = view in (View.TEXT, View.MARKDOWN)
     text = _render(
         _TEMPLATES[view],
@@ -70,6 +72,18 @@ def render(report: Report, view: View | str, overrides: Mapping[str, str] | None
         words = "".join(c if c <= "\uffff" else "\ufffd" for c in " ".join(text.split()))
         return one_line(words, _ONE_LINE[view])
     return f"{MARKER}\n{text}" if view is View.COMMENT else text
+
+
+def _unused(overrides: Mapping[str, str]) -> list[str]:
+    """A note on the files that replace nothing, which are most likely misspelt."""
+    from passblame.report import engine
+
+    names = [name for name in sorted(overrides) if name.endswith(".j2")]
+    stray = [name for name in names if engine.packaged(name) is None]
+    stray = [name for name in stray if not any(name in text for text in overrides.values())]
+    if not stray:
+        return []
+    return [render_template("report/unused-override.txt.j2", {"names": stray}).strip()]
 
 
 def render_template(
@@ -90,7 +104,7 @@ def annotations(report: Report) -> tuple[Annotation, ...]:
         and _in_repository(at.path)
     ]
     found = []
-    for facts in report_facts(report, causes[:MAX_ANNOTATIONS])["findings"]:
+    for facts in report_facts(report, causes[:MAX_ANNOTATIONS], rows=0)["findings"]:
         values = {"finding": facts | {"test_count": len(facts["tests"])}}
         title, _, message = render_template("report/annotation.txt.j2", values).partition("\n")
         fails = facts["blocking"] and facts["status"] == Status.NEW

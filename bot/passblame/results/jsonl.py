@@ -18,7 +18,13 @@ from passblame.results.model import Results, ResultsError, Section
 from passblame_runner.records import FORMAT_VERSION, RECORD_TYPES, End, Environment
 
 # Each type of record inside a section, with its field in `Section` and in `End`.
-_COUNTED = {"test": "tests", "launch": "launches", "pair": "pairs", "trace": "traces"}
+_COUNTED = {
+    "test": "tests",
+    "launch": "launches",
+    "pair": "pairs",
+    "trace": "traces",
+    "measurement": "measurements",
+}
 _SECTION_START = re.compile(r'\{\s*"type"\s*:\s*"environment"')
 # What editors and `cat` leave around a line: blanks, a second file's BOM, an end-of-file mark.
 _PADDING = " \t\n\r\f\ufeff\xa0\x1a\x00"

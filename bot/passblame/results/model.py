@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from passblame_runner.records import End, Environment, Launch, Pair, Test, Trace
+from passblame_runner.records import End, Environment, Launch, Measurement, Pair, Test, Trace
 
 
 class ResultsError(ValueError):
@@ -20,6 +20,7 @@ class Section:
     damage: str | None = None  # why records may be lacking: cut off, or wrong closing counts
     pairs: tuple[Pair, ...] = ()
     traces: tuple[Trace, ...] = ()
+    measurements: tuple[Measurement, ...] = ()
 
     @property
     def complete(self) -> bool:

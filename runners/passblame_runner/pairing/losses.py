@@ -46,7 +46,7 @@ def guide(base: Resources, head: Resources) -> Rule | None:
 
 def same_kernel(base: Resources, head: Resources) -> bool:
     """Whether both compilers were given the same source, types, constants and options."""
-    return (base.code, base.settings) == (head.code, head.settings)
+    return bool(base.code) and (base.code, base.settings) == (head.code, head.settings)
 
 
 def _kind(resources: Resources) -> int:

@@ -1,8 +1,8 @@
 """Saves launches as bundles, for the pairing step. Workers of one side share a folder.
 
-    launches/HASH.json    one launch: its kernel's key, its grid and its arguments
-    kernels/KEY/          one compile: `kernel.STAGE`, `kernel.json`, `pipeline.json`, `modules.gz`
-    storages/HASH         the bytes of one allocation, before the launch
+launches/HASH.json    one launch: its kernel's key, its grid and its arguments
+kernels/KEY/          one compile: `kernel.STAGE`, `kernel.json`, `pipeline.json`, `modules.gz`
+storages/HASH         the bytes of one allocation, before the launch
 """
 
 import contextlib
@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any
 
 from passblame_runner import calls
 from passblame_runner.compilers.interface import Plan
+from passblame_runner.pairing import NO_ARGUMENTS, NO_MODULES
 from passblame_runner.semantics.model import Call, Storage
 
 if TYPE_CHECKING:
@@ -32,8 +33,6 @@ MAX_KERNELS_WITH_MODULES = 500
 KEEP_FREE_BYTES = GIB
 OUTPUTS = ("source", "llir", "ptx", "cubin", "json")
 PIPELINE, MODULES = "pipeline.json", "modules.gz"
-# Files that the job leaves in the folder beforehand, when that part is not needed.
-NO_ARGUMENTS, NO_MODULES = "no-arguments", "no-modules"
 
 
 def launch_file(folder: Path, test: str, kernel: str, ordinal: int) -> Path:

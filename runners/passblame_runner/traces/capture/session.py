@@ -128,6 +128,8 @@ class _Suite:
             options = ["--output-dir", str(folder / "traces"), "--clobber"]
             command = [*launcher, *options, "profile", "--postprocess", "all", "--", *command]
             environment[injection.TVM_VARIABLE] = "1"
+            # TVM 0.26 and 0.27 load no instrumented binary without it.
+            environment.setdefault("TVM_IKET_OFFICIAL_PROFILE", "cutlass-4.6.0")
         ended = run_group(
             command, environment, lambda: self.stopped() or time.monotonic() > self.deadline
         )

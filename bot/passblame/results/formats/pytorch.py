@@ -1,0 +1,78 @@
+"""Records of PyTorch's benchmark database, version 3: an array, lines, or both."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+from passblame.history.units import unit_of
+from passblame.results.formats.model import Origin, Rows, field, measured, middle, number, short
+from passblame.results.formats.source import Values
+
+# Settings name a row. These say where or when it ran instead, and would part it from its twin.
+_NOT_A_SETTING = re.compile(
+    r"(?:^|[_.-])(?:sha|hash|commit|branch|id|uuid|url|attempt|date|time|timestamp|version"
+    r"|description|path|dir|file|filename|json|host|hostname|port|units?)$",
+    re.IGNORECASE,
+)
+_GPU_KEYS = ("gpu_name", "gpu", "device_name", "arch")
+_DEPTH = 3
+
+
+def recognises(values: Values) -> bool:
+    return "metric" in values.first and bool({"benchmark", "model"} & values.first.keys())
+
+
+def read(values: Values) -> Rows:
+    times = []
+    for where, record in values.items:
+        yield from _rows(record, where)
+        if type(stamp := record.get("timestamp")) is int and 0 < stamp < 1e13:
+            times.append(stamp / 1000 if stamp > 1e11 else stamp)
+    yield Origin(datetime.fromtimestamp(max(times), UTC) if times else None)
+
+
+def _rows(record: Any, where: str) -> Rows:
+    benchmark, model = field(record, "benchmark", dict, where), field(record, "model", dict, where)
+    metric = field(record, "metric", dict, where, needed=True)
+    quantity = short(field(metric, "name", str, where, needed=True))
+    extra = field(benchmark, "extra_info", dict, where) | field(model, "extra_info", dict, where)
+    gpu = _gpu(record, extra, where)
+    group = short(field(model, "name", str, where) or field(benchmark, "name", str, where))
+    words = [field(benchmark, "name", str, where), group, field(model, "backend", str, where)]
+    words += [field(benchmark, key, str, where) for key in ("mode", "dtype")]
+    name = short(" ".join(dict.fromkeys(filter(None, (*words, quantity)))))
+    inputs = field(record, "inputs", dict, where)
+    if settings := ", ".join(sorted(_settings(extra | inputs, gpu))):
+        name += f" ({short(settings)})"
+    # The format has no unit, but its writers put one in the name or beside it.
+    stated = field(field(metric, "extra_info", dict, where), "unit", str, where)
+    stated = stated or field(metric, "unit", str, where)
+    unit = short(stated) or (quantity if unit_of(quantity).better else "")
+    given = metric.get("benchmark_values")
+    listed = given if type(given) is list else [given]
+    samples = [number(each, f"{where}: an item of `benchmark_values`") for each in listed]
+    shapes = record.get("shape")
+    if type(shapes) is list and shapes and len(shapes) == len(samples):  # a value for each shape
+        for shape, sample in zip(shapes, samples, strict=True):
+            yield measured(f"{name} {short(str(shape))}", group, sample, unit, gpu=gpu)
+    else:
+        value, scatter = middle(samples)
+        yield measured(name, group, value, unit, scatter=scatter, gpu=gpu)
+
+
+def _gpu(record: Any, extra: dict[str, Any], where: str) -> str:
+    names = [extra.get(key) for key in _GPU_KEYS]
+    names += [field(each, "gpu_info", str, where) for each in field(record, "runners", list, where)]
+    if re.search(r"\s|\d\d", str(extra.get("device"))):  # a model, unlike `cuda:0`
+        names.append(extra.get("device"))
+    return short(next((name for name in names if name and type(name) is str), ""))
+
+
+def _settings(extra: dict[str, Any], gpu: str, prefix: str = "", depth: int = 0) -> Iterator[str]:
+    for key, value in extra.items():
+        if type(value) is dict:
+            if depth < _DEPTH:
+                yield from _settings(value, gpu, f"{prefix}{short(key)}.", depth + 1)
+        elif value not in (None, "", gpu) and not _NOT_A_SETTING.search(key):
+            yield f"{prefix}{key}={value}"
