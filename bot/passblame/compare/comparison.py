@@ -6,6 +6,7 @@ from itertools import chain
 
 from passblame.compare.changes import Changes
 from passblame.compare.coverage import coverage_of, differences, doubt_about, lost_tests
+from passblame.compare.identity import finding_id
 from passblame.compare.matching import Index, Occurrence, Side, occurrences, troubled_tests
 from passblame.compare.model import (
     NO_WISHES,
@@ -20,7 +21,9 @@ from passblame.compare.model import (
     Tracing,
     Wishes,
 )
+from passblame.compare.numbers import Numbers
 from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, tracing_of
+from passblame.history import History
 from passblame.results import Results, Section
 from passblame_runner.records import Confidence, Kind, Problem
 
@@ -38,12 +41,18 @@ def compare(
     blocking: Collection[Kind] | None = None,
     wishes: Wishes = NO_WISHES,
     follow_up: Results | None = None,
+    history: History | None = None,
+    drift: bool = False,
+    rounds: Results | None = None,
 ) -> Comparison:
     """Compare two sides. With no base, every finding is new.
 
     Retries are further runs of some tests on the same commits. `accepted` maps finding ids to
     reasons. `blocking` lists the kinds that make a run regressed: by default, all. `follow_up`
     is what the job of `plan_follow_up` wrote: `Results(())` if it was lost, None if none has run.
+
+    For the rows of benchmarks, `history` has the runs before base, `drift` asks for slow losses
+    too, and `rounds` is what a later job measured on both sides in turns.
     """
     troubled = troubled_tests([base, head] if base else [head])
 
@@ -56,12 +65,14 @@ def compare(
     faults = map(changes.explained, occurrences(before, after))
     for occurrence in chain(faults, changes.occurrences()):
         causes.setdefault(occurrence.id, []).append(occurrence)
-    findings = sorted(
-        (_fold(group, accepted or {}, blocking) for group in causes.values()), key=weight
-    )
+    imported = head.environment is not None and head.environment.tool is not None
+    groups = chain(*map(_by_status, causes.values())) if imported else causes.values()
+    numbers = Numbers(base, head, history or {}, rounds, drift)
+    folded = (_fold(group, accepted or {}, blocking) for group in groups)
+    findings = sorted(chain(folded, numbers.findings(accepted or {}, blocking)), key=weight)
     sides = {"head": after, "base": before}
     found = (doubt_about(name, each.first) for name, each in sides.items() if each)
-    doubts = tuple(doubt for doubt in found if doubt)
+    doubts = tuple(doubt for doubt in found if doubt) or tuple(numbers.doubts())
     costly = {f.kernel or "" for f in findings if f.is_open and f.kind is Kind.RESOURCES}
     comparison = Comparison(
         verdict=_verdict(findings, doubts, has_base=base is not None),
@@ -75,6 +86,7 @@ def compare(
         differences=differences(base.environment if base else None, head.environment),
         tests_to_retry=_to_retry(findings, after.first),
         tests_to_explain=changes.tests_to_explain(costly),
+        rows=numbers.totals(findings),
     )
     return _with_wishes(comparison, wishes, changes, follow_up)
 
@@ -131,6 +143,17 @@ def lacking_evidence(problem: Problem) -> tuple[bool, ...]:
     """Sorts the best example of a cause to the front."""
     confirmed = problem.culprit is not None and problem.culprit.confidence is Confidence.CONFIRMED
     return (not confirmed, not problem.reproducer, not problem.ir_diff, not problem.log)
+
+
+def _by_status(group: list[Occurrence]) -> list[list[Occurrence]]:
+    """Another tool names no cause, so rows that were fixed or vanished get their own findings."""
+    parts: dict[Status, list[Occurrence]] = {}
+    for each in sorted(group, key=lambda each: _ORDER[each.basis.status]):
+        parts.setdefault(each.basis.status, []).append(each)
+    first, *rest = parts.values()
+    for each in chain(*rest):
+        each.id = finding_id(each.problem.kind, each.id, each.basis.status)
+    return [first, *rest]
 
 
 def _fold(
@@ -193,6 +216,7 @@ def _verdict(findings: Sequence[Finding], doubts: tuple[Doubt, ...], has_base: b
         return Conclusion.INCONCLUSIVE
     if any(f.is_open and f.blocking and f.status is Status.NEW for f in findings):
         return Conclusion.REGRESSED
-    if doubts or any(f.is_open and f.status is Status.SUSPECTED for f in findings):
+    # Any two stored runs have rows that differ, so a suspected row leaves the verdict alone.
+    if doubts or any(f.is_open and f.status is Status.SUSPECTED and not f.rows for f in findings):
         return Conclusion.INCONCLUSIVE
     return Conclusion.CLEAN

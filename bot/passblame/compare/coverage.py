@@ -43,6 +43,9 @@ def doubt_about(name: str, side: Index) -> Doubt | None:
         return Doubt(name, Gap.BROKE, section.end.error, section.end.log)
     if not section.complete:
         return Doubt(name, Gap.DAMAGED, section.damage)
+    if section.environment and section.environment.tool and not section.launches:
+        ran = any(test.outcome is not Outcome.SKIPPED for test in section.tests)
+        return None if ran or section.measurements else Doubt(name, Gap.NO_TEST)
     if not section.launches:
         # A file that could not be collected is recorded as a failed test with the file's id.
         ran = any(
@@ -76,6 +79,8 @@ def lost_tests(base: Index, head: Index) -> LostTests:
 def differences(base: Environment | None, head: Environment | None) -> tuple[Difference, ...]:
     if base is None or head is None:
         return ()
+    if (base.tool is None) != (head.tool is None):
+        return ()  # another tool's results say too little of their environment
     before, after = _facts(base), _facts(head)
     return tuple(
         Difference(name, before.get(name), after.get(name))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from passblame.compare.rows import RowTotals, Shift
 from passblame_runner.records import (
     Attribution,
     Environment,
@@ -57,6 +58,10 @@ class Basis(Word):
     RETUNED = "retuned"  # the autotuner chose another of the same configs
     RIGHT_ON_HEAD = "right-on-head"
     GONE = "gone"
+    PAIRED = "paired"  # rows of a benchmark, worse in rounds of base beside head
+    NOMINATED = "nominated"  # worse in stored numbers
+    DRIFTED = "drifted"  # worse by small steps, over many runs
+    DRIFTED_ON_BASE = "drifted-on-base"
 
     @property
     def status(self) -> Status:
@@ -74,6 +79,10 @@ _STATUS = {
     Basis.RETUNED: Status.FLAKY,
     Basis.RIGHT_ON_HEAD: Status.FIXED,
     Basis.GONE: Status.MISSING,
+    Basis.PAIRED: Status.NEW,
+    Basis.NOMINATED: Status.SUSPECTED,
+    Basis.DRIFTED: Status.SUSPECTED,
+    Basis.DRIFTED_ON_BASE: Status.EXISTING,
 }
 
 
@@ -104,6 +113,7 @@ class Finding:
     accepted: str | None = None  # the reason given for it
     blocking: bool = True  # whether its kind blocks
     change: Change | None = None  # of a slowdown, or of resources that were better on base
+    rows: tuple[Shift, ...] = ()  # of a benchmark, the worst first; `tests` has their names
 
     @property
     def status(self) -> Status:
@@ -115,7 +125,7 @@ class Finding:
 
     @property
     def kernel_name(self) -> str | None:
-        return self.kernel and self.kernel.rpartition(".")[2]
+        return self.kernel if self.rows else self.kernel and self.kernel.rpartition(".")[2]
 
     @property
     def is_open(self) -> bool:
@@ -133,6 +143,8 @@ class Gap(Word):
     NONE_JUDGED = "none-judged"
     NOT_TIMED = "not-timed"
     NOT_TRACED = "not-traced"
+    NONE_COMPARED = "none-compared"
+    NO_DIRECTION = "no-direction"
 
 
 @dataclass(frozen=True)
@@ -234,6 +246,7 @@ class Comparison:
     lost: LostTests = field(default_factory=LostTests)
     differences: tuple[Difference, ...] = ()
     tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything
+    rows: RowTotals | None = None  # of benchmarks
     wishes: Wishes = NO_WISHES
     profile: Profile | None = None
     tracing: Tracing | None = None

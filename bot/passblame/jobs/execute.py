@@ -51,6 +51,12 @@ class Execution:
             # All fetching is over before any tested code runs.
             for side in spec.sides:
                 self._fetch(spec, side, end)
+            if spec.sides[0].recipe.command:
+                from passblame.jobs.command import CommandJob
+
+                waiting.clear()
+                CommandJob(spec, self.scratch, self._workspace, self.host.progress).run(out, end)
+                return
             while waiting:
                 deadline = _share(end, len(waiting) + bool(saved) + traced)
                 self._run_side(spec, waiting.pop(0), out, deadline, saved)

@@ -7,6 +7,8 @@ from passblame.compare import Basis, Comparison, Wishes, compare
 from passblame.compare.coverage import differences
 from passblame.compare.model import NO_WISHES
 from passblame.environments.interpreter import canonical
+from passblame.history import History
+from passblame.history.rounds import ROUNDS
 from passblame.jobs.spec import JobKind, JobSpec
 from passblame.results import Results, Section
 from passblame_runner.records import Kind
@@ -20,6 +22,7 @@ class Retry:
     tests: tuple[str, ...]
     on_base: bool  # head always runs again; base too, unless it has none of these tests
     drift: tuple[str, ...] = ()  # what differs between the sides that the PR does not explain
+    rounds: int = 1  # more when `tests` names rows of a benchmark
 
     def job(self, spec: JobSpec, id: str) -> JobSpec:
         """`spec` holds both sides. They share a job, and so a machine."""
@@ -30,6 +33,7 @@ class Retry:
             sides=tuple(side for side in spec.sides if self.on_base or side.name == "head"),
             only_tests=selecting(self.tests, spec),
             reduce=False,
+            rounds=self.rounds,
         )
 
 
@@ -57,6 +61,8 @@ def plan_retry(
         for test in finding.tests
     }
     tests = {*comparison.tests_to_retry, *(changed if drift else ())}
+    if comparison.rows and comparison.rows.to_repeat:
+        return Retry(tuple(sorted({*tests, *comparison.rows.to_repeat})), True, drift, ROUNDS)
     return Retry(tuple(sorted(tests)), bool(tests & changed), drift) if tests else None
 
 
@@ -70,6 +76,8 @@ def settle(
     blocking: Collection[Kind] | None = None,
     wishes: Wishes = NO_WISHES,
     follow_up: Results | None = None,
+    history: History | None = None,
+    drift: bool = False,
 ) -> Comparison:
     """The final comparison. `again` is what the retry's job wrote, or None if it was lost."""
     again = again or Results(())
@@ -88,17 +96,30 @@ def settle(
         blocking=blocking,
         wishes=wishes,
         follow_up=follow_up,
+        history=history,
+        drift=drift,
+        rounds=again,
     )
 
 
 def _merged(first: Section, again: Section) -> tuple[Section, list[Section]]:
     """Two outcomes are flaky only in one environment. In another, the newer one stands."""
     if not differences(first.environment, again.environment):
-        return first, [again] if again.tests else []
+        return _with_notes(first, again), [again] if again.tests else []
     if not again.complete:
-        return first, []
+        return _with_notes(first, again), []
     tests = {test.id for test in again.tests}
     return replace(_replaced(first, again, tests), environment=again.environment), []
+
+
+def _with_notes(first: Section, again: Section) -> Section:
+    """Such as why a job ran fewer rounds than it was asked for."""
+    if not (first.environment and again.environment and again.environment.tool):
+        return first
+    error = again.end and again.end.error
+    failed = (f"The second run of {again.environment.side} failed: {error}",) if error else ()
+    notes = (*first.environment.notes, *again.environment.notes, *failed)
+    return replace(first, environment=replace(first.environment, notes=notes))
 
 
 def _replaced(first: Section, again: Section, tests: set[str]) -> Section:

@@ -15,6 +15,7 @@ from passblame_runner.records import Word
 
 SPEC_VERSION = 1
 MAX_SPEC_BYTES = 4 << 20
+MAX_ROUNDS = 100
 DEVICES = ("auto", "cpu", "cuda")
 TRACE_TOOLS = ("iket", "proton", "torch")
 SIDE_NAMES = ("base", "head")
@@ -74,6 +75,7 @@ class JobSpec:
     reduce: bool = False
     profile: bool = False  # whether the pairing step times the launches
     trace: str | None = None  # the tool to trace each side with, after all else
+    rounds: int = 1  # how often the sides of a command run, in turns
     version: int = SPEC_VERSION
 
 
@@ -175,6 +177,11 @@ def _check(spec: JobSpec) -> None:
         _require_one_of(list(TRACE_TOOLS), spec.trace, "spec.trace")
     if spec.kind is JobKind.PAIR and "head" not in names:
         raise SpecError("a job of kind pair needs a head side")
+    commands = {bool(getattr(s.recipe, key)) for s in spec.sides for key in ("command", "results")}
+    if len(commands) > 1:
+        raise SpecError("if one side has a command or results, every side needs both")
+    if not 1 <= spec.rounds <= MAX_ROUNDS:
+        raise SpecError(f"spec.rounds must be from 1 to {MAX_ROUNDS}")
     if spec.budget_seconds < 1:
         raise SpecError("spec.budget_seconds must be at least 1")
     if any("\n" in test for test in spec.only_tests):

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from passblame.compare import Comparison, Status
-from passblame.report import changes
+from passblame.report import changes, numbers
 from passblame.report.model import Cause, CellResult, Report
 from passblame_runner.records import Environment, Kind, Location, Problem
 
@@ -16,8 +16,8 @@ Facts = dict[str, Any]
 
 
 def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = None) -> Facts:
-    """`rows` caps each cell's profile."""
-    findings = [_finding(cause, report.base_commit) for cause in causes]
+    """`rows` caps each cell's profile, and each list of a benchmark's rows."""
+    findings = [_finding(cause, report.base_commit, rows) for cause in causes]
     coverage = report.coverage
     return {
         "version": JSON_VERSION,
@@ -34,6 +34,7 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
             "unsupported_ops": dict(coverage.unsupported),
         },
         "tests": {name.replace("-", "_"): count for name, count in coverage.tests.items()},
+        "rows": numbers.totals_facts([each.rows for each in report.comparisons if each.rows], rows),
         "findings": [each for each in findings if each["accepted"] is None],
         "accepted": [each for each in findings if each["accepted"] is not None],
         "cells": [_cell(cell, rows) for cell in report.cells],
@@ -48,7 +49,7 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
     }
 
 
-def _finding(cause: Cause, base_commit: str | None) -> Facts:
+def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
     finding, problem = cause.finding, cause.finding.problem
     comparison = cause.cell.comparison
     assert comparison is not None
@@ -86,7 +87,8 @@ def _finding(cause: Cause, base_commit: str | None) -> Facts:
         "log": problem.log,
         "reproducer": _reproducer(problem, cause.cell),
         "change": changes.change_facts(finding.change),
-        "command": command,
+        "rows": [numbers.shift_facts(shift) for shift in finding.rows[:rows]],
+        "command": None if finding.rows else command,
     }
 
 
@@ -109,7 +111,7 @@ def _culprit(problem: Problem) -> Facts | None:
 
 def _compiler(comparison: Comparison, name: str | None = None) -> Facts | None:
     base, head = comparison.base, comparison.head
-    if head is None:
+    if head is None or head.tool:
         return None
     # A compiler built from source keeps its release number, but its package names the commit.
     used = head.compiler_named(name)
@@ -141,7 +143,7 @@ def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
 
 
 def _command(head: Environment | None, test: str) -> str | None:
-    if head is None:
+    if head is None or head.tool:
         return None
     words = ["passblame", "run", *changes.pins(head, "--with")]
     return shlex.join([*words, "--device", head.device, "--arch", head.arch, "--", _operand(test)])
@@ -164,6 +166,7 @@ def _cell(cell: CellResult, rows: int | None) -> Facts:
         "url": cell.url,
         "judged": comparison.coverage.judged if comparison else 0,
         "not_judged": comparison.coverage.not_judged if comparison else 0,
+        "rows": comparison.rows.compared if comparison and comparison.rows else 0,
         "has_base": bool(comparison and comparison.has_base),
         "compiler": comparison and _compiler(comparison),
         "base": asdict(comparison.base) if comparison and comparison.base else None,
@@ -193,7 +196,7 @@ def _since(report: Report) -> Facts | None:
         and not any(any(vars(each.lost).values()) for each in report.comparisons)
     )
     fixed = gone - {cause.finding.id for cause in report.causes} if could_see else set()
-    if not any(each.profile and each.profile.on_gpu for each in report.comparisons):
+    if not any((c.profile and c.profile.on_gpu) or c.rows for c in report.comparisons):
         fixed = {id for id in fixed if not id.startswith(Kind.SLOWDOWN)}
     return {
         "commit": previous.commit,

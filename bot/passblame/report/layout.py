@@ -80,6 +80,7 @@ def template_values(report: Report) -> Facts:
         "troubled_cells": [cell for cell in cells if cell["failure"] is not None or cell["doubts"]],
         "has_base": any(cell["has_base"] for cell in cells) or report.base_commit is not None,
         "without_gpu": any(head["device"] == "cpu" for head in heads),
+        "imported": any(head["tool"] for head in heads),
         "oracles": sorted(
             {str(each["oracle"]) for head in heads for each in head["compilers"]} or {"source"}
         ),

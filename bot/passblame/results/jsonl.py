@@ -95,7 +95,7 @@ def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Records form no cycles, and searching them for some would take a quarter of the time."""
     was_on = gc.isenabled()
     gc.disable()
@@ -115,7 +115,7 @@ class _Reader:
         self._held: dict[str, list[Any]] = {name: [] for name in _COUNTED}
         self._records = 0
 
-    @_collector_paused()
+    @collector_paused()
     def read(self, stream: "io.BufferedReader[Any]") -> Results:
         unzipped = _Unzipped(stream) if stream.peek(2).startswith(b"\x1f\x8b") else None
         parse = json.JSONDecoder().raw_decode

@@ -111,5 +111,6 @@ def _launch(row: Any, where: str, test: str, kernel: str, ordinal: int, stage: s
     count = field(row, "n_diff", int, where)
     parts = [f"ttsem's verdict{f' on {stage}' if stage else ''} is {verdict}"]
     parts += [f"{count:,} of the values differ"] if count > 0 else []
-    problem = Problem(_BAD[verdict], ": ".join([*parts, *filter(None, [said])]))
+    message = ": ".join([*parts, *filter(None, [said])])
+    problem = Problem(_BAD[verdict], message, fault="error" if verdict == "error" else None)
     return Launch(test, kernel, ordinal, Verdict.FAULTY, shapes=shapes, problems=(problem,))
