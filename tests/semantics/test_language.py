@@ -42,6 +42,18 @@ def test_integers_wrap_and_divide_toward_zero(dtype):
 
 
 @triton.jit
+def upper_half_kernel(x, out):
+    i = tl.arange(0, 64)
+    tl.store(out + i, ((tl.load(x + i).to(tl.int64) * tl.load(x + 63 - i)).to(tl.uint64) >> 32))
+
+
+def test_the_upper_half_of_a_product():
+    x, out = integers(-(2**31), 2**31, 64), empty(64, "i32")
+    Launch(upper_half_kernel, (1,), x, out).run_every_module()
+    assert_array_equal(read(out), read(x).astype(np.int64) * read(x)[::-1] >> 32)
+
+
+@triton.jit
 def cast_kernel(x, out, N: tl.constexpr, ROUNDING: tl.constexpr):
     i = tl.arange(0, N)
     tl.store(out + i, tl.load(x + i).to(out.dtype.element_ty, fp_downcast_rounding=ROUNDING))
@@ -333,3 +345,41 @@ def test_block_pointers():
     x, out = normal(40, 23), empty((23, 40))
     Launch(block_pointer_kernel, (3,), x, out, 40, 23).run_every_module()
     assert_array_equal(read(out), read(x).T)
+
+
+@triton.jit
+def sort_pair(a, b):
+    if a > b:
+        return b, a
+    return a, b
+
+
+@triton.jit
+def map_kernel(x, out):
+    i = tl.program_id(0) * 16 + tl.arange(0, 16)
+    tl.store(out + i, tl.map_elementwise(larger_size, tl.load(x + i), tl.load(x + 32 + i)))
+    tl.store(out + 32 + i, tl.map_elementwise(sort_pair, tl.load(x + i), pack=2)[0])
+
+
+@pytest.mark.skipif(not hasattr(tl, "map_elementwise"), reason="this release lacks it")
+def test_map_elementwise():
+    x, out = normal(2, 32), empty((2, 32))
+    Launch(map_kernel, (2,), x, out).run_every_module()
+    a, b = read(x)
+    want = [np.where(abs(a) > abs(b), a, b), np.sort(a.reshape(16, 2)).ravel()]
+    assert_array_equal(read(out), want)
+
+
+@triton.jit
+def relay_kernel(flags, out):
+    p = tl.program_id(0)
+    tl.atomic_poll(flags + p + 1, 1)
+    tl.store(out + p, tl.atomic_load(out + p + 1) + 1)
+    tl.atomic_store(flags + p, 1)
+
+
+@pytest.mark.skipif(not hasattr(tl, "atomic_store"), reason="this release lacks it")
+def test_polling():
+    out = tensor([0] * 5, "i32")
+    Launch(relay_kernel, (4,), tensor([0, 0, 0, 0, 1], "i32"), out).run_every_module()
+    assert read(out).tolist() == [4, 3, 2, 1, 0]

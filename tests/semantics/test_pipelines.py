@@ -230,3 +230,37 @@ def test_printing_keeps_what_triton_reads():
     for text in (launch.source, launch.modules[-1][1]):
         printed = to_text(parse(text))
         assert launch.pipeline.readable(printed) == launch.pipeline.readable(text)
+
+
+@pytest.mark.parametrize("options", [{"num_ctas": 2}, {"arch": "sm_120"}], ids=str)
+def test_clusters_and_newer_architectures(options):
+    launch, c, want = matmul(**options)
+    launch.run_every_module()
+    assert_allclose(read(c), want, atol=1e-4)
+
+
+@triton.jit
+def batched_kernel(a, b, c):
+    i = tl.arange(0, 16)
+    at = tl.arange(0, 4)[:, None, None] * 256 + i[None, :, None] * 16 + i[None, None, :]
+    tl.store(c + at, tl.dot(tl.load(a + at), tl.load(b + at)))
+
+
+def test_a_batched_dot():
+    a, b, c = normal(4, 16, 16), normal(4, 16, 16, seed=1), empty((4, 16, 16))
+    Launch(batched_kernel, (1,), a, b, c).run_every_module()
+    assert_allclose(read(c), read(a) @ read(b), atol=1e-5)
+
+
+@triton.jit
+def row_shuffle_kernel(source, target, rows):
+    i = tl.arange(0, 8)
+    target.scatter(source.gather(tl.load(rows + i), 0), 7 - i, 0)
+
+
+@pytest.mark.parametrize("arch", ["sm_80", "sm_100"])
+def test_gathering_and_scattering_rows(arch):
+    x, out, rows = normal(20, 32), empty((8, 32)), integers(0, 20, 8)
+    ends = HostDescriptor(x, (1, 32)), HostDescriptor(out, (1, 32))
+    Launch(row_shuffle_kernel, (1,), *ends, rows, arch=arch).run_every_module()
+    assert (read(out)[::-1] == read(x)[read(rows)]).all()

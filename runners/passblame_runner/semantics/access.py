@@ -69,7 +69,7 @@ class Access:
         for axis in window:
             if mask.shape[axis] > 1:
                 others = tuple(a for a in range(mask.ndim) if a != axis)
-                used = mask.any(others)
+                used = np.asarray(mask.any(others))
                 first, end = int(used.argmax()), len(used) - int(used[::-1].argmax())
                 box[axis] = slice(first, end)
                 base = base + first * steps[axis] * self.width
@@ -89,12 +89,12 @@ class Access:
         """Parts the rows that move whole from the rest. Returns which rows are used at all."""
         starts = self.starts
         whole = (starts >= self._low) & (starts < self._high - self.reach)
-        used = np.ones(len(starts), bool)
+        used: Array = np.ones(len(starts), bool)
         if mask is not None:
             inner = tuple(mask.shape[axis] for axis in self._order[len(self._row_shape) :])
             mask = self._as_rows(mask, inner)
             flat = mask.reshape(len(starts), -1)
-            used = flat.any(1) if flat.shape[1] > 1 else flat[:, 0]
+            used = np.asarray(flat.any(1)) if flat.shape[1] > 1 else flat[:, 0]
             whole &= flat.all(1) if flat.shape[1] > 1 else used
         self.rows = np.flatnonzero(whole)
         self.starts = starts[self.rows]
@@ -180,7 +180,7 @@ class Access:
 
     def _pick(self, rows: Array, lanes: Array) -> Array:
         if rows.flags.c_contiguous:
-            return rows.reshape(-1)[lanes]  # type: ignore[no-any-return]
+            return rows.reshape(-1)[lanes]
         return rows[np.unravel_index(lanes, rows.shape)]
 
     def each_lane(self) -> tuple[Array, Array]:

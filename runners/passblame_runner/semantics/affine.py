@@ -60,7 +60,7 @@ Integers = Array | Affine
 
 
 def dense(value: Any) -> Array:
-    return value.dense() if type(value) is Affine else value  # type: ignore[no-any-return]
+    return value.dense() if type(value) is Affine else value
 
 
 def span(value: Integers) -> tuple[int, int]:
@@ -105,8 +105,9 @@ def add(a: Integers, b: Integers) -> Integers:
             steps = tuple([s + t for s, t in zip(a.steps, b.steps, strict=True)])
             return _normal(a.base + b.base, steps, tuple(map(max, a.sizes, b.sizes)))
         a, b = b, a
+    b = dense(b)
     if not isinstance(a, Affine):
-        return a + b  # type: ignore[no-any-return]
+        return a + b
     if b.size == len(b):
         return Affine(a.base + b, a.steps, a.sizes)
     return _normal(a.base + b, a.steps, a.sizes)

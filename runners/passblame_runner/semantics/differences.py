@@ -11,7 +11,7 @@ from passblame_runner.semantics import bounds
 from passblame_runner.semantics.formats import FORMATS, Array, Format
 from passblame_runner.semantics.machine import Cause
 from passblame_runner.semantics.memory import Buffer, element_format, typed
-from passblame_runner.semantics.model import Tensor
+from passblame_runner.semantics.model import UNWRITTEN_WORD, Tensor
 
 SHOWN = 5  # mismatches
 _PIECE = 1 << 22  # bytes compared at a time
@@ -96,6 +96,9 @@ class Comparison:
                 str(format.decode(typed(side.data, format.raw)[position : position + 1])[0])
                 for side in (self.expected, self.actual)
             )
+            word = self.actual.data[byte - byte % 4 :][:4].tobytes()
+            if self.actual.storage.fresh and int.from_bytes(word, "little") == UNWRITTEN_WORD:
+                now = "unwritten"
             if undefined is not None and undefined[byte]:
                 now = "undefined"
                 why = why or f" (the compiled kernel {self.causes[int(undefined[byte])].message})"

@@ -16,7 +16,7 @@ from passblame_runner.semantics.races import AccessLog, Race, Use
 
 # Work is counted, not timed, so that a verdict does not depend on the machine. A unit is about a
 # nanosecond on one core of a recent server.
-DEFAULT_BUDGET = 25e9
+DEFAULT_BUDGET = 20e9
 
 
 class Execution:
@@ -65,9 +65,9 @@ def execute(
             _report_races(program, call, machine, batches, races)
     execution = Execution(machine, batches, list(machine.faults.values()) if check_faults else [])
     faults = [
-        # The instances that were left out may be the ones that write it.
+        # What an instance finds in memory may be up to those that were left out.
         dataclasses.replace(fault, certain=False)
-        if execution.sampled and fault.kind is FaultKind.UNWRITTEN_READ
+        if execution.sampled and (program.order_matters or fault.kind is FaultKind.UNWRITTEN_READ)
         else fault
         for fault in execution.faults
     ]
@@ -99,7 +99,7 @@ def _report_races(
         # A read that races does no harm if its value is thrown away, so follow it.
         for race in reads:
             probe.racy_reads.setdefault(race.entry.op, {})[race.buffer.storage.address] = (
-                race.shared
+                race.writers
             )
         repeat(program, call, probe, batches)
     harmful = [

@@ -131,7 +131,8 @@ class Format:
 
 
 def _quiet(values: Array) -> Array:
-    return values * values.dtype.type(1)
+    quiet: Array = values * values.dtype.type(1)
+    return quiet
 
 
 def _round_bfloat(values: Array) -> Array:

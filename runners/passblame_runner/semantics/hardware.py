@@ -32,7 +32,7 @@ class Accuracy:
 def flushed(values: Array) -> Array:
     """What is lost if subnormal float32 values become zero."""
     size = np.abs(values)
-    return np.where(size < 2.0**-126, size, 0) if values.dtype == np.float32 else size * False
+    return np.where(size < (2.0**-126 if values.dtype == np.float32 else 0), size, 0)
 
 
 _FAST = Accuracy(absolute=2.0**-20, absolute_per_unit=2.0**-21)

@@ -10,7 +10,7 @@ import numpy as np
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.ir.locations import source_line
 from passblame_runner.semantics.ir.tree import Op
-from passblame_runner.semantics.model import Fault, FaultKind
+from passblame_runner.semantics.model import Fault, FaultKind, NotJudged
 from passblame_runner.semantics.values import InFlight, Marked, Value, take
 
 if TYPE_CHECKING:
@@ -29,7 +29,6 @@ class Grade(IntEnum):
     """The first mark of each grade. Of two marks the greater wins."""
 
     DOUBTFUL = 1  # undefined on paper, but a GPU gives what we give
-    WRONG = 64  # the same on every run, and a fault all the same
     UNDEFINED = 128
 
 
@@ -41,6 +40,10 @@ class Cause:
     message: str
     op: Op
     callers: tuple[Op, ...]
+
+
+class NeverEnds(NotJudged):
+    """A loop has been shown to have no end."""
 
 
 class OutOfWork(Exception):
@@ -71,8 +74,9 @@ class Machine:
         self.stray_write: Fault | None = None  # the first write outside every allocation
         self.changes = 0  # counts writes that may end another instance's wait
         self.wait: Callable[[bool], None] | None = None  # lets others run; told if it is stuck
-        self.racy_reads: dict[Op, dict[int, Array]] = {}  # by storage address, the bytes to mark
+        self.racy_reads: dict[Op, dict[int, Array]] = {}  # by storage address, `Race.writers`
         self.faults: dict[tuple[FaultKind, Op], Fault] = {}
+        self.strays: dict[tuple[Op, object], Array] = {}  # where each op has left an extent so far
         self.causes: dict[int, Cause] = {}
         self._numbers: dict[tuple[Op, FaultKind, Grade], int] = {}
 
@@ -92,9 +96,11 @@ class Machine:
         return 1e-45 if self.bounding else Grade.UNDEFINED
 
     def report(self, cause: Cause, certain: bool = True, ending: str = "") -> Fault:
-        """Keeps one fault of each kind for each op."""
+        """Keeps one fault of each kind for each op, in its latest words."""
         known = self.faults.get((cause.kind, cause.op))
-        if known is None or (certain and not known.certain):
+        if known and (known.certain, known.message) == (certain, cause.message + ending):
+            return known
+        if known is None or certain >= known.certain:
             locations = [op.location for op in (cause.op, *cause.callers)]
             where = source_line(locations, self.aliases)
             known = Fault(cause.kind, cause.message + ending, where, certain)
@@ -111,8 +117,9 @@ class Machine:
         if key not in self._numbers:
             # Causes past the last number of their grade share it.
             earlier = sum(known[2] is grade for known in self._numbers)
-            self._numbers[key] = grade + min(earlier, 62)
-            self.causes.setdefault(self._numbers[key], cause)
+            self._numbers[key] = grade + min(earlier, 126)
+
+        self.causes[self._numbers[key]] = cause
         return where * np.uint8(self._numbers[key])
 
     def reached(self, mark: Array, what: str, harmless: bool = False) -> bool:
@@ -120,7 +127,7 @@ class Machine:
         worst = mark.max()
         if self.bounding or not worst:
             return bool(worst)
-        certain = bool(worst >= Grade.WRONG) and not harmless
+        certain = bool(worst >= Grade.UNDEFINED) and not harmless
         self.report(self.causes[int(worst)], certain, f", and the value reaches {what}")
         return bool(worst >= Grade.UNDEFINED)
 

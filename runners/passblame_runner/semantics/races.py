@@ -23,6 +23,12 @@ MAX_KEPT_BYTES = 64 << 20  # of stored values, in all
 MAX_EVENTS = 1 << 21  # examined at shared elements
 _ENTRY_BYTES = 1500
 _NEVER = np.iinfo(np.int64).max
+_SEVERAL = 0xFFFF
+
+
+def tag(ids: Array) -> Array:
+    """Stands for an instance in two bytes, and is never zero."""
+    return np.asarray(ids % (_SEVERAL - 1) + 1, np.uint16)
 
 
 class Use(IntEnum):
@@ -61,7 +67,7 @@ class Race:
     other: Entry
     instances: tuple[int, int]
     position: int
-    shared: Array  # nonzero for each byte that several instances touch
+    writers: Array  # for each element that several instances touch, the `tag` of its writer
 
 
 class AccessLog:
@@ -111,13 +117,13 @@ class AccessLog:
                 continue
             for width in {entry.access.width for entry in entries}:
                 alike = [entry for entry in entries if entry.access.width == width]
-                shared = _shared_elements(alike, len(buffer.data) // width)
-                if shared.any():
-                    yield from self._examine(buffer, alike, shared)
+                writers = _shared_elements(alike, len(buffer.data) // width)
+                if writers.any():
+                    yield from self._examine(buffer, alike, writers)
 
-    def _examine(self, buffer: Buffer, entries: list[Entry], shared: Array) -> Iterator[Race]:
+    def _examine(self, buffer: Buffer, entries: list[Entry], writers: Array) -> Iterator[Race]:
         width = entries[0].access.width
-        events = _Events(entries, shared)
+        events = _Events(entries, writers)
         acquired = _times(self._acquires[::-1], events.instance, _NEVER)
         released = _times(self._releases, events.instance, -1)
         # An access is taken as ordered when its instance has looked at an atomic before it, or
@@ -135,9 +141,7 @@ class AccessLog:
                     found.add((pair[0].op, pair[1].op))
                     instances = int(events.instance[first]), int(events.instance[second])
                     position = int(events.position[first])
-                    yield Race(
-                        buffer, *pair, instances, position, shared.repeat(width).view(np.uint8)
-                    )
+                    yield Race(buffer, *pair, instances, position, writers)
 
 
 def _times(moments: list[tuple[Array, int]], instances: Array, default: int) -> Array:
@@ -176,13 +180,17 @@ def _ranges_overlap(entries: list[Entry]) -> bool:
 
 
 def _shared_elements(entries: list[Entry], size: int) -> Array:
-    """Elements that one instance writes and another touches."""
+    """The writer's tag for elements that one instance writes and another touches, else zero."""
     writer = np.zeros(size, np.uint16)
-    shared = np.zeros(size, bool)
+    shared = np.zeros(size, np.uint16)
 
     def tags(entry: Entry) -> tuple[Array, Array]:
-        rows, lanes = ((ids % 0xFFFF + 1).astype(np.uint16) for ids in entry.owners())
+        rows, lanes = map(tag, entry.owners())
         return rows.reshape((-1,) + (1,) * len(entry.access.sizes)), lanes
+
+    def note(entry: Entry, places: Array) -> None:
+        is_read = entry.use is Use.READ
+        shared[places] = np.maximum(shared[places], writer[places]) if is_read else _SEVERAL
 
     for entry in entries:
         if entry.use is not Use.READ:
@@ -197,9 +205,9 @@ def _shared_elements(entries: list[Entry], size: int) -> Array:
             seen = access.windows(writer)[access.starts]
             if (others := (seen != rows) & (seen != 0)).any():
                 row, within = np.nonzero(others.reshape(len(others), -1))
-                shared[access.starts[row] + access.pattern()[within]] = True
+                note(entry, access.starts[row] + access.pattern()[within])
         seen = writer[access.positions]
-        shared[access.positions[(seen != lanes) & (seen != 0)]] = True
+        note(entry, access.positions[(seen != lanes) & (seen != 0)])
     return shared
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from passblame_runner.semantics.differences import Comparison, Difference
 from passblame_runner.semantics.execution import DEFAULT_BUDGET, allowance, execute, repeat, start
 from passblame_runner.semantics.formats import Array
-from passblame_runner.semantics.machine import Machine, Mode
+from passblame_runner.semantics.machine import Machine, Mode, NeverEnds
 from passblame_runner.semantics.memory import Buffer
-from passblame_runner.semantics.model import Call, FaultKind, Storage
+from passblame_runner.semantics.model import Call, FaultKind, NotJudged, Storage
 from passblame_runner.semantics.program import Program
 
 
@@ -28,7 +28,16 @@ class Reference:
         """None if `other` is a legal compile of the source, as far as this launch shows."""
         if self._source.unreliable:
             return None
-        found = self._module_difference(self._run(other, Mode.VALUES))
+        machine = start(other, self._call, Mode.VALUES, allowance(self._source))
+        try:
+            found = self._module_difference(repeat(other, self._call, machine, self._batches))
+        except NotJudged as obstacle:
+            # What went wrong before the run was given up still counts.
+            found = self._stray_write(machine)
+            if isinstance(obstacle, NeverEnds):
+                found = Difference(f"in the compiled kernel, {obstacle}")
+            if not found or self._bounds(Mode.BOUNDS).unreliable:
+                raise
         if not found or not self._program.order_matters or all(len(b) == 1 for b in self._batches):
             return found
         # In a batch, a pass that reshapes a loop changes whose atomic comes first, and so who gets
@@ -53,14 +62,11 @@ class Reference:
                 return None if self._bounds(Mode.DEVICE).unreliable else found
         return None
 
-    def _run(self, program: Program, mode: Mode) -> Machine:
-        machine = start(program, self._call, mode, allowance(self._source))
-        return repeat(program, self._call, machine, self._batches)
-
     def _bounds(self, mode: Mode) -> Machine:
         """The source again, with an error bound on every value."""
         if mode not in self._bounded:
-            self._bounded[mode] = self._run(self._program, mode)
+            machine = start(self._program, self._call, mode, allowance(self._source))
+            self._bounded[mode] = repeat(self._program, self._call, machine, self._batches)
         return self._bounded[mode]
 
     def _bounded_buffer(self, mode: Mode, address: int) -> Buffer | None:
@@ -75,6 +81,11 @@ class Reference:
         with np.errstate(all="ignore"):
             return Comparison(expected, actual, bounded, causes, only_stored).difference()
 
+    def _stray_write(self, machine: Machine) -> Difference | None:
+        if machine.stray_write is None or self._source.stray_write:
+            return None
+        return Difference(f"the compiled kernel {machine.stray_write.message}")
+
     def _module_difference(self, machine: Machine) -> Difference | None:
         ours, theirs = self._source.memory.buffers, machine.memory.buffers
         found = None
@@ -83,9 +94,8 @@ class Reference:
             expected, actual = ours.get(address, untouched), theirs.get(address, untouched)
             if not found and (expected.written or actual.written):
                 found = self._differ(expected, actual, Mode.BOUNDS, machine)
-        if machine.stray_write and not self._source.stray_write:
-            message = f"the compiled kernel {machine.stray_write.message}"
-            found = Difference(message, found.values if found else None)
+        if stray := self._stray_write(machine):
+            found = Difference(stray.message, found.values if found else None)
         for fault in machine.faults.values():
             if found is None and fault.kind is FaultKind.FAILED_ASSERTION:
                 found = Difference(f"the compiled kernel {fault.message}")

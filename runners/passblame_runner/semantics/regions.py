@@ -21,7 +21,6 @@ TERMINATORS = BRANCHES | {
     "tt.reduce.return",
     "tt.return",
     "tt.scan.return",
-    "ttg.mask.return",
 }
 WORK_PER_OP = 3000.0  # whatever the size of the batch
 
@@ -74,6 +73,10 @@ class Region:
             for body in bodies
         }
         self.entry = self.blocks[bodies[0].label] if bodies else None
+
+    def work(self, runs: float, instances: float) -> float:
+        """The least that some runs take, with that many instances in them all told."""
+        return self.entry.fixed_work * runs + self.entry.work * instances if self.entry else 0
 
     def run(self, frame: Frame, arguments: Sequence[Value]) -> list[Value]:
         if self.entry is None:

@@ -79,7 +79,7 @@ class _Parser:
         return items
 
     def end_of_nesting(self, start: int, stops: str = "") -> int:
-        """Where the first of `stops` stands outside all brackets; with none, the first group ends."""
+        """The first of `stops` outside all brackets or, with none, the first group's end."""
         open_brackets: list[str] = []
         for found in _PUNCTUATION.finditer(self.text, start):
             mark = found[0]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from passblame_runner.semantics import bounds, transfers
+from passblame_runner.semantics import bounds, targets, transfers
 from passblame_runner.semantics.access import Access
 from passblame_runner.semantics.affine import dense
 from passblame_runner.semantics.formats import Array, Format, unsigned
@@ -28,11 +28,15 @@ class Update:
     replaces: bool = False  # the old value leaves no trace in the new
 
 
+def _swap(old: Array, expected: Array, new: Array) -> Array:
+    return np.where(old == expected, new, old)
+
+
 ADD, MAX, MIN = Update(np.add), Update(np.fmax), Update(np.fmin)
 AND, OR, XOR = (Update(f, True) for f in (np.bitwise_and, np.bitwise_or, np.bitwise_xor))
 UMAX, UMIN = Update(np.maximum, True), Update(np.minimum, True)
 _EXCHANGE = Update(lambda old, new: new, True, replaces=True)
-_SWAP = Update(lambda old, expected, new: np.where(old == expected, new, old), True)
+_SWAP = Update(_swap, True)
 _BY_NUMBER = dict(enumerate((AND, OR, XOR, ADD, ADD, MAX, MIN, UMAX, UMIN, _EXCHANGE), start=1))
 
 
@@ -59,7 +63,7 @@ def _apply(
     """Updates memory. Returns the old bits of every lane, if they are `wanted`."""
     elements = typed(access.extent.buffer.writable(), format.raw)
     lanes, positions = access.each_lane()
-    frame.machine.spend(transfers.WORK_PER_LANE * len(lanes))
+    frame.machine.spend(targets.WORK_PER_LANE * len(lanes))
     if update.on_bits:
         operands = [format.encode(operand) for operand in operands]
     operands = [access.arrange(operand).reshape(-1)[lanes] for operand in operands]
@@ -92,7 +96,7 @@ def _bound(
     lanes, positions = access.each_lane()
 
     def of_lanes(tensor: Array) -> Array:
-        return access.arrange(tensor).reshape(-1)[lanes]  # type: ignore[no-any-return]
+        return access.arrange(tensor).reshape(-1)[lanes]
 
     if mark is not None:
         exact = update in (ADD, MAX, MIN, UMAX, UMIN)
@@ -133,8 +137,8 @@ def read_modify_write(
     wanted: bool = False,
 ) -> Value:
     machine = frame.machine
-    target = transfers.aim(frame, op, format, pointer, mask, shape)
-    transfers.check_extent(target, writing=True)
+    target = targets.aim(frame, op, format, pointer, mask, shape)
+    targets.check_extent(target, writing=True)
     pairs = [frame.split(operand) for operand in operands]
     arrays = [dense(value) for value, _ in pairs]
     given = target.on(worst(*(mark for _, mark in pairs)))

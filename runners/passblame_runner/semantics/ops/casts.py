@@ -35,7 +35,7 @@ def resize(node: Node) -> Meaning:
 
 def _kept(values: Sequence[Array], errors: bounds.Errors, result: Array) -> Array | None:
     if values[0].dtype == np.bool_ and errors[0] is not None:
-        return np.minimum(errors[0], np.float32(1))  # type: ignore[no-any-return]
+        return np.minimum(errors[0], np.float32(1))
     return errors[0]
 
 
@@ -64,7 +64,7 @@ def integer_to_float(node: Node) -> Meaning:
 def saturated(whole: Array, format: Format, is_signed: bool) -> Array:
     """A whole number as an integer, as the GPU converts: clamped, and NaN as zero."""
     if format.bits == 1:
-        return np.abs(whole) >= 1  # type: ignore[no-any-return]
+        return np.abs(whole) >= 1
     # 8-bit results come of a 16-bit conversion, cut short.
     info = np.iinfo(f"{'i' if is_signed else 'u'}{max(format.width, 2)}")
     result = whole.astype(info.dtype)
@@ -84,7 +84,7 @@ def float_to_integer(node: Node) -> Meaning:
         return saturated(np.trunc(a), format, is_signed)
 
     def beyond(a: Array) -> Array:
-        return ~((np.trunc(a) >= low) & (a < low + 2.0**format.bits))  # type: ignore[no-any-return]
+        return ~((np.trunc(a) >= low) & (a < low + 2.0**format.bits))
 
     message = f"converts a float that {format.name} cannot hold"
     undefined = (beyond, Grade.DOUBTFUL, message)

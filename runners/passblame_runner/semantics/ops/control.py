@@ -9,11 +9,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from passblame_runner.semantics.formats import Array, unsigned
-from passblame_runner.semantics.machine import Frame
+from passblame_runner.semantics.machine import Frame, NeverEnds
 from passblame_runner.semantics.model import FaultKind, NotJudged
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops.table import nothing, op
-from passblame_runner.semantics.regions import WORK_PER_OP, Ends, Meaning
+from passblame_runner.semantics.regions import Ends, Meaning
 from passblame_runner.semantics.values import Value, take
 
 MAX_CALL_DEPTH = 64
@@ -21,6 +21,7 @@ MAX_CALL_DEPTH = 64
 # With no warps to keep in step and no caches, these have nothing to do.
 op(
     "gpu.barrier",
+    "proton.record",
     "tt.grid_dependency_launch_dependents",
     "tt.grid_dependency_wait",
     "tt.print",
@@ -105,10 +106,10 @@ def counted_loop(node: Node) -> Meaning:
         values = list(operands[3:])
         length = read(end).astype(np.int64) - read(at).astype(np.int64)
         if ((length > 0) & (read(step) <= 0)).any():
-            raise NotJudged("a loop never ends: its step is not positive")
+            raise NeverEnds("a loop never ends: its step is not positive")
         trips = np.maximum(-(-length // np.maximum(read(step).astype(np.int64), 1)), 0)
         loop, done = Loop(frame, body.captured), 0
-        frame.machine.foresee(float(trips.max()) * WORK_PER_OP * len(node.bodies[0][0].nodes))
+        frame.machine.foresee(body.work(float(trips.max()), float(trips.mean()) * frame.size))
         for stop in np.unique(trips).tolist():
             for _ in range(stop - done):
                 values = body.run(loop.frame, (at, *values))
@@ -150,22 +151,9 @@ def open_loop(node: Node) -> Meaning:
             idle = idle + 1 if machine.changes == changes and loop.frame.size == size else 0
             stuck = idle > 1 and _unchanged(before, values)
             if stuck and machine.wait is None:
-                raise NotJudged("a loop never ends")
+                raise NeverEnds("a loop never ends")
             if machine.wait and (stuck or idle % 64 == 63) and node.function.program.waits(node):
                 machine.wait(stuck)
-
-    return run
-
-
-@op("ttg.mask", pure=False)
-def mask(node: Node) -> Meaning:
-    """The pipeliner's predicate on ops that it has not yet rewritten."""
-    (body,) = node.regions
-
-    def run(frame: Frame, predicate: Value) -> Value:
-        if not frame.decided(predicate).all():
-            raise NotJudged("unsupported: ttg.mask that is off", ("ttg.mask",))
-        return returned(body.run(frame, ()))
 
     return run
 

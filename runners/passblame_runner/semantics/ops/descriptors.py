@@ -1,4 +1,4 @@
-"""Tensor descriptors and block pointers: a base, a shape and strides, addressed a tile at a time."""
+"""Tensor descriptors and block pointers: a base, shape and strides, addressed tile by tile."""
 
 import operator
 from collections.abc import Iterable, Sequence

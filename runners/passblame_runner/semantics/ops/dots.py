@@ -22,7 +22,7 @@ _SCALED_TYPES = {0: "f8E4M3FN", 1: "f8E5M2", 4: "f4E2M1FN", 5: "bf16", 6: "f16"}
 def _matmul(a: Array, b: Array) -> Array:
     # numpy hands a matrix to BLAS only if one of its axes is contiguous.
     a, b = (m if _suits_blas(m) else np.ascontiguousarray(m) for m in (a, b))
-    return a @ b  # type: ignore[no-any-return]
+    return a @ b
 
 
 def _suits_blas(matrix: Array) -> bool:

@@ -16,7 +16,7 @@ Function = Callable[..., Array]
 
 def fma(a: Array, b: Array, c: Array) -> Array:
     wide = np.longdouble if a.dtype == np.float64 else np.float64
-    return (np.multiply(a, b, dtype=wide) + c).astype(a.dtype)  # type: ignore[no-any-return]
+    return (np.multiply(a, b, dtype=wide) + c).astype(a.dtype)
 
 
 def _extremum(function: Function) -> bounds.Rule:
@@ -86,7 +86,7 @@ def clamp(node: Node) -> Meaning:
 
 
 def _unordered(a: Array, b: Array) -> Array:
-    return np.isnan(a) | np.isnan(b)  # type: ignore[no-any-return]
+    return np.isnan(a) | np.isnan(b)
 
 
 _ORDERED: tuple[Function, ...] = (

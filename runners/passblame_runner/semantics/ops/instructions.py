@@ -61,6 +61,10 @@ def _lookup(a: Array, b: Array, c: Array, table: Array) -> Array:
     return result
 
 
+def _select(a: Array, b: Array, chosen: Array) -> Array:
+    return np.where(chosen & 1, a, b)
+
+
 def _funnel(low: Array, high: Array, by: Array) -> Array:
     return (high << 32 | low & 0xFFFFFFFF) << (by & 31) >> 32
 
@@ -134,7 +138,7 @@ def instruction(opcode: str) -> tuple[Function, int] | None:
     if name == "mov":
         function = np.asarray
     elif name == "selp":
-        function = lambda a, b, chosen: np.where(chosen & 1, a, b)  # noqa: E731
+        function = _select
     elif name == "setp" and single == kind and len(modifiers) == 1 and modifiers[0] in _TESTS:
         test = _TESTS[modifiers[0]]
         function = lambda a, b: test(_read(a, kind), _read(b, kind)).astype(np.uint64)  # noqa: E731

@@ -94,6 +94,11 @@ def multiply_high(a: Array, b: Array) -> Array:
     return (a >> half) * (b >> half) + (middle >> half) + (carry >> half)  # type: ignore[no-any-return]
 
 
+def signed_high(a: Array, b: Array) -> Array:
+    high = as_unsigned(multiply_high)(a, b)
+    return np.asarray(high - np.where(a < 0, b, 0) - np.where(b < 0, a, 0))
+
+
 def _too_far(a: Array, b: Array) -> Array:
     return unsigned(b) >= 8 * b.itemsize
 
@@ -142,6 +147,14 @@ def binary(node: Node) -> Meaning:
     options = BINARY[node.op.name][1]
     function = binary_function(node.op.name, node.result.element)
     return elementwise(node, function, cost=0.15 if "formula" in options else 0.5, **options)
+
+
+@op("arith.mulsi_extended", "arith.mului_extended")
+def extended_product(node: Node) -> Meaning:
+    """What the canonicalizer makes of a widened product's upper half."""
+    upper = signed_high if "mulsi" in node.op.name else as_unsigned(multiply_high)
+    halves = elementwise(node, np.multiply), elementwise(node, upper, cost=2)
+    return lambda frame, a, b: [half(frame, a, b) for half in halves]
 
 
 @op("math.absi")

@@ -11,7 +11,7 @@ from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops import special
 from passblame_runner.semantics.ops.casts import saturated
 from passblame_runner.semantics.ops.floats import fma, library_function
-from passblame_runner.semantics.ops.integers import as_unsigned, multiply_high
+from passblame_runner.semantics.ops.integers import as_unsigned, multiply_high, signed_high
 from passblame_runner.semantics.ops.table import elementwise, op, unsupported
 from passblame_runner.semantics.regions import Meaning
 
@@ -67,11 +67,6 @@ def permute_bytes(a: Array, b: Array, selector: Array) -> Array:
     return result
 
 
-def _signed_high(a: Array, b: Array) -> Array:
-    high = as_unsigned(multiply_high)(a, b)
-    return high - np.where(a < 0, b, 0) - np.where(b < 0, a, 0)  # type: ignore[no-any-return]
-
-
 def _wide(a: Array) -> Array:
     return a.astype(np.int64)
 
@@ -92,7 +87,7 @@ _INTEGER: dict[str, Function] = {
     **_named("clz clzll", lambda a: _first_set(_bits(a)[..., ::-1], 8 * a.itemsize)),
     **_named("ffs ffsll", lambda a: _first_set(_bits(a), -1) + 1),
     **_named("popc popcll", lambda a: _bits(a).sum(-1)),
-    **_named("mulhi mul64hi", _signed_high),
+    **_named("mulhi mul64hi", signed_high),
     **_named("umulhi umul64hi", as_unsigned(multiply_high)),
     **_named("ilogb ilogbf", _ilogb),
     **_named("isnanf isnand", np.isnan),

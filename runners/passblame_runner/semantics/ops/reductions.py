@@ -49,7 +49,7 @@ def _lone_op(body: Body, depth: int = 0) -> str | None:
 def _fold(ufunc: np.ufunc, array: Array, axis: int, dtype: Any) -> Array:
     if array.shape[axis] <= 4:  # numpy is slow along a short axis
         parts = np.moveaxis(array, axis, 0)
-        return reduce(ufunc, parts[1:], parts[0].astype(dtype, copy=False))
+        return np.asarray(reduce(ufunc, parts[1:], parts[0].astype(dtype, copy=False)))
     if ufunc in (np.fmax, np.fmin):
         quick: Array = (np.maximum if ufunc is np.fmax else np.minimum).reduce(array, axis)
         if not np.isnan(quick).any():

@@ -156,11 +156,8 @@ def gather(node: Node) -> Meaning:
 def unpack_fp4(packed: Array, shape: tuple[int, ...], axis: int) -> Array:
     """Each byte becomes two values along `axis`, the low half first."""
     raw = spread(packed, shape).view(np.uint8)
-    return _interleaved(*(FORMATS["f4E2M1FN"].decode(half) for half in (raw & 15, raw >> 4)), axis)
-
-
-def _interleaved(a: Array, b: Array, axis: int) -> Array:
-    return np.stack([a, b], axis + 1).reshape(*a.shape[:axis], -1, *a.shape[axis + 1 :])
+    codes = np.stack([raw & 15, raw >> 4], axis + 1)
+    return FORMATS["f4E2M1FN"].decode(codes.reshape(*raw.shape[:axis], -1, *raw.shape[axis + 1 :]))
 
 
 @op("ttg.fp4_to_fp")

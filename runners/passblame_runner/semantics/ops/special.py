@@ -57,7 +57,7 @@ def _erf(x: Array) -> Array:
     whole = np.floor(place)
     piece = whole.astype(np.intp)
     line = ratio.take(piece, mode="clip") + (place - whole) * slope.take(piece, mode="clip")
-    return np.clip(x * line, -1, 1)  # type: ignore[no-any-return]
+    return np.clip(x * line, -1, 1)
 
 
 def _normal_quantile(p: Array) -> Array:
@@ -84,7 +84,7 @@ def _mean_over_half_turn(integrand: Function, x: Array) -> Array:
     """Bessel's integrals are periodic, so the midpoint rule converges very quickly."""
     points = 32 + int(min(np.abs(x[np.isfinite(x)]).max(initial=0), 4096))
     angles = (np.arange(points) + 0.5) * (math.pi / points)
-    return sum((integrand(angle) for angle in angles[1:]), integrand(angles[0])) / points
+    return np.asarray(reduce(np.add, map(integrand, angles)) / points)
 
 
 def _bessel_j(order: Array | int, x: Array) -> Array:
@@ -116,7 +116,7 @@ def _norm(*xs: Array) -> Array:
 
 _SAME_NAME = (
     "cbrt ceil copysign cos cosh exp exp2 expm1 fabs floor fmod hypot ldexp log log10 log1p log2 "
-    "nextafter rint sin sinh sqrt tan tanh trunc"
+    "nextafter rint sin sinh sqrt tan trunc"
 )
 FUNCTIONS: dict[str, Function] = {
     **{name: getattr(np, name) for name in _SAME_NAME.split()},
@@ -156,6 +156,7 @@ FUNCTIONS: dict[str, Function] = {
     "saturate": lambda x: np.fmin(np.fmax(x, 0), 1),
     "scalbn": np.ldexp,
     "sinpi": _in_double(_sinpi),
+    "tanh": _in_double(np.tanh),  # GELU's `1 + tanh` magnifies the error of numpy's float32 one
     "tgamma": _one_by_one(math.gamma),
 }
 EXACT = {"ceil", "copysign", "fabs", "floor", "logb", "nearbyint", "rint", "round", "trunc"}
@@ -165,4 +166,5 @@ COSTS = {
     **dict.fromkeys(("cyl_bessel_i1", "j0", "j1", "jn"), 1000.0),
     "erf": 5.0,
     "pow": 6.0,
+    "tanh": 4.0,
 }

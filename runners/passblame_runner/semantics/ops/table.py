@@ -111,7 +111,8 @@ def elementwise(
         if ulps and machine.bounding:
             mark = bounds.rounding(result, format, ulps, mark)
         if undefined and (where := undefined[0](*arrays)).any():
-            grade = Grade.UNDEFINED if machine.on_device else undefined[1]
+            # A pass may exploit even what a GPU forgives: `x >> x` folds to zero.
+            grade = Grade.UNDEFINED if machine.bounding else undefined[1]
             mark = worst(mark, machine.mark(frame.cause(node.op, undefined[2]), grade, where))
         return marked(result, mark)
 
