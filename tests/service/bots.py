@@ -54,6 +54,8 @@ class Bot:
         self.hub.hooks.url = f"{self.url}/webhook"
 
     def stop(self):
+        self.hub.hooks.url = None
+        self.hub.hooks.flush()
         self._stop.set()
         self._thread.join()
 

@@ -41,7 +41,9 @@ class Storm:
     def blow(self, events, kills):
         moments = set(self.people.sample(range(events // 10, events), kills))
         for number in range(events):
-            self.hub.listing_delay = self.people.choice([0, 0.2, 1.2])
+            self.hub.listing_delay = self.people.choice([0, 0.2, 3])
+            if number % 20 == 10:  # with a late listing, this doubles the dispatch
+                self.hub.faults.next("POST", "/dispatches$", "lost")
             self.hub.dispatch_answer = self.people.choice([200, 204])
             self._pull_request_event(number)
             if number in moments:

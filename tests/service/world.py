@@ -69,4 +69,7 @@ def start_bot(hub, tmp_path, caplog):
 
 @pytest.fixture
 def bot(repo, gpus, start_bot):
-    return start_bot()
+    """Past its first resync, so that only webhooks tell it anything."""
+    bot = start_bot()
+    bot.settle()
+    return bot

@@ -18,7 +18,6 @@ from tests.service.world import CLEAN, MISCOMPILE, concluded
 @pytest.fixture
 def opened(hub, repo, bot):
     """A pull request, and its webhook, not yet sent."""
-    bot.settle()
     hub.hooks.hold = True
     pull = repo.open_pull(CLEAN)
     hub.hooks.hold = False

@@ -63,7 +63,7 @@ class Case:
         c = rows.runs.c
         query = rows.runs.table.select().where(c.subject_id == self.subject.id, c.filter.is_(None))
         row = db.execute(query.where(*where).order_by(c.id.desc()).limit(1)).first()
-        return row and rows.runs.load(row)
+        return None if row is None else rows.runs.load(row)
 
     def overrides(self, config_file: bytes | None) -> Mapping[str, str]:
         return self.look.service.wording.overrides(self.look.repo, config_file)

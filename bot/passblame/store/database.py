@@ -127,7 +127,7 @@ def _switch_to_wal(connection: sqlite3.Connection) -> None:
 def _postgresql(url: sa.URL, connections: int) -> sa.Engine:
     try:
         engine = sa.create_engine(
-            url.update_query_dict({"connect_timeout": "10", **url.query}),  # type: ignore[dict-item]
+            url.update_query_dict({"connect_timeout": "10", **url.query}),
             pool_size=connections,
             pool_pre_ping=True,
             hide_parameters=True,

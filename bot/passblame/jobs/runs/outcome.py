@@ -26,7 +26,7 @@ class Outcome:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Outcome":
-        typed = {
+        typed: dict[str, Any] = {
             "verdict": Conclusion(stored["verdict"]),
             "annotations": tuple(Annotation(**each) for each in stored["annotations"]),
             "findings": tuple(stored["findings"]),
