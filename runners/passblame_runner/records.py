@@ -142,6 +142,7 @@ class Problem:
     log: str | None = None  # the compiler's last words, capped
     ir_before: str | None = None  # artifact names of the culprit's whole input and output
     ir_after: str | None = None
+    ir_steps: str | None = None  # artifact name of every pass's diff, as JSON
     reproducer: Reproducer | None = None
 
 

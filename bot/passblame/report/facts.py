@@ -84,6 +84,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "ir_diff": problem.ir_diff,
         "ir_before": problem.ir_before,
         "ir_after": problem.ir_after,
+        "ir_steps": problem.ir_steps,
         "log": problem.log,
         "reproducer": _reproducer(problem, cause.cell),
         "change": changes.change_facts(finding.change),
