@@ -59,7 +59,9 @@ def test_a_fault_or_a_hang_costs_one_test(tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("test", ["torch_compile", "large_launch", "pointer_table", "benchmark"])
+@pytest.mark.parametrize(
+    "test", ["torch_compile", "large_launch", "pointer_table", "becomes_a_dot", "benchmark"]
+)
 def test_other_launches_are_judged(tmp_path, test):
     section = run_suite(copy_suite(SUITES / "on_gpu.py", tmp_path), "-k", test, device="cuda")
     assert [t.outcome for t in section.tests] == [Outcome.PASSED]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from passblame_runner.artifacts import Artifacts, head, one_line, tail
 from passblame_runner.blame.crash import blame_crash
-from passblame_runner.blame.irdiff import ir_diff
+from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.blame.subject import Blame, Subject
 from passblame_runner.blame.values import blame_values, last_difference
 from passblame_runner.compilers.interface import Death
@@ -30,7 +30,7 @@ class Judgement:
 class Judge:
     artifacts: Artifacts
     reduce_seconds: float = 0
-    _reduced: set[tuple[str, Kind, str | None]] = field(default_factory=set)
+    _causes: set[tuple[str, Kind, str | None]] = field(default_factory=set)
 
     def launch(self, kernel: str, subject: Subject, call: Call) -> Judgement:
         """Leaves the source's results in the call's storages."""
@@ -79,9 +79,17 @@ class Judge:
             ir_after=self.artifacts.put(after.encode(), ".mlir") if after else None,
         )
         cause = (kernel, problem.kind, blame.culprit.name)
-        if not self.reduce_seconds or cause in self._reduced:
+        if cause in self._causes:  # a finding shows its first problem, and the rest is slow to make
             return problem
-        self._reduced.add(cause)
+        self._causes.add(cause)
+        steps = ir_steps(
+            (c.step.run.name, c.step.stage, c.step.run == blame.run, c.before, c.after)
+            for c in subject.changes
+            if c.step.executable
+        )
+        problem = dataclasses.replace(problem, ir_steps=self.artifacts.put(steps, ".json"))
+        if not self.reduce_seconds:
+            return problem
         from passblame_runner.blame.reproducer import make_reproducer
 
         reproducer = make_reproducer(

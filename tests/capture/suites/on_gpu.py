@@ -61,6 +61,19 @@ def test_large_launch():
     torch.testing.assert_close(c, a @ b, atol=1, rtol=0.01)
 
 
+@triton.jit
+def product_by_sum(a, b, c):
+    i = tl.arange(0, 32)
+    tile = i[:, None] * 32 + i[None, :]
+    tl.store(c + tile, tl.sum(tl.load(a + tile)[:, :, None] * tl.load(b + tile)[None, :, :], 1))
+
+
+def test_sum_that_becomes_a_dot():
+    a, b, c = (torch.randn(32, 32, device="cuda") for _ in range(3))
+    product_by_sum[(1,)](a, b, c)
+    torch.testing.assert_close(c, a @ b, atol=0.1, rtol=0.01)
+
+
 def test_benchmark_and_graph():
     x = torch.zeros(4, device="cuda")
     assert 0 < triton.testing.do_bench(lambda: poke[(1,)](x, 2)) < 0.1

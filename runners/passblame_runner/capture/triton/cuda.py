@@ -11,6 +11,7 @@ from passblame_runner import calls
 from passblame_runner.artifacts import head, one_line
 from passblame_runner.blame.judge import Judge, Judgement, own_faults
 from passblame_runner.blame.on_device import blame_on_device, saved
+from passblame_runner.blame.subject import Subject
 from passblame_runner.capture.triton.devices import Memory, Run
 from passblame_runner.capture.triton.kernels import Compiled
 from passblame_runner.device import DeviceError, Gpu, Runnable
@@ -20,7 +21,7 @@ from passblame_runner.semantics import DEFAULT_BUDGET, Call, NotJudged, Referenc
 
 MAX_COPIED_BYTES = 8 << 30
 # The test gets its values from the GPU, so a sample of a large launch loses it nothing.
-SAMPLE_BUDGET = 0.1
+SAMPLE_BUDGET = DEFAULT_BUDGET / 10
 
 
 class Cuda:
@@ -51,7 +52,7 @@ class Cuda:
         subject, storages = compiled.subject, calls.storages(call)
         try:
             source = subject.program(subject.pipeline.source)
-            reference = Reference(source, call, budget=int(SAMPLE_BUDGET * DEFAULT_BUDGET))
+            reference = Reference(source, call, budget=SAMPLE_BUDGET)
             execution = reference.execution
         except NotJudged as error:
             return self._finish(Judgement(reason=one_line(str(error)), unsupported=error.ops), run)
@@ -61,7 +62,8 @@ class Cuda:
             return self._failed(kernel, compiled, launch, reference, judgement, failure)
         left = {s: self._gpu.download(s.address, np.empty_like(s.data)) for s in storages}
         try:
-            if difference := reference.compare_memory(left):
+            difference = reference.compare_memory(left)
+            if difference and not _legally_compiled(subject, reference, call, left):
                 wrong = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
                 problem = self._explain(kernel, compiled, launch, reference, wrong)
                 judgement = dataclasses.replace(judgement, problems=(*judgement.problems, problem))
@@ -123,6 +125,19 @@ class Cuda:
                 message = f"the result varies between replays: {seen.message}"
                 return dataclasses.replace(seen, message=message, log=log and head(log))
         return self._judge.with_evidence(seen, blame, kernel, compiled.subject, launch.call)
+
+
+def _legally_compiled(
+    subject: Subject, reference: Reference, call: Call, left: dict[Storage, Any]
+) -> bool:
+    """A pass may lawfully lose precision that the source had, as when a sum becomes a TF32 dot."""
+    try:
+        last = subject.program(subject.compilation.last or "")
+        if reference.compare(last):
+            return False
+        return Reference(last, call, budget=SAMPLE_BUDGET).compare_memory(left) is None
+    except NotJudged:
+        return False
 
 
 def _own(failure: DeviceError) -> Problem:
