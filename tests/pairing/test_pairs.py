@@ -83,6 +83,14 @@ def test_an_option_of_the_prs_is_the_prs_although_the_compiler_changed_too(base,
     assert (found.owner, found.culprit) == (Owner.PR, None)
 
 
+def test_a_variable_that_a_test_set_is_not_taken_for_the_frontend(base, head, monkeypatch):
+    with monkeypatch.context() as test:
+        test.setenv("DISABLE_MMA_V3", "1")
+        older = head()
+    found = cause(base, older)
+    assert (found.owner, found.culprit) == (Owner.UNKNOWN, None)
+
+
 @pytest.fixture
 def unreadable(monkeypatch):
     monkeypatch.setattr(TritonPipeline, "reprinted", lambda self, modules: [None] * len(modules))

@@ -15,7 +15,7 @@ from passblame.results import limits
 from passblame.traces import TraceReport, write_files
 from passblame_runner import traces
 from passblame_runner.artifacts import Artifacts
-from passblame_runner.records import RESULTS_FILE, End, Environment, Trace, to_line
+from passblame_runner.records import RESULTS_FILE, End, Environment, Record, Trace, to_line
 
 MAX_FILES = 64  # one for each process that launched a kernel
 MAX_FILE_BYTES = 128 * limits.MIB  # gzipped
@@ -59,8 +59,10 @@ class Tracer:
     def close(self, out: Path, opening: Environment) -> None:
         """Append the section, and keep the page and the file for Perfetto as artifacts."""
         if "head" in self._read:
-            self._records["head"] = replace(self._records["head"], **self._keep_files(out))
-        records = (opening, *self._records.values(), End(0, 0, traces=len(self._records)))
+            page, perfetto = self._keep_files(out)
+            self._records["head"] = replace(self._records["head"], page=page, perfetto=perfetto)
+        records: list[Record] = [opening, *self._records.values()]
+        records.append(End(0, 0, traces=len(self._records)))
         with open(out / RESULTS_FILE, "a", encoding="utf-8") as results:
             results.writelines(map(to_line, records))
 
@@ -80,7 +82,7 @@ class Tracer:
             except traces.TraceError as error:
                 raise traces.TraceError(str(error).removeprefix(copies).lstrip("/: ")) from None
 
-    def _keep_files(self, out: Path) -> dict[str, str | None]:
+    def _keep_files(self, out: Path) -> tuple[str | None, str | None]:
         sides = [self._read[name] for name in ("base", "head") if name in self._read]
         if len({(summary.tool, summary.clock) for _, summary in sides}) > 1:
             del sides[0]  # they cannot be compared
@@ -89,7 +91,7 @@ class Tracer:
             page, perfetto = write_files(Path(folder), report, *(trace for trace, _ in sides))
             packed = gzip.compress(perfetto.read_bytes(), 6, mtime=0)
             put = Artifacts(out).put
-            return {"page": put(page.read_bytes(), ".html"), "perfetto": put(packed, ".json.gz")}
+            return put(page.read_bytes(), ".html"), put(packed, ".json.gz")
 
 
 def _for_pytest(arguments: Sequence[str]) -> list[str]:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Facts = dict[str, Any]
 
-# What may explain a slowdown when no single change passes its rule.
+# What may help to explain a time, even where its change passes no rule.
 _TELLING = ("registers", "spilled", "shared", "occupancy")
 # Below these the GPU's state is not worth a word.
 _CLOCK_SPREAD, _CONTROL_DRIFT = 0.05, 0.01
@@ -30,7 +30,7 @@ def change_facts(change: Change | None) -> Facts | None:
         "edit": attribution.edit and attribution.edit.value,
         "reason": attribution.reason,
         "losses": list(change.losses),
-        "notable": list(change.losses or telling),
+        "notable": list(dict.fromkeys([*change.losses, *(telling if change.timing else ())])),
         "settings": _changed_settings(before, after),
         "base": asdict(before),
         "head": asdict(after),

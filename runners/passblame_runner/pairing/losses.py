@@ -146,8 +146,9 @@ RULES = (
     Rule("shuffles", _more_shuffles),
     _count("barriers", 2, 4),
     _count("shared_accesses", 2, 16),
-    _count("loads", 2, 8),
-    _count("stores", 2, 8),
+    _count("tensor_core", 2, 4),
+    _count("loads", 1.5, 4),
+    _count("stores", 1.5, 4),
     _count("instructions", 2, 100),
     Rule(
         "loop_instructions",

@@ -108,7 +108,7 @@ class Pairing:
         contenders = []
         for bundle in bundles:
             if bundle is None or bundle.lacking:
-                return Result(untimed=Untimed.NOT_SAVED, detail=bundle and bundle.lacking)
+                return Result(untimed=Untimed.NOT_SAVED, detail=bundle.lacking if bundle else None)
             contenders.append(Contender(bundle))
         return Race(contenders[1] if group.twins else None, contenders[0])
 
@@ -153,7 +153,7 @@ class Pairing:
 
         assert group.result.timing
         same_launch = twins.base.inputs == twins.head.inputs
-        ratio, follows = group.result.timing.ratio, twins.guide and twins.guide.field
+        ratio, follows = group.result.timing.ratio, twins.lost
         return TimeMeasure(twins.before, twins.after, ratio, same_launch, against_base, follows)
 
 

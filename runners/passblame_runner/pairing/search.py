@@ -133,7 +133,7 @@ class Search:
     def _blame(self, lost: _Stretch, kept: _Stretch) -> Attribution:
         suspects = self._suspects(lost, kept)
         if suspects == [-1]:
-            return Attribution(Owner.COMPILER, Culprit(None, Confidence.CONFIRMED, FRONTEND))
+            return self._before_the_passes()
         if len(suspects) == 1:
             spliced = lost.last + 1 == kept.first  # the two splices differ in this pass alone
             confidence = Confidence.CONFIRMED if spliced else Confidence.LOCATED
@@ -148,6 +148,14 @@ class Search:
         if (link := self._parting(lost, suspects)) is not None:
             return self._named(link, lost, Confidence.LOCATED)
         return self._unnamed(suspects, "no splice between these passes gave an answer")
+
+    def _before_the_passes(self) -> Attribution:
+        """It is the frontend only if what head's made has the loss here too."""
+        own = Splicer(self.pipeline, self.head, self.head).splice(0)
+        if own and self.measure.read(own) is Reading.LOST:
+            return Attribution(Owner.COMPILER, Culprit(None, Confidence.CONFIRMED, FRONTEND))
+        why = "the loss comes from a variable or a default option, since no module carries it"
+        return Attribution(Owner.UNKNOWN, reason=why)
 
     def _parting(self, lost: _Stretch, suspects: list[int]) -> int | None:
         splicer, (base, head) = self._splicer, self._modules(lost)

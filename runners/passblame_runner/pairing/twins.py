@@ -38,9 +38,14 @@ class Twins:
         return losses.guide(self.before, self.after)
 
     @property
+    def lost(self) -> str | None:
+        """The field that the guide follows."""
+        return self.guide.field if self.guide else None
+
+    @property
     def cause(self) -> tuple[str, str | None, bool]:
         """Twins that are equal in this are taken to have one cause, which is searched for once."""
-        return self.head.kernel, self.guide and self.guide.field, self.same_kernel
+        return self.head.kernel, self.lost, self.same_kernel
 
 
 class Matcher:
