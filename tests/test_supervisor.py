@@ -75,3 +75,19 @@ def test_a_suite_that_cannot_start_says_why(tmp_path, arguments, conftest, cause
 def test_an_unknown_release_is_tried_with_a_note():
     assert release.notes("3.9.1+git0a1b") == ()
     assert "3.10.0 is not a release that passblame knows" in release.notes("3.10.0")[0]
+
+
+def test_a_test_may_exit_with_one_of_pytests_own_codes(tmp_path):
+    (tmp_path / "test_it.py").write_text(
+        "import os\ndef test_exit(): os._exit(3)\ndef test_after(): pass"
+    )
+    section = run_suite(tmp_path)
+    assert section.complete
+    assert outcomes(section) == {"test_exit": "failed", "test_after": "passed"}
+
+
+def test_shards_share_the_tests_out(tmp_path):
+    (tmp_path / "test_it.py").write_text("".join(f"def test_{n}(): pass\n" for n in range(12)))
+    one, two = (set(outcomes(run_suite(tmp_path, f"--passblame-shard={n}/2"))) for n in (1, 2))
+    assert one and two and not one & two and len(one | two) == 12
+    assert "not I/N" in run_suite(tmp_path, "--passblame-shard=3/2").end.error

@@ -1,20 +1,27 @@
 """Describes the environment under test without importing any of it."""
 
+import dataclasses
+import json
 import os
 import platform
 import re
 import shutil
 import subprocess
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TextIO
 
-from passblame_runner import __version__
+from passblame_runner import __version__, tvm_releases
+from passblame_runner.capture.journal import IMPORTED, LIMIT, USED
 from passblame_runner.compilers.triton import release
-from passblame_runner.records import Environment
+from passblame_runner.records import Compiler, Environment, Oracle, to_line
+from passblame_runner.tvm_releases import FFI, TVM
 
 DIST_INFO = re.compile(r"(.+?)-([^-]+)\.dist-info")
+TRITON = "triton"
 
 
 @dataclass(frozen=True)
@@ -28,9 +35,10 @@ def describe(
     side: str, commit: str | None, device: str, arch: str
 ) -> tuple[Environment, str | None]:
     """The environment with its device chosen, and why it cannot run, if it cannot."""
-    version = release.installed()
-    card = _card()
-    notes = release.notes(version)
+    packages, card = _packages(), _card()
+    # A guess, until `restate` knows what the suite used.
+    name = TVM if TVM in packages and not release.installed() else TRITON
+    compiler, notes = _compiler(name, None, packages), tuple[str, ...]()
     obstacle = _obstacle(card) if device != "cpu" else None
     if device == "auto":
         if card and not obstacle and card.arch != arch:
@@ -44,17 +52,69 @@ def describe(
         side=side,
         commit=commit,
         python=platform.python_version(),
-        compiler="triton",
-        compiler_version=version,
+        compiler=compiler.name,
+        compiler_version=compiler.version,
         device=device,
         arch=arch,
         runner_version=__version__,
         gpu=card.name if card else None,
         driver=card.driver if card else None,
-        packages=_packages(),
+        packages=packages,
         notes=notes,
+        compilers=(compiler,),
     )
     return environment, obstacle and f"--device cuda cannot be used: {obstacle}"
+
+
+def restate(results: TextIO, told: Collection[tuple[str, ...]]) -> None:
+    """Rewrites the record that opened this section, to name the compilers that the suite used."""
+    results.flush()
+    path = Path(results.name)
+    before, mark, section = path.read_bytes().rpartition(b'{"type":"environment"')
+    opening, _, rest = (mark + section).partition(b"\n")
+    fields = json.loads(opening)
+    del fields["type"]
+    environment = Environment(**fields)
+    versions = {note[1]: note[2] for note in told if note[0] == IMPORTED}
+    used = [name for name in (TRITON, TVM) if (USED, name) in told]
+    # Importing TVM imports torch, which may import Triton.
+    names = used or [name for name in (TVM, TRITON) if name in versions][:1]
+    packages = environment.packages
+    compilers = [_compiler(n, versions.get(n), packages) for n in names or [environment.compiler]]
+    notes = [note for compiler in compilers for note in _notes(compiler, packages)]
+    notes += [f"The suite also uses {each.title} {each.version}." for each in compilers[1:]]
+    restated = dataclasses.replace(
+        environment,
+        compiler=compilers[0].name,
+        compiler_version=compilers[0].version,
+        compilers=tuple(compilers),
+        notes=(*notes, *environment.notes, *(note[1] for note in told if note[0] == LIMIT)),
+    )
+    if (line := to_line(restated).encode()) != opening + b"\n":
+        with path.open("r+b") as file:
+            file.seek(len(before))
+            file.write(line + rest)
+            file.truncate()
+
+
+def _compiler(name: str, imported: str | None, packages: dict[str, str]) -> Compiler:
+    if name == TRITON:
+        return Compiler(TRITON, "Triton", release.installed())
+    # A source tree on the path is no package.
+    return Compiler(TVM, "TVM", imported or packages.get(TVM), Oracle.TEST, (FFI,))
+
+
+def _notes(compiler: Compiler, packages: dict[str, str]) -> tuple[str, ...]:
+    if compiler.name == TRITON:
+        return release.notes(compiler.version)
+    if conflict := tvm_releases.ffi_conflict(packages):
+        pair = f"TVM {compiler.version} does not work with {FFI} {conflict.found}"
+        return (f"{pair}: install {conflict.wanted}.",)
+    if compiler.version and not tvm_releases.series(compiler.version):
+        first, *_, last = tvm_releases.FFI_RELEASES
+        unknown = f"TVM {compiler.version} is not a release that passblame knows"
+        return (f"{unknown} ({first} to {last}); it was tried.",)
+    return ()
 
 
 def _obstacle(card: _Card | None) -> str | None:

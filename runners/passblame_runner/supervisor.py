@@ -17,12 +17,16 @@ from pathlib import Path
 from typing import TextIO
 
 from passblame_runner.artifacts import one_line, tail
+from passblame_runner.capture import held
 from passblame_runner.capture.journal import FINISHED, Tally, drain
 from passblame_runner.capture.settings import RESTART, Settings
 from passblame_runner.compilers.isolation import describe_exit
+from passblame_runner.environment import restate
 from passblame_runner.records import End, Outcome, Test, to_line
 
+PLUGIN, SCRIPT = "passblame_runner.capture.plugin", "passblame_runner.capture.script"
 MAX_DEATHS = 50
+INQUIRY_SHARE = 0.4  # of the time that is left, of which the other side needs its part
 KEPT_OUTPUT = 32_000
 ANSI = re.compile(r"\x1b\[[\d;]*m")
 PR_SET_PDEATHSIG = 1
@@ -57,24 +61,44 @@ class Supervisor:
         started = time.monotonic()
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, self._stop)
-        error = self._run_workers(started + self.seconds if self.seconds else None)
-        seconds = round(time.monotonic() - started, 3)
+        deadline = started + self.seconds if self.seconds else None
+        error = self._run_workers(deadline)
         log = self._last_words() if error or not self.tally.tests else None
+        restate(self.results, self.tally.notes)
+        if self.tally.held:
+            self._inquire(deadline)
+        seconds = round(time.monotonic() - started, 3)
         return End(len(self.tally.tests), self.tally.launches, error, log, seconds)
 
     def _stop(self, number: int, frame: object) -> None:
         self.stopped = f"the run was stopped by {describe_exit(-number)}"
 
+    def _select(self, only: Sequence[str], done: Sequence[str], died: Sequence[str]) -> None:
+        selection = {"only": only, "done": done, "died": died}
+        Path(self.settings.selection).write_text(json.dumps(selection), encoding="utf-8")
+
+    def _inquire(self, deadline: float | None) -> None:
+        """Whatever becomes of the inquiry, each held test is recorded."""
+        if not self.stopped:
+            held.write_cases(self.settings, self.tally.held, self.died)
+            self._select(list(self.tally.held), [], [])
+            now = time.monotonic()
+            until = deadline and now + INQUIRY_SHARE * (deadline - now)
+            self._run_worker(self._command(held.INQUIRY, held.INQUIRY, "-qq", "-s"), until)
+        for lines in held.amended(self.settings, self.tally.held):
+            self.tally.write(self.results, lines)
+
     def _run_workers(self, deadline: float | None) -> str | None:
         while True:
-            selection = {"only": self.only, "done": list(self.tally.tests), "died": self.died}
-            Path(self.settings.selection).write_text(json.dumps(selection), encoding="utf-8")
+            self._select(self.only, list(self.tally.tests), self.died)
             done = len(self.tally.tests)
-            code = self._run_worker(deadline)
+            code = self._run_worker(self._command(PLUGIN, SCRIPT), deadline)
             unfinished = drain(Path(self.settings.journals), self.results, self.tally)
             if self.stopped:
                 return self.stopped + "".join(f", in {test}" for test in unfinished[:1])
-            if code in PYTEST_EXITS and not is_script(self.arguments):
+            ended = Path(self.settings.journals, FINISHED).exists()
+            # A test that exits its process may choose one of pytest's own codes.
+            if code in PYTEST_EXITS and (ended or not unfinished) and not is_script(self.arguments):
                 return f"{PYTEST_EXITS[code]}: {self._complaint()}"
             if code == RESTART and len(self.tally.tests) > done and not unfinished:
                 if is_script(self.arguments):
@@ -89,13 +113,16 @@ class Supervisor:
             fresh = [test for test in dict.fromkeys(unfinished) if test not in self.tally.tests]
             for test in fresh:
                 record = Test(test, outcome, f"the test's process {why}", self._last_words())
-                self.results.write(to_line(record))
+                if outcome is Outcome.FAILED and test in self.tally.to_hold:
+                    self.tally.held[test] = [to_line(record)]
+                else:
+                    self.results.write(to_line(record))
                 self.tally.tests[test] = None
             self.results.flush()
             self.died += fresh
             if not fresh:
                 # A crash while the interpreter shuts down comes after every test has had its say.
-                finished = code in ORDINARY_EXITS or Path(self.settings.journals, FINISHED).exists()
+                finished = code in ORDINARY_EXITS or ended
                 if code == 1 and not self.tally.tests:
                     return f"pytest could not start: {self._complaint()}"
                 return None if finished else f"pytest died with {describe_exit(code)}"
@@ -104,10 +131,10 @@ class Supervisor:
             if len(self.died) >= MAX_DEATHS:
                 return f"gave up after {len(self.died)} tests killed their process"
 
-    def _run_worker(self, deadline: float | None) -> int:
+    def _run_worker(self, command: list[str], deadline: float | None) -> int:
         Path(self.settings.journals, FINISHED).unlink(missing_ok=True)
         worker = subprocess.Popen(
-            self._command(),
+            command,
             env=self._environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
@@ -141,12 +168,12 @@ class Supervisor:
             sys.stderr.buffer.flush()
         return bool(chunk)
 
-    def _command(self) -> list[str]:
+    def _command(self, plugin: str, script: str, *options: str) -> list[str]:
         if is_script(self.arguments):
-            return [sys.executable, "-m", "passblame_runner.capture.script", *self.arguments]
+            return [sys.executable, "-m", script, *self.arguments]
         scratch = Path(self.settings.journals).parent
         return [
-            *(sys.executable, "-m", "pytest", "-p", "passblame_runner.capture.plugin"),
+            *(sys.executable, "-m", "pytest", "-p", plugin, *options),
             *("--tb=short", "--continue-on-collection-errors", "-o", f"cache_dir={scratch}/pytest"),
             *self.arguments,
         ]

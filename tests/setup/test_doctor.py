@@ -140,6 +140,37 @@ def test_cells_that_cannot_run_here(tmp_path):
     assert "FAIL `nvidia-smi` finds no GPU for gpu" in found
 
 
+TVM_26 = ["apache-tvm==0.26.0", "apache-tvm-ffi==0.1.13.post3"]
+TVM_27 = ["apache-tvm==0.27.0.post1", "apache-tvm-ffi==0.1.14.post1"]
+IKET_TOOLS = ["nvidia-cuda-nvrtc==13.2.78", "nvidia-cuda-nvdisasm==13.3.73"]
+
+
+@pytest.mark.parametrize(
+    ("packages", "trace", "found"),
+    [
+        (TVM_26, None, None),
+        ([*TVM_27, *IKET_TOOLS, "nvidia-cutlass-dsl==4.8.0"], "iket", None),
+        (["apache-tvm==0.25.0", "apache_tvm_ffi==0.1.16"], None, "FAIL .* apache-tvm-ffi 0.1.16"),
+        ([TVM_27[0], TVM_26[1]], None, "FAIL .* cannot work with apache-tvm-ffi 0.1.13.post3"),
+        (TVM_27[:1], None, "warn .* nothing pins apache-tvm-ffi"),
+        (["apache-tvm==0.25.0", "apache-tvm-ffi==0.1.12"], "iket", "FAIL .* cannot be traced"),
+        (
+            [*TVM_26, *IKET_TOOLS, "nvidia-cutlass-dsl==4.7.0"],
+            "iket",
+            "FAIL .* nvidia-cutlass-dsl 4.7",
+        ),
+        ([*TVM_27, "nvidia-cutlass-dsl==4.6.0"], None, "warn .* no nvidia-cuda-nvrtc"),
+    ],
+)
+def test_releases_that_cannot_work_with_tvm(packages, trace, found):
+    Path("requirements.txt").write_text(packages[0])
+    config = {"tests": "tests", "requirements": "requirements.txt", "packages": packages[1:]}
+    CONFIG.write_text(json.dumps({key: v for key, v in (config | {"trace": trace}).items() if v}))
+    about_tvm = [line for line in problems().splitlines() if "TVM" in line]
+    assert len(about_tvm) == bool(found)
+    assert not found or re.match(found, about_tvm[0])
+
+
 def test_every_note_has_its_words():
     sources = [*(PACKAGE / "setup").glob("*.py"), PACKAGE / "cli/doctor.py"]
     code = "".join(path.read_text() for path in sources)

@@ -29,9 +29,12 @@ def _after_parting(base: Launch, head: Launch) -> list[str] | None:
     if UNKNOWN in theirs or not head.stages:
         return None
     after: list[str] | None = [] if head.inputs and head.inputs in theirs else None
+    present, lasting = None, False
     for stage in head.stages:
+        # A stage may hand on only a part of its module, so that the rest stays different.
+        present, lasting = stage.name, lasting or (stage.name != present and bool(after))
         for name, output in zip(stage.passes, stage.outputs, strict=False):
-            if output and output in theirs:
+            if output and output in theirs and not lasting:
                 after = []
             elif output and after is not None:
                 after.append(name)

@@ -8,13 +8,13 @@ from passblame.setup.origin import Home
 _PERMISSIONS = {
     "checks": "write",
     "contents": "read",
-    "issues": "read",  # only so that the App may subscribe to `issue_comment`
+    "issues": "write",  # for the issues that track a schedule's regressions
     "merge_queues": "read",
     "metadata": "read",
     "pull_requests": "write",  # covers a pull request's comments and their reactions
 }
 # An App that can write checks gets `check_run` and `check_suite` without asking.
-_EVENTS = ("issue_comment", "merge_group", "pull_request")
+_EVENTS = ("issue_comment", "merge_group", "pull_request", "push")
 ONLY_FOR_MERGE_QUEUES = ("merge_queues", "merge_group")
 
 

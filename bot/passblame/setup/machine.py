@@ -9,7 +9,10 @@ from passblame.environments import SetupError
 from passblame.environments.interpreter import active_python, find_python, inspect
 from passblame.environments.sandbox import why_unusable
 from passblame.setup.diagnosis import Note, fail, ok, warn
+from passblame.setup.tvm import check_tvm
+from passblame_runner.tvm_releases import FFI, TVM
 
+SHOWN = ("torch", "triton", TVM, FFI)
 WORKFLOW_PROGRAMS = ("bash", "base64", "gunzip")
 _CAN_INSTALL = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11))"
 
@@ -27,7 +30,7 @@ def check_machine(config: Config, engine: EngineName) -> Iterator[Note]:
         yield warn("no_sandbox", why) if why else ok("sandbox")
     python = (by_workflow and shutil.which("python3")) or active_python()
     for cell in config.matrix:
-        yield from _check_cell(cell, python)
+        yield from _check_cell(cell, python, config.trace == "iket")
     gpus = (_output("nvidia-smi", "--query-gpu=name", "--format=csv,noheader") or "").splitlines()
     on_gpu = [cell.name for cell in config.matrix if cell.cell.device == "cuda"]
     if gpus:
@@ -39,7 +42,7 @@ def check_machine(config: Config, engine: EngineName) -> Iterator[Note]:
         yield ok("gpu_not_needed")
 
 
-def _check_cell(cell: MatrixCell, python: str) -> Iterator[Note]:
+def _check_cell(cell: MatrixCell, python: str, traced: bool) -> Iterator[Note]:
     recipe = cell.recipe
     try:
         interpreter = inspect(find_python(recipe.python, python))
@@ -47,13 +50,14 @@ def _check_cell(cell: MatrixCell, python: str) -> Iterator[Note]:
         yield fail("no_python", cell.name, error)
         return
     installed = interpreter.installed()
-    found = {name: installed[name].version for name in ("torch", "triton") if name in installed}
+    found = {name: installed[name].version for name in SHOWN if name in installed}
     adds = bool(recipe.packages or recipe.requirements or recipe.install)
     # Some builds of Triton are published under another name, such as `pytorch-triton`.
-    if not adds and not any("triton" in name for name in installed):
+    if not adds and TVM not in installed and not any("triton" in name for name in installed):
         yield fail("no_compiler", cell.name, interpreter.executable)
     else:
         yield ok("environment", cell.name, interpreter.version, found, adds)
+    yield from check_tvm(cell, {name: each.version for name, each in installed.items()}, traced)
 
 
 def _output(*command: str) -> str | None:

@@ -1,7 +1,10 @@
 """The pytest plugin. The supervisor loads it with `-p`; suites do not name it."""
 
+import argparse
 import dataclasses
+import hashlib
 import json
+import re
 from collections.abc import Generator
 from pathlib import Path
 from typing import Any
@@ -14,6 +17,7 @@ from passblame_runner.capture.settings import Limits, Settings
 from passblame_runner.capture.worker import Result, Worker, gap_in_stand_in
 from passblame_runner.records import Location, Outcome
 
+BLAME_SECONDS = 300.0
 HELP = {
     "configs": "autotune configs to validate each time that a kernel is tuned",
     "pass_seconds": "CPU time after which a compiler pass counts as hung",
@@ -27,14 +31,28 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for field in dataclasses.fields(Limits):
         option = "--passblame-" + field.name.replace("_", "-")
         group.addoption(option, type=field.type, default=field.default, help=HELP[field.name])
+    why = "time for running a side's failed TVM tests again with passes left out"
+    group.addoption("--passblame-blame-seconds", type=float, default=BLAME_SECONDS, help=why)
+    group.addoption("--passblame-shard", type=_shard, metavar="I/N", help="run one part of N")
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N, such as 2/4")
+    return int(found[1]), int(found[2])
+
+
+def limits_of(early_config: pytest.Config) -> Limits:
+    options = vars(early_config.known_args_namespace)
+    return Limits(**{name: options[f"passblame_{name}"] for name in HELP})
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # Before any conftest, since those ask torch about the GPU.
-    options = vars(early_config.known_args_namespace)
-    limits = Limits(**{name: options[f"passblame_{name}"] for name in HELP})
-    early_config.pluginmanager.register(Plugin(Worker(Settings.from_environment(), limits)))
+    worker = Worker(Settings.from_environment(), limits_of(early_config))
+    early_config.pluginmanager.register(Plugin(worker))
 
 
 class Plugin:
@@ -66,9 +84,17 @@ class Plugin:
         return report
 
     @pytest.hookimpl(trylast=True)
-    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+    def pytest_collection_modifyitems(
+        self, config: pytest.Config, items: list[pytest.Item]
+    ) -> None:
+        part, parts = config.getoption("passblame_shard") or (1, 1)
+
         def wanted(test: str) -> bool:
-            return not self.only or test in self.only or test.split("::")[0] in self.only
+            if self.only:
+                return test in self.only or test.split("::")[0] in self.only
+            # By its id alone, so that a test stays in its shard as others come and go.
+            digest = hashlib.sha256(test.encode(errors="replace")).hexdigest()
+            return int(digest, 16) % parts == part - 1
 
         items[:] = [item for item in items if item.nodeid not in self.done and wanted(item.nodeid)]
 
@@ -124,9 +150,9 @@ def _result(report: Any, error: BaseException | None) -> Result:
     log = report.longreprtext
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
-        return Result(Outcome.FAILED, crash.message, log, _own_line(report) or _line(crash))
+        return Result(Outcome.FAILED, crash.message, log, _own_line(report) or _line(crash), error)
     errors = [line[1:] for line in log.splitlines() if line.startswith("E ")]
-    return Result(Outcome.FAILED, (errors or log.splitlines() or [""])[-1], log)
+    return Result(Outcome.FAILED, (errors or log.splitlines() or [""])[-1], log, None, error)
 
 
 def _own_line(report: Any) -> Location | None:

@@ -102,7 +102,13 @@ class Recorder:
         judgements = launch.judgements
         problems: dict[object, Problem] = {}
         for judgement in judgements:
-            for problem in judgement.problems + (judgement.excusable if failed else ()):
+            # A test that has not seen its kernels' values may fail for that alone.
+            unexcused = (
+                problem
+                for problem in judgement.excusable
+                if failed and not (self.incomplete and problem.kind is Kind.KERNEL_FAULT)
+            )
+            for problem in (*judgement.problems, *unexcused):
                 if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT):
                     culprit = problem.culprit and problem.culprit.name
                     problems.setdefault(

@@ -23,14 +23,20 @@ def run(path: str) -> Result:
         lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
         location = Location(path, lines[-1]) if lines and lines[-1] else None
         message = f"{type(error).__name__}: {error}"
-        return Result(Outcome.FAILED, message, traceback.format_exc(), location)
+        return Result(Outcome.FAILED, message, traceback.format_exc(), location, error)
     return Result(Outcome.PASSED)
 
 
-def main() -> None:
+def become_script() -> str:
+    """Leaves the arguments and the path as `python FILE ARGS` would have them."""
     del sys.argv[0]
     path = os.path.abspath(sys.argv[0])
     sys.path[0] = os.path.dirname(path)
+    return path
+
+
+def main() -> None:
+    path = become_script()
     worker = Worker(Settings.from_environment(), Limits())
     worker.begin(os.path.relpath(path))
     result = run(path)

@@ -1,7 +1,8 @@
-"""One process that runs tests: the stand-in GPU, the hooks into Triton, and the journal."""
+"""One process that runs tests: the stand-in GPU, the hooks into the compilers, and the journal."""
 
 import os
 import random
+import re
 import sys
 import time
 import zlib
@@ -12,14 +13,31 @@ from typing import TYPE_CHECKING, Any
 
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.capture.imports import when_imported
-from passblame_runner.capture.journal import Journal
+from passblame_runner.capture.journal import HOLD, IMPORTED, LIMIT, USED, Journal
 from passblame_runner.capture.recorder import Recorder
 from passblame_runner.capture.settings import RESTART, Limits, Settings
+from passblame_runner.compilers.history import History
+from passblame_runner.compilers.tvm.watch import Watch
 from passblame_runner.gpus import GPUS
-from passblame_runner.records import Location, Outcome, Test
+from passblame_runner.records import Launch, Location, Outcome, Test
+from passblame_runner.tvm_releases import TVM
 
 if TYPE_CHECKING:
     from passblame_runner.capture.triton.autotune import Tuner
+    from passblame_runner.compilers.tvm.instrument import Observer
+
+TRITON = "triton"
+# What TVM says when a test reaches for a GPU that is not there, or passes the stand-in's tensors.
+TVM_LACKS_GPU = re.compile(
+    r"Device API (cuda|cuda_host) is not enabled|device_type[^`]*`[^`]*`,\s+expected cuda"
+    r"|CUDA runtime (is )?not|no CUDA-capable device|CUDA_ERROR_(NO_DEVICE|NOT_INITIALIZED)"
+    r"|CUDA driver version is insufficient"
+)
+WHY_NOT_JUDGED = {
+    Outcome.FAILED: "its test failed",
+    Outcome.SKIPPED: "its test was skipped, or expected to fail",
+    Outcome.NOT_JUDGED: "its test was not judged",
+}
 
 
 @dataclass(frozen=True)
@@ -28,18 +46,16 @@ class Result:
     message: str = ""
     log: str | None = None
     location: Location | None = None
+    error: BaseException | None = None
 
 
 def gap_in_stand_in(error: BaseException | None) -> str | None:
     """What the stand-in could not do, if that is behind the error."""
     standin = sys.modules.get("passblame_runner.capture.standin")
-    seen = set()
-    while standin and error and id(error) not in seen:
-        if isinstance(error, standin.Unsupported):
-            return str(error)
-        seen.add(id(error))
-        error = error.__cause__ or error.__context__
-    return None
+    if standin and (excuse := standin.excuse(error)):
+        return str(excuse).removeprefix("it needs a real GPU: ")
+    no_gpu = "tvm" in sys.modules and os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    return "it runs CUDA code" if no_gpu and TVM_LACKS_GPU.search(str(error)) else None
 
 
 def _gpu_is_lost() -> bool:
@@ -54,10 +70,12 @@ def _gpu_is_lost() -> bool:
 
 
 class Worker:
-    def __init__(self, settings: Settings, limits: Limits) -> None:
+    def __init__(self, settings: Settings, limits: Limits, journal: bool = True) -> None:
         self.settings, self.limits = settings, limits
         self.recorder = Recorder(Path(settings.root), self._abandon)
-        self._journal = Journal(Path(settings.journals))
+        self._journal = Journal(Path(settings.journals) if journal else None)
+        self.watch = Watch(limits.pass_seconds, self._note_compile)
+        self._observer: Observer | None = None
         self._tuner: Tuner | None = None
         self._torch: Any = None
         self._test = ""
@@ -65,11 +83,14 @@ class Worker:
         when_imported("torch", self._meet_torch)
         # Suites turn the interpreter on when they see no GPU, and it would compile nothing.
         when_imported("triton", self._hook, lambda: os.environ.pop("TRITON_INTERPRET", None))
+        when_imported("tvm", self._hook_tvm, lambda: self._journal.note(IMPORTED, TVM, None))
 
     def begin(self, test: str) -> None:
         self._journal.begin(test)
         self._test, self._started = test, time.perf_counter()
         self.recorder.begin(test)
+        if self._observer:
+            self.watch.history = History()
         if self._tuner:
             self._tuner.reset()
         self._seed()
@@ -90,9 +111,13 @@ class Worker:
         """`None` ends a file's collection, which is recorded only if it launched something."""
         outcome = result.outcome if result else Outcome.PASSED
         message = result.message if result else ""
+        launches = self.recorder.records(failed=outcome is Outcome.FAILED)
         if outcome is Outcome.FAILED and self.recorder.incomplete:
             outcome, message = Outcome.NOT_JUDGED, self.recorder.incomplete
-        launches = self.recorder.records(failed=outcome is Outcome.FAILED)
+        if launches:
+            self._journal.note(USED, TRITON)
+        if self.watch.history.compiles:
+            launches += self._compiles(outcome)
         if result is None and not launches:
             self._journal.end()
             return
@@ -114,6 +139,20 @@ class Worker:
         ):
             os._exit(RESTART)
 
+    def _compiles(self, outcome: Outcome) -> list[Launch]:
+        from passblame_runner.capture.tvm.compiles import Compiles
+
+        compiles = Compiles(
+            self.settings.arch, self.recorder.relative, lambda note: self._journal.note(LIMIT, note)
+        )
+        self.watch.thrown.clear()
+        history = self.watch.history
+        return compiles.launches(self._test, history.compiles, WHY_NOT_JUDGED.get(outcome))
+
+    def _note_compile(self) -> None:
+        self._journal.note(USED, TVM)
+        self._journal.note(HOLD)
+
     def _abandon(self, why: str) -> None:
         """Even the test's teardown could wait for ever on this GPU."""
         self.end(Result(Outcome.FAILED, why), probe=False)
@@ -126,6 +165,7 @@ class Worker:
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed(seed)
         if standin := sys.modules.get("passblame_runner.capture.standin"):
+            standin.begin_test()
             standin.seed(seed)
         elif self._torch:
             self._torch.manual_seed(seed)
@@ -144,3 +184,17 @@ class Worker:
         from passblame_runner.capture.triton.hooks import install
 
         self._tuner = install(self.settings, self.limits, self.recorder)
+        self._journal.note(IMPORTED, TRITON, None)
+
+    def _hook_tvm(self) -> None:
+        import numpy.random  # noqa: F401  (loaded now, so that it is seeded)
+
+        version = getattr(sys.modules["tvm"], "__version__", None)
+        self._journal.note(IMPORTED, TVM, version)
+        try:
+            from passblame_runner.compilers.tvm.hooks import install
+
+            self._observer = install(self.watch)
+        except (ImportError, AttributeError, KeyError) as error:
+            self._journal.note(LIMIT, f"The passes of TVM {version} were not watched: {error!r}.")
+        self._seed()

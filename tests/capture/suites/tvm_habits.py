@@ -138,7 +138,7 @@ def test_own_wish_for_an_error():
         run(double, X)
 
 
-def test_own_wish_for_an_error_by_hand():
+def test_own_or_not_wish_for_an_error_by_hand():
     run(rescaled(2)(MODULE), X)
     try:
         tvm.compile(double, target="llvm")
@@ -156,13 +156,12 @@ def test_own_bad_argument():
     run(double, np.zeros(9, "float32"))
 
 
-def test_own_unbound_threads():
-    @T.prim_func(s_tir=True)
-    def serial(x: T.Buffer((8,), "float32")):
-        for i in range(8):
-            x[i] = T.float32(0)
+def test_own_program_that_a_verifier_refuses():
+    @tvm.transform.module_pass(opt_level=0, name="VerifyAnything")
+    def verify(module, context):
+        fail()
 
-    tvm.compile(serial, target={"kind": "cuda", "arch": "sm_90"})
+    run(verify(MODULE), X)
 
 
 def test_own_write_out_of_bounds():

@@ -1,0 +1,3 @@
+tests: tests
+requirements: requirements.txt
+timeout-minutes: 10

@@ -1,0 +1,1 @@
+"""Kernels for a ring buffer, written in TVMScript."""
