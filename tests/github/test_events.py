@@ -77,7 +77,7 @@ def test_only_new_comments_on_pull_requests_are_events(hub, repo):
     assert (person.by_bot, bot.by_bot) == (False, True)
     on_issue = hub.hooks.last("issue_comment").payload
     del on_issue["issue"]["pull_request"]
-    assert parse_event("issue_comment", json.dumps(on_issue).encode()) is None
+    assert not parse_event("issue_comment", json.dumps(on_issue).encode()).comment.on_pull
 
 
 def test_each_rerun_button(hub, repo):

@@ -44,11 +44,11 @@ class Git:
         except subprocess.CalledProcessError:
             return None
 
-    def commit(self, refs, parents, files):
+    def commit(self, refs, parents, files, message="Change"):
         """`files` maps a path to its text, its bytes, or None to delete it."""
         script = [f"commit {refs[0]}", "mark :1"]
         script += [f"committer Stand-in <stand-in@invalid> {next(self._seconds)} +0000"]
-        script += ["data 6", "Change"]
+        script += [f"data {len(message.encode())}", message]
         script += [f"{word} {sha}" for word, sha in zip(("from", "merge"), parents, strict=False)]
         stream = "\n".join(script).encode() + b"\n"
         for path, content in files.items():
@@ -81,6 +81,12 @@ class Git:
     def merge_base(self, first, second):
         found = self.ask("merge-base", first, second)
         return found and found.decode().strip()
+
+    def log(self, base, head):
+        """(commit, parents, subject) of `base..head`, oldest first."""
+        lines = self.ask("log", "--reverse", "--format=%H%x00%P%x00%s", f"{base}..{head}")
+        fields = (line.split("\0") for line in lines.decode().splitlines())
+        return [(sha, parents.split(), subject) for sha, parents, subject in fields]
 
     def changes(self, base, head):
         """(status letter, path, earlier path) since the merge base."""

@@ -34,9 +34,9 @@ class StandIn:
 
         self.app_id, self.app_slug, self.token_login = 7, "passblame", "passblame-bot"
         self.app_permissions = dict.fromkeys(["actions", "checks", "pull_requests"], "write")
-        self.app_permissions |= dict.fromkeys(["contents", "issues", "merge_queues"], "read")
-        self.app_permissions |= {"metadata": "read"}
-        self.app_events = ["issue_comment", "merge_group", "pull_request", "workflow_run"]
+        self.app_permissions |= {"issues": "write"}
+        self.app_permissions |= dict.fromkeys(["contents", "merge_queues", "metadata"], "read")
+        self.app_events = ["issue_comment", "merge_group", "pull_request", "push", "workflow_run"]
         self.token = self.issue_token(access.Caller("token", self.token_login))
         self.token_seconds = 3600  # the life of an installation's token
 

@@ -20,7 +20,7 @@ def act(method):
 
 @dataclass(eq=False)
 class Comment:
-    pull: "Pull" = field(repr=False)
+    pull: "Thread" = field(repr=False)
     id: int
     author: str
     body: str
@@ -69,22 +69,49 @@ class Commit:
         return next(reversed(self.checks), None)
 
 
-class Pull(Commit):
+class Thread:
+    """What a pull request and an issue share."""
+
+    @property
+    def bot_comments(self):
+        return [comment for comment in self.comments if comment.author in self.hub.bot_logins]
+
+    @act
+    def comment(self, body, by="maintainer"):
+        now = time.time()
+        comment = Comment(self, self.hub.new_id(), by, body, now, now)
+        self.comments.append(comment)
+        self.repo.comments[comment.id] = comment
+        self.updated_at = now
+        comment.emit("created")
+        return comment
+
+
+class Issue(Thread):
+    labels = ()
+
+    def __init__(self, repo, number, author, title, body):
+        self.repo, self.hub, self.number, self.id = repo, repo.hub, number, repo.hub.new_id()
+        self.author, self.title, self.body = author, title, body
+        self.html_url = f"{repo.html_url}/issues/{number}"
+        self.open, self.state_reason, self.comments = True, None, []
+        self.created_at = self.updated_at = time.time()
+
+
+class Pull(Commit, Thread):
+    body = None
+
     def __init__(self, repo, number, author, fork, draft, base, labels, age):
         self.repo, self.hub, self.number, self.id = repo, repo.hub, number, repo.hub.new_id()
         self.author, self.fork, self.draft, self.base = author, fork, draft, base
         self.labels = list(labels)
-        self.branch = f"change-{number}"
+        self.branch, self.title, self.merge_commit = f"change-{number}", f"Change {number}", None
         self.html_url = f"{repo.html_url}/pull/{number}"
         self.open, self.merged, self.fork_deleted = True, False, False
         self.created_at = self.updated_at = time.time() - age
         self.base_sha = self.head_sha = repo.head(base)
         self.files = {}
         self.comments = []
-
-    @property
-    def bot_comments(self):
-        return [comment for comment in self.comments if comment.author in self.hub.bot_logins]
 
     def commit(self, parent, files):
         refs = [f"refs/pull/{self.number}/head"]
@@ -103,16 +130,6 @@ class Pull(Commit):
         return self.head_sha
 
     @act
-    def comment(self, body, by="maintainer"):
-        now = time.time()
-        comment = Comment(self, self.hub.new_id(), by, body, now, now)
-        self.comments.append(comment)
-        self.repo.comments[comment.id] = comment
-        self.updated_at = now
-        comment.emit("created")
-        return comment
-
-    @act
     def close(self):
         self.open = False
         self._changed("closed")
@@ -125,9 +142,12 @@ class Pull(Commit):
     @act
     def merge(self):
         parents = [self.repo.head(self.base), self.head_sha]
-        self.repo.git.commit([f"refs/heads/{self.base}"], parents, self.files)
+        message = f"Merge pull request #{self.number} from {self.author}/{self.branch}"
+        refs = [f"refs/heads/{self.base}"]
+        self.merge_commit = self.repo.git.commit(refs, parents, self.files, message)
         self.open, self.merged = False, True
         self._changed("closed")
+        return self.merge_commit
 
     @act
     def retarget(self, base):

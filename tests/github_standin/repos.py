@@ -1,11 +1,12 @@
 """A repository, with the routes for its contents, pull requests and comments."""
 
 import base64
+import itertools
 from datetime import datetime
 
 from tests.github_standin import shapes
 from tests.github_standin.git import Git
-from tests.github_standin.pulls import Pull, act
+from tests.github_standin.pulls import Issue, Pull, act
 from tests.github_standin.routing import Failure, need, route
 
 MAX_COMMENT_CHARACTERS = 65_536
@@ -23,7 +24,8 @@ class Repo:
         self.roles = {"maintainer": "maintain", hub.token_login: "write"}
         self.installed = False
         self.pulls, self.comments, self.checks, self.statuses = {}, {}, {}, {}
-        self.runs, self.artifacts = {}, {}
+        self.runs, self.artifacts, self.issues = {}, {}, {}
+        self._numbers = itertools.count(1)  # pull requests and issues share them
 
     def head(self, branch="main"):
         return self.git.refs[f"refs/heads/{branch}"]
@@ -38,11 +40,31 @@ class Repo:
     def open_pull(self, files, by=None, fork=False, draft=False, base="main", labels=(), age=0):
         """`age` back-dates it by so many seconds."""
         author = by or ("contributor" if fork else "maintainer")
-        pull = Pull(self, len(self.pulls) + 1, author, fork, draft, base, labels, age)
+        pull = Pull(self, next(self._numbers), author, fork, draft, base, labels, age)
         pull.commit(pull.base_sha, files)
         self.pulls[pull.number] = pull
         pull.emit("opened")
         return pull
+
+    @act
+    def push(self, files):
+        """A commit on the default branch, with its webhook."""
+        before, after = self.head(), self.commit(files)
+        flags = dict.fromkeys(["created", "deleted", "forced"], False)
+        fields = {"ref": "refs/heads/main", "before": before, "after": after, "base_ref": None}
+        fields |= {"commits": [], "head_commit": None, "compare": self.html_url}
+        self.emit("push", None, "maintainer", **flags, **fields, pusher={"name": "maintainer"})
+        return after
+
+    @act
+    def open_issue(self, title, body, by="maintainer"):
+        issue = Issue(self, next(self._numbers), by, title, body)
+        self.issues[issue.number] = issue
+        return issue
+
+    @property
+    def bot_issues(self):
+        return [each for each in [*self.issues.values()] if each.author in self.hub.bot_logins]
 
     @act
     def set_installed(self, installed):
@@ -65,7 +87,7 @@ class Repo:
         hub.emit("installation_repositories", payload)
 
     def emit(self, event, action, sender, **fields):
-        payload = {"action": action, **fields}
+        payload = {"action": action, **fields} if action else fields
         payload |= {"repository": shapes.repository(self), "sender": shapes.user(self.hub, sender)}
         if self.installed:
             payload["installation"] = shapes.ids(self.hub.installations[self.owner])
@@ -129,8 +151,16 @@ def compare(call, base, head):
         "base_commit": shapes.commit(call.repo, base),
         "merge_base_commit": shapes.commit(call.repo, merge_base),
         "status": "ahead" if merge_base == base else "diverged",
-        "commits": [],
+        "commits": [
+            shapes.commit(call.repo, *each) for each in call.page(call.repo.git.log(base, head))
+        ],
     }
+
+
+@route("GET", "/commits/{sha}/pulls", "pull_requests", "PullRequestSimple")
+def list_pulls_of(call, sha):
+    pulls = call.repo.pulls.values()
+    return [shapes.pull_request(p) for p in pulls if sha in (p.merge_commit, p.head_sha)]
 
 
 @route("GET", "/pulls", "pull_requests", "PullRequestSimple")
@@ -187,13 +217,15 @@ def list_all_comments(call):
 
 @route("GET", "/issues/{number}/comments", "pull_requests", "IssueComment")
 def list_comments(call, number):
-    return _comments_since(call, call.find(call.repo.pulls, number).comments)
+    return _comments_since(call, call.find(call.repo.pulls | call.repo.issues, number).comments)
 
 
 @route("POST", "/issues/{number}/comments", "pull_requests", "IssueComment", status=201)
 def create_comment(call, number):
-    pull = call.find(call.repo.pulls, number)
-    return shapes.comment(pull.comment(_comment_body(call), by=call.caller.login))
+    thread = call.find(call.repo.pulls | call.repo.issues, number)
+    if int(number) in call.repo.issues and not call.caller.may("issues", write=True):
+        raise Failure(403, "Resource not accessible by integration")
+    return shapes.comment(thread.comment(_comment_body(call), by=call.caller.login))
 
 
 @route("PATCH", "/issues/comments/{id}", "pull_requests", "IssueComment")

@@ -11,7 +11,7 @@ import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from tests.github_standin import access, actions, checks, repos, schemas  # noqa: F401 (routes)
+from tests.github_standin import access, actions, checks, issues, repos, schemas  # noqa: F401
 from tests.github_standin.routing import ROUTES, Call, Failure
 
 _GIT_PATH = re.compile(r"/([^/]+/[^/]+?)(?:\.git)?/(info/refs|git-upload-pack)")

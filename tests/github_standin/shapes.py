@@ -125,12 +125,13 @@ def label(repo, name):
 def _issue_fields(pull):
     return {
         **ids(pull.id),
-        **dict.fromkeys(["body", "milestone", "assignee", "active_lock_reason"]),
+        **dict.fromkeys(["milestone", "assignee", "active_lock_reason"]),
         "number": pull.number,
         "html_url": pull.html_url,
         "state": "open" if pull.open else "closed",
         "locked": False,
-        "title": f"Change {pull.number}",
+        "title": pull.title,
+        "body": pull.body,
         "user": user(pull.hub, pull.author),
         "labels": [label(pull.repo, name) for name in pull.labels],
         "assignees": [],
@@ -178,12 +179,13 @@ def _reactions(url):
 
 def issue(pull):
     url = f"{pull.repo.api_url}/issues/{pull.number}"
+    link = {"pull_request": {"url": f"{pull.repo.api_url}/pulls/{pull.number}"}}
     return {
         **_issue_fields(pull),
         **links(url, "comments events labels repository"),
         "url": url,
         "reactions": _reactions(url),
-        "pull_request": {"url": f"{pull.repo.api_url}/pulls/{pull.number}"},
+        **(link if pull.number in pull.repo.pulls else {}),
     }
 
 
@@ -211,10 +213,10 @@ def short_commit(sha):
     return {"id": sha, "tree_id": sha, **fields}
 
 
-def commit(repo, sha):
+def commit(repo, sha, parents=(), message="Change"):
     url = f"{repo.api_url}/commits/{sha}"
     nobody = {"author": None, "committer": None}
-    details = {"url": url, "message": "Change", "comment_count": 0}
+    details = {"url": url, "message": message, "comment_count": 0}
     return {
         **nobody,
         **links(url, "html comments"),
@@ -222,7 +224,7 @@ def commit(repo, sha):
         "sha": sha,
         "node_id": f"C_{sha}",
         "commit": {**nobody, **details, "tree": {"sha": sha, "url": url}},
-        "parents": [],
+        "parents": [{"sha": parent, "url": url} for parent in parents],
     }
 
 

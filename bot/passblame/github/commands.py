@@ -4,10 +4,11 @@ import difflib
 import re
 import shlex
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from passblame.github.prose import prose_lines
+from passblame.jobs.spec import TRACE_TOOLS
 
 PREFIX = "/passblame"
 MAX_COMMANDS = 10  # in one comment
@@ -23,6 +24,9 @@ _STRAIGHT_QUOTES = str.maketrans("\u201c\u201d\u2018\u2019", "\"\"''")  # phones
 class Run:
     cells: tuple[str, ...] = ()  # none means all
     filter: str | None = None  # pytest's `-k`
+    profile: bool = False
+    trace: bool = False  # which profiles too
+    tool: str | None = None  # to trace with, if not the config's
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,11 @@ class Approve:
 class Accept:
     finding: str
     reason: str
+
+
+@dataclass(frozen=True)
+class Bisect:
+    finding: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,7 @@ class Mistake:
     suggestion: str | None = None  # the command that an unknown one is closest to
 
 
-Command = Run | Cancel | Status | Approve | Accept | Help
+Command = Run | Cancel | Status | Approve | Accept | Bisect | Help
 
 
 class _Misused(Exception):
@@ -77,7 +86,7 @@ class _Misused(Exception):
         self.problem = problem
 
 
-def _run(arguments: str) -> Command:
+def _run(arguments: str) -> Run:
     names, *expression = _FILTER_FLAG.split(arguments, maxsplit=1)
     cells = tuple(dict.fromkeys(names.replace(",", " ").replace("`", " ").split()))
     if any(cell.startswith(("-", "\u2013", "\u2014")) for cell in cells):
@@ -95,6 +104,22 @@ def _run(arguments: str) -> Command:
     if not text or text.startswith(("-", "@")) or not text.isprintable():
         raise _Misused
     return Run(cells, text)
+
+
+def _profile(arguments: str) -> Command:
+    return replace(_run(arguments), profile=True)
+
+
+def _trace(arguments: str) -> Command:
+    run = _run(arguments)
+    tools = [word.lower() for word in run.cells[:1] if word.lower() in TRACE_TOOLS]
+    return Run(run.cells[len(tools) :], run.filter, True, True, *tools)
+
+
+def _bisect(arguments: str) -> Command:
+    if len(arguments.split()) > 1:
+        raise _Misused
+    return Bisect(arguments.strip("`").lower() or None)
 
 
 def _approve(arguments: str) -> Command:
@@ -129,6 +154,9 @@ class Syntax:
 
 COMMANDS = {
     "run": Syntax("run [CELL]... [-k EXPRESSION]", _run),
+    "profile": Syntax("profile [CELL]... [-k EXPRESSION]", _profile),
+    "trace": Syntax(f"trace [{'|'.join(TRACE_TOOLS)}] [CELL]... [-k EXPRESSION]", _trace),
+    "bisect": Syntax("bisect [FINDING]", _bisect),
     "cancel": Syntax("cancel", _plain(Cancel())),
     "status": Syntax("status", _plain(Status())),
     "approve": Syntax("approve SHA", _approve),

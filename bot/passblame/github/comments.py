@@ -1,4 +1,4 @@
-"""Comments on pull requests, and reactions to them."""
+"""Comments on pull requests and issues, and reactions to them."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ class Comments:
         return list(self._api.pages(f"/issues/{number}/comments", read, since=after))
 
     def recent(self, since: datetime) -> list[Comment]:
-        """Those made or edited on any pull request since then, oldest first."""
+        """Those made or edited on any pull request or issue since then, oldest first."""
         comments = self._api.pages(
             "/issues/comments",
             parse.comment,
@@ -33,7 +33,7 @@ class Comments:
             sort="created",
             direction="asc",
         )
-        return [comment for comment in comments if comment.on_pull]
+        return list(comments)
 
     def ours(self, number: int, marker: str) -> list[Comment]:
         """The bot's comments that hold `marker`, oldest first. Anyone can paste a marker."""

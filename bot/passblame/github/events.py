@@ -37,10 +37,17 @@ class PullRequestChanged:
 
 @dataclass(frozen=True)
 class Commented:
-    """A new comment on a pull request. Edits and comments on issues make no event."""
+    """A new comment on a pull request or an issue. Edits make no event."""
 
     repository: str
     comment: Comment
+
+
+@dataclass(frozen=True)
+class Pushed:
+    """To the default branch. Other pushes make no event."""
+
+    repository: str
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,7 @@ Event = (
     Ping
     | PullRequestChanged
     | Commented
+    | Pushed
     | RerunRequested
     | MergeGroupChanged
     | WorkflowRunChanged
@@ -148,10 +156,15 @@ def _pull_request(payload: Json) -> Event:
 
 def _issue_comment(payload: Json) -> Event | None:
     issue = payload["issue"]
-    if payload["action"] != "created" or "pull_request" not in issue:
+    if payload["action"] != "created":
         return None
-    comment = parse.comment(payload["comment"], int(issue["number"]), on_pull=True)
+    comment = parse.comment(payload["comment"], int(issue["number"]), "pull_request" in issue)
     return Commented(_repository(payload), comment)
+
+
+def _push(payload: Json) -> Event | None:
+    default = f"refs/heads/{payload['repository']['default_branch']}"
+    return Pushed(_repository(payload)) if payload["ref"] == default else None
 
 
 def _rerun(payload: Json, check: Json, external_id: str | None) -> Event:
@@ -210,6 +223,7 @@ _READERS: dict[str, Callable[[Json], Event | None]] = {
     "ping": lambda payload: Ping(),
     "pull_request": _pull_request,
     "issue_comment": _issue_comment,
+    "push": _push,
     "check_run": _check_run,
     "check_suite": _check_suite,
     "merge_group": _merge_group,

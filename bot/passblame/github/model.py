@@ -30,6 +30,30 @@ class PullRequest:
     html_url: str
 
 
+@dataclass(frozen=True)
+class Issue:
+    number: int
+    open: bool
+    author: str
+    body: str
+    html_url: str
+
+
+class IssueState(StrEnum):
+    """In the words of `state_reason`."""
+
+    REOPENED = "reopened"
+    COMPLETED = "completed"
+    NOT_PLANNED = "not_planned"
+
+
+@dataclass(frozen=True)
+class Commit:
+    sha: str
+    parents: tuple[str, ...]
+    subject: str  # the first line of its message
+
+
 class Permission(StrEnum):
     ADMIN = "admin"
     WRITE = "write"

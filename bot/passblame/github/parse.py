@@ -46,6 +46,21 @@ def pull_request(data: Json) -> model.PullRequest:
     )
 
 
+def issue(data: Json) -> model.Issue:
+    return model.Issue(
+        number=int(data["number"]),
+        open=data["state"] == "open",
+        author=_login(data.get("user")),
+        body=data.get("body") or "",
+        html_url=data.get("html_url", ""),
+    )
+
+
+def commit(data: Json) -> model.Commit:
+    parents = tuple(str(parent["sha"]) for parent in data["parents"])
+    return model.Commit(str(data["sha"]), parents, data["commit"]["message"].partition("\n")[0])
+
+
 def comment(data: Json, number: int | None = None, on_pull: bool | None = None) -> model.Comment:
     """A repository's list of comments tells their place only through their URLs."""
     html_url = data.get("html_url", "")

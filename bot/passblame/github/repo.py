@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 from urllib.parse import quote
 
@@ -10,11 +11,13 @@ from passblame.github.actions import Actions
 from passblame.github.checks import Checks
 from passblame.github.comments import Comments
 from passblame.github.errors import NotFound, Refused, TooLarge
-from passblame.github.model import GitRemote, Permission, PullRequest, Repository
+from passblame.github.issues import Issues
+from passblame.github.model import Commit, GitRemote, Permission, PullRequest, Repository
 from passblame.github.transport import Api
 
 MAX_FILE_BYTES = 1 << 20  # the contents API sends no larger file
 MAX_FOLDER_FILES = 100
+MAX_COMMITS = 10_000  # between two others; 100 of them cost a request
 MAX_LISTED_CHANGES = 3000  # GitHub lists no more of a pull request's files
 
 
@@ -29,6 +32,7 @@ class Repo:
     ) -> None:
         self.name = name
         self.comments = Comments(api, login)
+        self.issues = Issues(api, login)
         self.checks = Checks(api, app_id)
         self.actions = Actions(api)
         self._api = api
@@ -47,6 +51,28 @@ class Repo:
         """Of two commits or branches. A fork's commit is known here through its pull request."""
         reply = self._api.get(f"/compare/{quote(base)}...{quote(head)}", per_page=1)
         return reply.read(lambda data: str(data["merge_base_commit"]["sha"]))
+
+    def tip(self, branch: str) -> str | None:
+        """The commit that a branch is at. None when there is no such branch."""
+        return self.branches(branch).get(branch)
+
+    def first_parents(self, base: str, head: str) -> list[Commit]:
+        """What `git log --first-parent --reverse base..head` lists."""
+        pages = self._api.pages(f"/compare/{quote(base)}...{quote(head)}", parse.commit, "commits")
+        commits = {commit.sha: commit for commit in islice(pages, MAX_COMMITS + 1)}
+        if len(commits) > MAX_COMMITS:
+            raise TooLarge(f"more than {MAX_COMMITS:,} commits lie between the two")
+        line: list[Commit] = []
+        while commit := commits.pop(head, None):
+            line.append(commit)
+            head = next(iter(commit.parents), "")
+        return line[::-1]
+
+    def pull_of(self, commit: str) -> int | None:
+        """The merged pull request that brought a commit."""
+        return self._api.get(f"/commits/{quote(commit)}/pulls").read(
+            lambda pulls: next((int(pull["number"]) for pull in pulls if pull["merged_at"]), None)
+        )
 
     def changed_files(self, number: int) -> list[str] | None:
         """Paths, with both names of a renamed file. None when there are too many to list."""
