@@ -67,7 +67,9 @@ class Bot:
             with self.service.database.read() as db:
                 tasks = rows.tasks.all(db)
             now = time.time()
-            return not any(t.fence or t.due_at <= now or t.kind == "subject" for t in tasks)
+            # A subject's short waits are for a write to show. A schedule's timer is a long one.
+            soon = {"subject": now + 20}
+            return not any(t.fence or t.due_at <= soon.get(t.kind, now) for t in tasks)
 
         self.hub.wait_for(lambda: idle() and idle())
 

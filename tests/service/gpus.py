@@ -7,6 +7,7 @@ from tests.results import samples
 
 KERNEL = "kernel.txt"
 OTHER_TEST = "tests/test_norm.py::test_norm"
+BAD_RELEASES = ("3.6.0", "3.7.1", "3.8.0")  # for a commit that says `old-kernel`
 BUNDLE = b"a reproducer"
 BUNDLE_NAME = f"{hashlib.sha256(BUNDLE).hexdigest()}.zip"
 
@@ -44,8 +45,10 @@ class Gpus:
         text = self.hub.repos[spec.repository].git.read(side.commit, KERNEL).decode()
         words, _, test = text.partition("\n")
         words, test = words.split(), test or samples.TEST
-        problems = []
-        if "miscompile" in words:
+        pins = (pin.partition("triton==")[2] for pin in side.recipe.packages)
+        own = next((word for word in words if word.startswith("3.")), "3.8.0")
+        version, problems = next(filter(None, pins), own), []
+        if "miscompile" in words or ("old-kernel" in words and version in BAD_RELEASES):
             reproducer = replace(samples.reproducer(), bundle=BUNDLE_NAME) if spec.reduce else None
             problems.append(samples.miscompile(reproducer=reproducer))
         if "crash" in words or ("crash-on-new-driver" in words and self.environment):
@@ -58,6 +61,5 @@ class Gpus:
         if "(norm)" in spec.pytest_args:
             records = [each for each in records if getattr(each, "test", None) == OTHER_TEST]
         error = "the install command failed" if "broken" in words else None
-        version = next((word for word in words if word.startswith("3.")), "3.8.0")
         setup = {"side": side.name, "version": version, **self.environment}
         return samples.section(*records, error=error, **setup)

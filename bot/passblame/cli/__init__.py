@@ -16,6 +16,7 @@ COULD_NOT_TELL = 2  # 1 means new findings, so nothing that goes wrong may exit 
 _COMMANDS = {
     "run": "Run a pytest suite and validate every kernel launch.",
     "triage": "Run a suite on base and head, and report what is new.",
+    "bisect": "Find the commit or compiler release that brought a finding.",
     "diff": "Compare two results files.",
     "trace": "Show where inside the kernels the time went.",
     "replay": "Show a reproducer's fault again.",

@@ -38,14 +38,14 @@ def choose_commits(project: Project, base: str | None, head: str | None) -> Comm
         )
     commits = Commits()
     if head is not None:
-        sha = _commit(top, head, "--head")
+        sha = resolve_commit(top, head, "--head")
         commits = Commits(head=sha, head_words=_words(head, sha))
         if base is None:
             return commits
-    tip = commits.head or _commit(top, "HEAD", "--head")
+    tip = commits.head or resolve_commit(top, "HEAD", "--head")
     if base is None:
         return _default_base(top, tip)
-    sha = _commit(top, base, "--base")
+    sha = resolve_commit(top, base, "--base")
     full_name = ask_git(top, "rev-parse", "--symbolic-full-name", "--verify", base) or ""
     if base not in ("HEAD", "@") and full_name.startswith(("refs/heads/", "refs/remotes/")):
         fork = ask_git(top, "merge-base", sha, tip)
@@ -83,7 +83,7 @@ def _has_changes(top: Path) -> bool:
     return bool(ask_git(top, "status", "--porcelain", "--untracked-files=no"))
 
 
-def _commit(top: Path, ref: str, option: str) -> str:
+def resolve_commit(top: Path, ref: str, option: str) -> str:
     verify = ("rev-parse", "--verify", "--quiet", "--end-of-options")
     if sha := ask_git(top, *verify, f"{ref}^{{commit}}"):
         return sha

@@ -29,13 +29,17 @@ def show(report: "Report", view: str) -> int:
     """Print the report, and return the exit code of its verdict."""
     from passblame.report import render
 
-    text = render(report, view).rstrip("\n") + "\n"
+    print_report(render(report, view))
+    return report.verdict.exit_code
+
+
+def print_report(text: str) -> None:
+    text = text.rstrip("\n") + "\n"
     try:
         sys.stdout.buffer.write(text.encode(errors="replace"))
         sys.stdout.flush()
     except BrokenPipeError:  # such as `| head`; the verdict stands
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    return report.verdict.exit_code
 
 
 def show_failure(why: str, view: str) -> None:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from passblame.config import EngineName
 from passblame.github.errors import RateLimited, Transient
-from passblame.jobs import engines, ingest
+from passblame.jobs import engines, ingest, queueing
 from passblame.jobs.engines.actions import ActionsEngine
 from passblame.jobs.engines.local import LocalEngine
 from passblame.jobs.repo_config import run_config
@@ -69,18 +69,21 @@ class _JobLook:
         return not isinstance(error, passing) and self.look.task.failures >= MAX_REFUSALS
 
     def _active_attempt(self) -> Attempt | None:
-        """None when no run needs the job any more, which cancels it."""
+        """None when others go first, or no run needs the job any more, which cancels it."""
         with self.look.read() as db:
             made = rows.attempts.all(db, job_id=self.job.id)
             waiting = jobs.waiting_runs(db, self.job.id)
         active = next((each for each in made if each.state is AttemptState.ACTIVE), None)
         self.look.labels["run"] = ",".join(str(run.id) for run in waiting)
         if waiting and active:
-            return active
+            return None if self._gives_way() else active
         with self.look.write() as db:
             if not jobs.waiting_runs(db, self.job.id):  # again, now that no run can join
                 self.look.log("job cancelled")
                 self._settle(db, active, JobState.CANCELLED)
+                return None
+            if not active and queueing.must_wait(db, self.job, first_attempt=not made):
+                self.look.again_in(self.look.settings.poll_seconds)
                 return None
             return active or rows.attempts.add(
                 db,
@@ -89,6 +92,15 @@ class _JobLook:
                 replica=self.look.service.replica.id if self.local else None,
                 created_at=time.time(),
             )
+
+    def _gives_way(self) -> bool:
+        """A local job starts on a poll, so one that is queued can still let another pass."""
+        if not self.local or self.job.state is not JobState.QUEUED:
+            return False
+        with self.look.read() as db:
+            if waits := queueing.must_wait(db, self.job, first_attempt=False):
+                self.look.again_in(LOCAL_POLL_SECONDS[engines.State.QUEUED])
+        return waits
 
     def _move_on(self, attempt: Attempt) -> None:
         if self.local and not self.look.settings.local_jobs:
@@ -148,6 +160,7 @@ class _JobLook:
             self.job = rows.jobs.change(db, job, state=state, url=url)
             if state is not job.state:
                 jobs.wake_runs(db, job)
+                queueing.wake_next(db, job)
             return rows.attempts.change(db, attempt, handle=progress.handle)
 
     def _end(
@@ -174,6 +187,7 @@ class _JobLook:
         if state.over and not reusable:
             jobs.forget_baseline(db, self.job)
         jobs.wake_runs(db, self.job)
+        queueing.wake_next(db, self.job)
 
     def _close_attempts(self) -> None:
         """Stops what the engine still has of each ended attempt, a doubled dispatch included."""

@@ -1,4 +1,4 @@
-"""What one look at a pull request or merge group knows. GitHub is asked only for what is needed."""
+"""What one look at a subject knows. GitHub is asked only for what is needed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from passblame.jobs.repo_config import fetch_config, read_config
 from passblame.jobs.service import Look
 from passblame.report import render_template
 from passblame.store import rows
-from passblame.store.model import Run, Subject
+from passblame.store.model import Run, Subject, SubjectKind
 
 
 @dataclass
@@ -22,6 +22,12 @@ class Case:
 
     look: Look
     subject: Subject
+
+    @property
+    def number(self) -> int:
+        """Of the pull request or issue where it is talked about."""
+        subject = self.subject
+        return int(subject.key if subject.kind is SubjectKind.PULL else subject.details["number"])
 
     @lazy
     def change(self) -> changes.Change:

@@ -3,6 +3,7 @@
 from passblame.jobs.service import Look
 from passblame.results import Artifact, Results, Section, read_results
 from passblame.store import jobs
+from passblame.store.database import Database
 from passblame.store.model import Job, JobState
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
@@ -16,13 +17,13 @@ def keep(look: Look, job: Job, output: Artifact) -> None:
             jobs.put_file(db, job.id, name, packed)
 
 
-def results_of(look: Look, job: Job) -> Results | None:
+def results_of(database: Database, job: Job) -> Results | None:
     """None for a job that left none."""
-    with look.read() as db:
+    with database.read() as db:
         content = jobs.read_file(db, job.id, RESULTS_FILE) if job.state is JobState.DONE else None
     return None if content is None else read_results(content)
 
 
-def side_of(look: Look, job: Job, name: str) -> Section:
-    results = results_of(look, job)
+def side_of(database: Database, job: Job, name: str) -> Section:
+    results = results_of(database, job)
     return results.side(name) if results else Section(damage=job.error or job.state.value)

@@ -11,7 +11,7 @@ from passblame.jobs.attempts import job_of_attempt
 from passblame.jobs.engines.actions import job_id_of
 from passblame.jobs.publish.posts import MARKER_START
 from passblame.jobs.service import Service
-from passblame.store import inbox, rows, tasks
+from passblame.store import history, inbox, rows, tasks
 from passblame.store.model import Subject, SubjectKind, TaskKind
 
 # What asks for a run even on a pull request that is older than the installation.
@@ -26,9 +26,13 @@ def may_hold_commands(comment: Comment) -> bool:
 
 
 def add_request(db: sa.Connection, repository_id: int, comment: Comment) -> Subject | None:
-    """The subject to wake, or None if the comment is known already."""
-    subject = inbox.subject(db, repository_id, SubjectKind.PULL, comment.number)
-    if rows.requests.find(db, subject_id=subject.id, comment_id=comment.id):
+    """The subject to wake, or None if the comment is known already or on another's issue."""
+    subject: Subject | None
+    if comment.on_pull:
+        subject = inbox.subject(db, repository_id, SubjectKind.PULL, comment.number)
+    else:
+        subject = history.tracked_in(db, repository_id, comment.number)
+    if subject is None or rows.requests.find(db, subject_id=subject.id, comment_id=comment.id):
         return None
     rows.requests.add(
         db,
@@ -46,6 +50,8 @@ def wanted(service: Service, event: events.Event | None) -> bool:
         case events.Commented():
             return may_hold_commands(event.comment) and service.settings.allows(event.repository)
         case events.PullRequestChanged() | events.RerunRequested() | events.MergeGroupChanged():
+            return service.settings.allows(event.repository)
+        case events.Pushed():
             return service.settings.allows(event.repository)
         case events.WorkflowRunChanged():  # its repository need only hold the workflow
             return job_id_of(event.run) is not None
@@ -114,12 +120,14 @@ def _note(db: sa.Connection, repository_id: int, event: events.Event) -> Iterato
             woken = [*filter(None, [add_request(db, repository_id, event.comment)])]
         case events.RerunRequested():
             here = {"repository_id": repository_id, "head_commit": event.head_sha, "open": True}
-            woken = rows.subjects.all(db, **here)
+            woken = rows.subjects.all(db, rows.subjects.c.kind != SubjectKind.BRANCH, **here)
             for subject in woken:
                 rows.subjects.change(db, subject, rerun=True)
         case events.MergeGroupChanged():
             kind, details = SubjectKind.MERGE_GROUP, {"ref": event.head_ref, "base": event.base_sha}
             woken = [inbox.subject(db, repository_id, kind, event.head_sha, details=details)]
+        case events.Pushed():  # the resync follows the config's schedules, and makes baselines
+            yield repository_id, TaskKind.REPOSITORY, ""
         case events.WorkflowRunChanged():
             yield repository_id, TaskKind.JOB, _job_id(event)
     for subject in woken:

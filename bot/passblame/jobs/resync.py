@@ -5,9 +5,11 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-from passblame.github.model import PullRequest
-from passblame.jobs import changes, intake
-from passblame.jobs.repo_config import fetch_config
+from passblame.config import Config
+from passblame.github.model import PullRequest, Repository
+from passblame.jobs import baselines, changes, intake
+from passblame.jobs.repo_config import fetch_config, read_config
+from passblame.jobs.schedules import calendar
 from passblame.jobs.service import Look, Service
 from passblame.store import inbox, retention, rows, tables
 from passblame.store.model import RunState, Subject, SubjectKind
@@ -21,7 +23,8 @@ PAGE = 100
 
 def reconcile(look: Look) -> None:
     began, requests = time.time(), 2
-    if not _follow_rename(look):
+    about = look.repo.info()
+    if not _follow_rename(look, about):
         return
     if (config_file := fetch_config(look.repo)) is None:
         # Left alone. When a config comes, what is open by then counts as old.
@@ -29,7 +32,12 @@ def reconcile(look: Look) -> None:
             rows.repositories.change(db, look.repository, watched_since=began, synced_until=None)
     else:
         requests += _catch_up(look, config_file, began)
+    config = None if config_file is None else read_config(config_file)
+    if config_file is not None and isinstance(config, Config) and config.baselines_on_push:
+        baselines.follow_branch(look, about.default_branch, config_file, config)
+        requests += 1
     with look.write() as db:
+        calendar.follow_config(db, look.repository.id, config)
         retention.prune(db, look.repository.id, look.settings.retention_days)
         repositories = db.scalar(sa.select(sa.func.count()).select_from(tables.repositories)) or 1
     stretch = max(1, requests * repositories / REQUESTS_PER_ROUND)
@@ -52,9 +60,11 @@ def watch(service: Service, names: list[str]) -> None:
     service.news.set()
 
 
-def _follow_rename(look: Look) -> bool:
+def _follow_rename(look: Look, about: Repository) -> bool:
     """Whether the repository still has the name that this look knows."""
-    name = look.repo.info().name.lower()
+    name, public_at = about.name.lower(), None if about.private else time.time()
+    with look.write() as db:
+        rows.repositories.change(db, look.repository, public_at=public_at, url=about.html_url)
     if name == look.repository.name:
         return True
     look.log("renamed", to=name)
@@ -75,7 +85,8 @@ def _catch_up(look: Look, config_file: bytes, began: float) -> int:
     groups = repo.branches(changes.QUEUE_PREFIX)
     comments = repo.comments.recent(datetime.fromtimestamp(since, UTC))
     with look.write() as db:
-        known = rows.subjects.all(db, repository_id=repository.id, open=True)
+        listed = rows.subjects.c.kind.in_([SubjectKind.PULL, SubjectKind.MERGE_GROUP])
+        known = rows.subjects.all(db, listed, repository_id=repository.id, open=True)
         unseen = {(subject.kind, subject.key): subject for subject in known}
         changed: list[Subject] = []
         for pull in pulls:

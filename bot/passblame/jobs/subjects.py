@@ -1,11 +1,13 @@
-"""One look at a pull request or merge group: from what GitHub has now to what it should show."""
+"""One look at a subject: from what GitHub has now to what it should show."""
 
-from passblame.jobs import commands, publish
+from passblame.jobs import baselines, bisections, commands, publish
 from passblame.jobs.case import Case
 from passblame.jobs.changes import Gone
 from passblame.jobs.runs import phases, triggers
+from passblame.jobs.schedules import looks, regressions
 from passblame.jobs.service import Look
 from passblame.store import rows
+from passblame.store.model import Request, SubjectKind
 
 GONE_AFTER = 4  # failed looks: a new pull request can be missing from the API for a moment
 
@@ -20,10 +22,26 @@ def reconcile(look: Look) -> None:
     look.labels[subject.kind.value] = subject.key
     case = Case(look, subject)
     heard = commands.acknowledge(case, requests)
+    match subject.kind:
+        case SubjectKind.PULL | SubjectKind.MERGE_GROUP:
+            _follow_change(case, heard)
+        case SubjectKind.SCHEDULE:
+            looks.reconcile(case)
+        case SubjectKind.REGRESSION:
+            for request in heard:
+                commands.obey(case, request)
+            regressions.show(case)
+        case SubjectKind.BISECTION:
+            bisections.reconcile(case)
+        case SubjectKind.BRANCH:
+            baselines.reconcile(case)
+
+
+def _follow_change(case: Case, heard: list[Request]) -> None:
     try:
         triggers.follow(case)
     except Gone:
-        if look.task.failures < GONE_AFTER:
+        if case.look.task.failures < GONE_AFTER:
             raise
         triggers.forget(case)
         return

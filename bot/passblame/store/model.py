@@ -13,11 +13,17 @@ class Repository:
     watched_since: float  # what happened earlier is not acted on
     synced_until: float | None  # how far the resync has read
     paused_until: float  # by a rate limit
+    public_at: float | None  # when GitHub last said that it is public
+    url: str | None
 
 
 class SubjectKind(Word):
     PULL = "pull"
     MERGE_GROUP = "merge-group"
+    SCHEDULE = "schedule"
+    REGRESSION = "regression"  # with its tracking issue
+    BISECTION = "bisection"
+    BRANCH = "branch"  # whose baselines are kept fresh
 
 
 @dataclass(frozen=True)
@@ -27,11 +33,11 @@ class Subject:
     id: int
     repository_id: int
     kind: SubjectKind
-    key: str  # a pull request's number, or a merge group's commit
+    key: str  # a pull request's number, a merge group's commit, a finding's id, or a name
     open: bool
     head_commit: str | None
     fingerprint: str | None  # what the last look saw; the resync wakes a subject that differs
-    details: dict[str, Any]  # what only an event says, such as a merge group's base
+    details: dict[str, Any]  # of its kind, such as a merge group's base or a schedule's times
     dormant: bool  # older than the installation, and not pushed to since
     rerun: bool  # the check's button was pressed
     approved_commit: str | None
@@ -58,7 +64,8 @@ class RunState(Word):
 
 class Phase(Word):
     VALIDATE = "validate"
-    FOLLOW_UP = "follow-up"
+    RETRY = "retry"
+    PAIR = "pair"  # timing, tracing and finding whose change a loss is
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,8 @@ class Role(Word):
     BASE = "base"
     HEAD = "head"
     RETRY = "retry"
+    PAIR = "pair"
+    PROBE = "probe"  # of a bisection
 
 
 class JobState(Word):
@@ -106,6 +115,7 @@ class Job:
     repository_id: int
     spec: str  # JSON
     config: bytes  # which chooses the engine
+    pool: str  # the runners that can take it
     untrusted: bool
     state: JobState
     error: str | None
@@ -174,6 +184,74 @@ class Post:
     url: str | None
     digest: str | None  # of what it shows; None while a write is uncertain
     written_at: float
+
+
+@dataclass(frozen=True)
+class CellRun:
+    """One cell of one scheduled run. It is kept for longer than the run and its job."""
+
+    subject_id: int
+    cell: str
+    run_id: int
+    at: float
+    commit: str
+    row: str  # its place in a grid: the machine, and the compiler
+    column: str
+    compiler_version: str | None
+    fingerprint: str  # of all that decides its results
+    job_id: str
+    verdict: str
+    broken: str | None  # why it gave no answer
+    findings: list[str]  # all that show, old ones too
+
+
+@dataclass(frozen=True)
+class Series:
+    """Numbers of one cell that may be held against each other."""
+
+    id: int
+    subject_id: int
+    cell: str
+    key: str  # `history.Series.id`
+    name: str
+    metric: str  # its kernel or benchmark
+    unit: str
+    better: str | None
+    gpu: str
+    method: str
+    level_run: int  # the first run of its accepted level; 0 if none was
+
+
+@dataclass(frozen=True)
+class Point:
+    series_id: int
+    run_id: int
+    at: float
+    commit: str
+    value: float
+
+
+class RegressionState(Word):
+    OPEN = "open"
+    FIXED = "fixed"
+    GONE = "gone"  # its tests or cells are no longer run
+    ACCEPTED = "accepted"
+
+
+@dataclass(frozen=True)
+class Regression:
+    subject_id: int
+    state: RegressionState
+    turn: dict[str, Any]  # its last change of state: a running `number`, and what caused it
+    run_id: int  # the run that opened it, or last reopened it
+    title: str
+    evidence: str  # Markdown
+    culprit: str | None  # a line of Markdown, once it has been bisected
+    cells: dict[str, Any]  # its sightings
+    number: int | None  # of its issue
+    url: str | None
+    opened_at: float
+    posted_at: float | None  # when it took one of the day's new issues
 
 
 class TaskKind(Word):

@@ -4,10 +4,12 @@ import time
 
 import sqlalchemy as sa
 
-from passblame.store.model import JobState, RunState, TaskKind
+from passblame.store import tables
+from passblame.store.model import JobState, RegressionState, RunState, TaskKind
 from passblame.store.tables import deliveries, jobs, replicas, run_jobs, runs, subjects, tasks
 
 DAY = 86_400
+HISTORY_DAYS = 730  # of what schedules found and measured, unless all is kept for longer
 DELIVERY_DAYS = 8  # Enterprise Server can deliver again for seven
 
 
@@ -26,7 +28,12 @@ def prune(db: sa.Connection, repository_id: int, days: float) -> None:
         .group_by(runs.c.subject_id, runs.c.state)
     )
     old = runs.c.published & (runs.c.created_at < cutoff)
-    db.execute(runs.delete().where(ours, old, runs.c.id.not_in(newest.correlate(None))))
+    # So does the run that an open regression began with, to bisect from.
+    tracked = tables.regressions.c
+    origins = sa.select(tracked.run_id).where(tracked.state == RegressionState.OPEN)
+    kept = runs.c.id.in_(newest.correlate(None)) | runs.c.id.in_(origins)
+    db.execute(runs.delete().where(ours, old, ~kept))
+    bases = _prune_history(db, repository_id, time.time() - max(days, HISTORY_DAYS) * DAY)
 
     # Files, attempts and baselines go with their job.
     db.execute(
@@ -35,9 +42,29 @@ def prune(db: sa.Connection, repository_id: int, days: float) -> None:
             jobs.c.created_at < cutoff,
             jobs.c.state.in_([state for state in JobState if state.over]),
             ~sa.exists().where(run_jobs.c.job_id == jobs.c.id),
+            jobs.c.id.not_in(bases),
             jobs.c.id.not_in(sa.select(tasks.c.key).where(tasks.c.kind == TaskKind.JOB)),
         )
     )
+
+
+def _prune_history(db: sa.Connection, repository_id: int, cutoff: float) -> list[str]:
+    """Returns the jobs that the next scheduled runs will be compared with."""
+    cells, series, points = tables.cell_runs, tables.series, tables.points
+    here = sa.select(subjects.c.id).where(subjects.c.repository_id == repository_id)
+    ours = cells.c.subject_id.in_(here)
+    # Every point has its cell's run, and there are far fewer of those to look through.
+    if db.execute(cells.delete().where(ours, cells.c.at < cutoff)).rowcount:
+        own = series.c.subject_id.in_(here)
+        old = points.c.series_id.in_(sa.select(series.c.id).where(own)) & (points.c.at < cutoff)
+        db.execute(points.delete().where(old))
+        db.execute(
+            series.delete().where(own, ~sa.exists().where(points.c.series_id == series.c.id))
+        )
+    place = (cells.c.subject_id, cells.c.cell)
+    last = sa.select(*place, sa.func.max(cells.c.run_id)).where(ours, cells.c.broken.is_(None))
+    newest = sa.tuple_(*place, cells.c.run_id).in_(last.group_by(*place).correlate(None))
+    return list(db.scalars(sa.select(cells.c.job_id).where(newest)))
 
 
 def prune_shared(db: sa.Connection) -> None:

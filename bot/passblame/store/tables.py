@@ -61,6 +61,8 @@ repositories = sa.Table(
     _required("watched_since", sa.Double),
     sa.Column("synced_until", sa.Double),
     _required("paused_until", sa.Double, default=0.0),
+    sa.Column("public_at", sa.Double),
+    sa.Column("url", Text),
     sqlite_autoincrement=True,
 )
 
@@ -111,7 +113,7 @@ runs = sa.Table(
     metadata,
     _required("id", Serial, primary_key=True),
     _part_of("subject_id", sa.BigInteger, "subjects", index=True),
-    _required("state", _word(model.RunState)),
+    _required("state", _word(model.RunState), index=True),
     _required("phase", _word(model.Phase), default=model.Phase.VALIDATE),
     _required("head_commit", Text),
     sa.Column("base_commit", Text),
@@ -134,6 +136,7 @@ jobs = sa.Table(
     _part_of("repository_id", sa.BigInteger, "repositories", index=True),
     _required("spec", Text),
     _required("config", sa.LargeBinary),
+    _required("pool", Text, default=""),
     _required("untrusted", sa.Boolean),
     _required("state", _word(model.JobState), default=model.JobState.QUEUED),
     sa.Column("error", Text),
@@ -218,4 +221,68 @@ posts = sa.Table(
     sa.Column("url", Text),
     sa.Column("digest", Text),
     _required("written_at", sa.Double),
+)
+
+# History outlives the runs and jobs that it names, so those are no foreign keys.
+cell_runs = sa.Table(
+    "cell_runs",
+    metadata,
+    _part_of("subject_id", sa.BigInteger, "subjects", primary_key=True),
+    _required("cell", Text, primary_key=True),
+    _required("run_id", sa.BigInteger, primary_key=True),
+    _required("at", sa.Double),
+    _required("commit", Text),
+    _required("row", Text),
+    _required("column", Text),
+    sa.Column("compiler_version", Text),
+    _required("fingerprint", Text),
+    _required("job_id", Text),
+    _required("verdict", Text),
+    sa.Column("broken", Text),
+    _required("findings", Json),
+)
+
+series = sa.Table(
+    "series",
+    metadata,
+    _required("id", Serial, primary_key=True),
+    _part_of("subject_id", sa.BigInteger, "subjects"),
+    _required("cell", Text),
+    _required("key", Text),
+    _required("name", Text),
+    _required("metric", Text),
+    _required("unit", Text),
+    sa.Column("better", Text),
+    _required("gpu", Text),
+    _required("method", Text),
+    _required("level_run", sa.BigInteger, default=0),
+    sa.UniqueConstraint("subject_id", "cell", "key"),
+    sqlite_autoincrement=True,
+)
+
+points = sa.Table(
+    "points",
+    metadata,
+    _part_of("series_id", sa.BigInteger, "series", primary_key=True),
+    _required("run_id", sa.BigInteger, primary_key=True),
+    _required("at", sa.Double),
+    _required("commit", Text),
+    _required("value", sa.Double),
+)
+
+regressions = sa.Table(
+    "regressions",
+    metadata,
+    _part_of("subject_id", sa.BigInteger, "subjects", primary_key=True),
+    _required("state", _word(model.RegressionState), default=model.RegressionState.OPEN),
+    _required("turn", Json, default={}),
+    _required("run_id", sa.BigInteger),
+    _required("title", Text),
+    _required("evidence", Text),
+    sa.Column("culprit", Text),
+    _required("cells", Json, default={}),
+    sa.Column("number", sa.BigInteger),
+    sa.Column("url", Text),
+    _required("opened_at", sa.Double),
+    sa.Column("posted_at", sa.Double),
 )

@@ -12,11 +12,11 @@ from passblame.github import commands as syntax
 from passblame.github.errors import NotFound, Refused
 from passblame.github.model import Reaction
 from passblame.jobs.case import Case
-from passblame.jobs.commands import accept, approve, cancel, help, run, status
+from passblame.jobs.commands import accept, approve, bisect, cancel, help, on_issues, run, status
 from passblame.jobs.commands.reply import Reply
 from passblame.jobs.runs import planning
 from passblame.store import rows
-from passblame.store.model import Request
+from passblame.store.model import Request, SubjectKind
 
 # For everyone without write permission together, so that they cannot use up the rate limit.
 OUTSIDERS_REPLIES_PER_HOUR = 20
@@ -35,9 +35,16 @@ HANDLERS: dict[type, Handler] = {
     syntax.Cancel: Handler(cancel.obey),
     syntax.Approve: Handler(approve.obey),
     syntax.Accept: Handler(accept.obey),
+    syntax.Bisect: Handler(bisect.obey),
     syntax.Status: Handler(status.obey, needs_write=False),
     syntax.Help: Handler(help.obey, needs_write=False),
     syntax.Mistake: Handler(help.correct, needs_write=False),
+}
+ON_ISSUES = dict.fromkeys(HANDLERS, Handler(on_issues.explain, needs_write=False)) | {
+    syntax.Run: Handler(on_issues.run),
+    syntax.Cancel: Handler(on_issues.cancel),
+    syntax.Accept: Handler(on_issues.accept),
+    syntax.Bisect: HANDLERS[syntax.Bisect],
 }
 
 
@@ -60,13 +67,14 @@ def acknowledge(case: Case, requests: list[Request]) -> list[Request]:
 def obey(case: Case, request: Request) -> None:
     commands = syntax.parse_commands(request.body)
     may_write = case.look.repo.permission(request.author).can_write
-    wants_run = any(isinstance(command, syntax.Run) for command in commands)
+    on_pull = case.subject.kind is SubjectKind.PULL
+    wants_run = on_pull and any(isinstance(command, syntax.Run) for command in commands)
     if wants_run and may_write and case.change.open and isinstance(case.config, Config):
         planning.prepare(case)
     replies: list[Reply] = []
     with case.look.write() as db:
         for command in commands:
-            handler = HANDLERS[type(command)]
+            handler = (HANDLERS if on_pull else ON_ISSUES)[type(command)]
             reply: Reply | None = Reply("not-allowed.md", {"author": request.author})
             if may_write or not handler.needs_write:
                 reply = handler.obey(db, case, request, command)

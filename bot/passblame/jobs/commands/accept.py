@@ -17,10 +17,14 @@ def obey(db: sa.Connection, case: Case, request: Request, command: Accept) -> Re
     run = case.latest(db, rows.runs.c.state == RunState.DONE)
     findings = Outcome.load(run.outcome).findings if run and run.outcome else ()
     if command.finding not in findings:
-        values = {"typed": command.finding, "suggestion": closest(command.finding, findings)}
-        return Reply("no-such-finding.md", values | {"choices": findings[:MAX_CHOICES]})
+        return no_such_finding(command.finding, findings)
     which = {"subject_id": case.subject.id, "finding": command.finding}
     if earlier := rows.acceptances.find(db, **which):
         rows.acceptances.remove(db, earlier)
     rows.acceptances.add(db, **which, author=request.author, reason=command.reason)
     return None
+
+
+def no_such_finding(typed: str, findings: tuple[str, ...]) -> Reply:
+    values = {"typed": typed, "suggestion": closest(typed, findings)}
+    return Reply("no-such-finding.md", values | {"choices": findings[:MAX_CHOICES]})

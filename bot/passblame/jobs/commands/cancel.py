@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from passblame.github.commands import Cancel
+from passblame.jobs import bisections
 from passblame.jobs.case import Case
 from passblame.jobs.commands.reply import Reply
 from passblame.jobs.runs import planning
@@ -15,4 +16,5 @@ def obey(db: sa.Connection, case: Case, request: Request, command: Cancel) -> Re
     meant = [run for run in running if run.asked_at <= request.created_at]
     for run in meant:
         planning.stop(db, case, run, RunState.CANCELLED, request.author)
-    return None if meant else Reply("nothing-to-cancel.md", {"newer": bool(running)})
+    bisecting = bisections.cancel(db, case.subject)
+    return None if meant or bisecting else Reply("nothing-to-cancel.md", {"newer": bool(running)})

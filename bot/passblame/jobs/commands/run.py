@@ -1,4 +1,4 @@
-"""`/passblame run [CELL]... [-k EXPRESSION]`"""
+"""`/passblame run [CELL]... [-k EXPRESSION]`, and `profile` and `trace`, which take the same."""
 
 import sqlalchemy as sa
 
@@ -8,6 +8,8 @@ from passblame.jobs.case import Case
 from passblame.jobs.commands.reply import Reply
 from passblame.jobs.runs import planning
 from passblame.store.model import Request, RunState
+
+DEFAULT_TOOL = "proton"  # it comes with Triton
 
 
 def obey(db: sa.Connection, case: Case, request: Request, command: Run) -> Reply | None:
@@ -28,7 +30,8 @@ def obey(db: sa.Connection, case: Case, request: Request, command: Run) -> Reply
         return Reply("needs-approval.md", {"head": case.change.head})
     asked = {typed if typed in names else spelled[typed.lower()] for typed in command.cells}
     cells = tuple(name for name in names if name in asked) if len(asked) < len(names) else ()
-    only = planning.Filter(cells, command.filter)
+    trace = (command.tool or config.trace or DEFAULT_TOOL) if command.trace else None
+    only = planning.Filter(cells, command.filter, command.profile, trace)
     if any(planning.Filter.of(run) == only for run in case.runs(db, state=RunState.RUNNING)):
         return Reply("already-running.md", {"head": case.change.head})
     planning.begin(db, case, request.created_at, only)

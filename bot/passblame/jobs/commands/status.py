@@ -6,10 +6,12 @@ from passblame.github.commands import Status
 from passblame.jobs.case import Case
 from passblame.jobs.commands.reply import Reply
 from passblame.jobs.runs.standing import standing
+from passblame.pages.links import repository_url
 from passblame.store.model import Request, RunState
 
 
 def obey(db: sa.Connection, case: Case, request: Request, command: Status) -> Reply:
     filtered = [run for run in case.runs(db, state=RunState.RUNNING) if run.filter]
     runs = [run for run in (case.latest(db), *filtered) if run]
-    return Reply("status.md", {"runs": [standing(db, case.look, run) for run in runs]})
+    url = repository_url(case.look.settings, case.look.repository)
+    return Reply("status.md", {"runs": [standing(db, case.look, run) for run in runs], "url": url})

@@ -17,6 +17,7 @@ from passblame.jobs.case import Case
 from passblame.jobs.publish import comments, posts
 from passblame.jobs.runs.outcome import Outcome
 from passblame.jobs.runs.standing import standing
+from passblame.pages.links import run_url
 from passblame.store import rows
 from passblame.store.model import Run, RunState
 
@@ -38,14 +39,15 @@ _SHOWN_AS: dict[RunState | Verdict, tuple[Conclusion | None, StatusState]] = {
 class _Check:
     api: Checks = field(repr=False)
     commit: str
+    name: str
     state: CheckState
 
     def find(self, nonce: str) -> posts.Posted | None:
-        check = self.api.find(self.commit, NAME, nonce)
+        check = self.api.find(self.commit, self.name, nonce)
         return posts.Posted(check.id, check.html_url) if check else None
 
     def create(self, nonce: str) -> posts.Posted:
-        check = self.api.create(self.commit, NAME, nonce, self.state)
+        check = self.api.create(self.commit, self.name, nonce, self.state)
         return posts.Posted(check.id, check.html_url)
 
     def edit(self, id: int, nonce: str) -> None:
@@ -58,6 +60,7 @@ class _Status:
 
     api: Checks = field(repr=False)
     commit: str
+    name: str
     state: StatusState
     description: str
     url: str | None
@@ -70,7 +73,7 @@ class _Status:
         return self.find(nonce)
 
     def edit(self, id: int, nonce: str) -> None:
-        self.api.set_status(self.commit, NAME, self.state, self.description, self.url)
+        self.api.set_status(self.commit, self.name, self.state, self.description, self.url)
 
 
 def show(case: Case) -> None:
@@ -92,6 +95,18 @@ def show(case: Case) -> None:
                 rows.runs.change(db, run, published=True)
 
 
+def show_scheduled(case: Case) -> None:
+    """A scheduled run's report, on its commit and under a name that no branch rule requires."""
+    with case.look.read() as db:
+        ended = [run for run in case.runs(db, published=False) if run.state is not RunState.RUNNING]
+    for run in ended:
+        name, key = f"{NAME} / {case.subject.key}", f"check/{run.id}"
+        if not run.outcome or posts.show(case, key, _content(case, run, name)):
+            with case.look.write() as db:
+                rows.runs.change(db, run, published=True)
+                db.execute(rows.posts.table.delete().filter_by(subject_id=run.subject_id, key=key))
+
+
 def _too_soon(case: Case, key: str) -> bool:
     """GitHub allows 500 writes an hour, so changes of progress are sent together."""
     post = posts.known(case, key)
@@ -102,10 +117,11 @@ def _too_soon(case: Case, key: str) -> bool:
     return left > 0
 
 
-def _content(case: Case, run: Run) -> _Check | _Status:
+def _content(case: Case, run: Run, name: str = NAME) -> _Check | _Status:
     outcome = Outcome.load(run.outcome) if run.outcome else None
     conclusion, status = _SHOWN_AS[outcome.verdict if outcome else run.state]
     url = comments.verdict_url(case) if outcome else None
+    url = url or run_url(case.look.settings, case.look.repository, run.id)
     if outcome:
         line, title, summary = outcome.status, outcome.check_title, outcome.check_summary
     else:
@@ -115,7 +131,7 @@ def _content(case: Case, run: Run) -> _Check | _Status:
         summary = case.say("standing.md", run.config, **values)
     api = case.look.repo.checks
     if not case.look.service.github.is_app:
-        return _Status(api, run.head_commit, status, line, url)
+        return _Status(api, run.head_commit, name, status, line, url)
     marks = outcome.annotations if outcome else ()
     state = CheckState(
         CheckStatus.COMPLETED if conclusion else CheckStatus.IN_PROGRESS,
@@ -123,7 +139,7 @@ def _content(case: Case, run: Run) -> _Check | _Status:
         summary,
         conclusion,
         tuple(Annotation(m.path, m.line, Level(m.level), m.title, m.message) for m in marks),
-        details_url=url or case.change.pull.html_url,
+        details_url=url or (case.change.pull.html_url if name == NAME else None),
         rerun_button=run.state in (RunState.DONE, RunState.CANCELLED, RunState.SKIPPED),
     )
-    return _Check(api, run.head_commit, state)
+    return _Check(api, run.head_commit, name, state)

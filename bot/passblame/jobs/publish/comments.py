@@ -11,16 +11,17 @@ from passblame.store.model import RunState
 
 
 @dataclass(frozen=True)
-class _Comment:
+class Comment:
     case: Case = field(repr=False)
+    number: int  # of its pull request or issue
     text: str
 
     def find(self, nonce: str) -> posts.Posted | None:
-        comments = self.case.look.repo.comments.ours(int(self.case.subject.key), _mark(nonce))
+        comments = self.case.look.repo.comments.ours(self.number, _mark(nonce))
         return posts.Posted(comments[0].id, comments[0].html_url) if comments else None
 
     def create(self, nonce: str) -> posts.Posted:
-        made = self.case.look.repo.comments.create(int(self.case.subject.key), self._body(nonce))
+        made = self.case.look.repo.comments.create(self.number, self._body(nonce))
         self.case.look.log("comment posted", comment=made.id)
         return posts.Posted(made.id, made.html_url)
 
@@ -63,11 +64,13 @@ def show_verdict(case: Case) -> None:
     # One that someone has deleted comes back only with something new to say.
     worth_posting = outcome.needs_comment and not stale
     posted = any(post.key == key and post.url for post in earlier)
-    if posts.show(case, key, _Comment(case, f"{MARKER}\n{text}"), worth_posting or not posted):
+    if posts.show(
+        case, key, Comment(case, case.number, f"{MARKER}\n{text}"), worth_posting or not posted
+    ):
         for post in earlier:
             if post.key != key:
                 note = case.say("superseded.md", latest.config)
-                posts.show(case, post.key, _Comment(case, note), may_create=False)
+                posts.show(case, post.key, Comment(case, case.number, note), may_create=False)
 
 
 def show_filtered(case: Case) -> None:
@@ -78,7 +81,7 @@ def show_filtered(case: Case) -> None:
         if run.state is RunState.RUNNING:
             continue
         text = run.outcome and Outcome.load(run.outcome).comment.removeprefix(MARKER).lstrip("\n")
-        if not text or posts.show(case, f"filtered/{run.id}", _Comment(case, text)):
+        if not text or posts.show(case, f"filtered/{run.id}", Comment(case, case.number, text)):
             with case.look.write() as db:
                 rows.runs.change(db, run, published=True)
 
@@ -90,6 +93,8 @@ def show_replies(case: Case) -> None:
     for request in requests:
         replies = request.replies or ()
         said = (case.say(r["template"], case.config_file, **r["values"]) for r in replies)
-        if posts.show(case, f"reply/{request.comment_id}", _Comment(case, "\n\n".join(said))):
+        if posts.show(
+            case, f"reply/{request.comment_id}", Comment(case, case.number, "\n\n".join(said))
+        ):
             with case.look.write() as db:
                 rows.requests.change(db, request, answered=True)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from passblame.config import Config, MatrixCell, job_spec
+from passblame.jobs import queueing
 from passblame.jobs.case import Case
 from passblame.jobs.repo_config import run_config
 from passblame.jobs.spec import JobSpec, baseline_key, to_json
@@ -20,10 +21,12 @@ from passblame_runner import __version__
 class Filter:
     cells: tuple[str, ...] = ()  # none means all
     keyword: str | None = None
+    profile: bool = False  # asked for by a command, as is `trace`
+    trace: str | None = None
 
     @classmethod
     def of(cls, run: Run) -> "Filter":
-        return cls(tuple(run.filter["cells"]), run.filter["keyword"]) if run.filter else cls()
+        return cls(**run.filter | {"cells": tuple(run.filter["cells"])}) if run.filter else cls()
 
     def takes(self, cell: MatrixCell) -> bool:
         return not self.cells or cell.name in self.cells
@@ -39,9 +42,11 @@ def prepare(case: Case) -> tuple[str, bool]:
 
 def begin(db: sa.Connection, case: Case, asked_at: float, only: Filter = WHOLE) -> Run:
     base, untrusted = prepare(case)
-    run = _add_run(
+    run = add_run(
         db,
         case,
+        case.change.head,
+        case.change.target,
         state=RunState.RUNNING,
         base_commit=base,
         untrusted=untrusted,
@@ -51,17 +56,18 @@ def begin(db: sa.Connection, case: Case, asked_at: float, only: Filter = WHOLE) 
     config = run_config(run.config)
     for cell in filter(only.takes, config.matrix):
         # Each side is a job of its own, so base's results never meet the pull request's code.
-        base_job = _base_job(db, case, run, config, cell)
-        head = spec_of(case, run, cell, head=run.head_commit)
+        shared = base_job(db, case, run, config, cell)
+        head = _spec_of(case, run, cell, head=run.head_commit)
         head_job = add_job(db, case, run, head, run.untrusted)
-        jobs.link(db, run, jobs.Step(cell.name, Role.BASE, base_job))
+        jobs.link(db, run, jobs.Step(cell.name, Role.BASE, shared))
         jobs.link(db, run, jobs.Step(cell.name, Role.HEAD, head_job))
     case.look.log("run started", run=run.id, head=run.head_commit, base=base)
     return run
 
 
 def hold(db: sa.Connection, case: Case, state: RunState, reason: str | None) -> Run:
-    run = _add_run(db, case, state=state, reason=reason, untrusted=True, asked_at=0.0)
+    head, target = case.change.head, case.change.target
+    run = add_run(db, case, head, target, state=state, reason=reason, untrusted=True, asked_at=0.0)
     case.look.log(f"run {state}", run=run.id, head=run.head_commit, reason=reason)
     return run
 
@@ -87,24 +93,25 @@ def add_job(db: sa.Connection, case: Case, run: Run, spec: JobSpec, untrusted: b
         repository_id=case.look.repository.id,
         spec=to_json(spec),
         config=run.config,
+        pool=queueing.pool_of(run_config(run.config), spec),
         untrusted=untrusted,
         created_at=time.time(),
     )
 
 
-def _add_run(db: sa.Connection, case: Case, **values: object) -> Run:
+def add_run(db: sa.Connection, case: Case, head: str, target: str, **values: object) -> Run:
     return rows.runs.add(
         db,
         subject_id=case.subject.id,
-        head_commit=case.change.head,
-        target=case.change.target,
+        head_commit=head,
+        target=target,
         config=case.config_file,
         created_at=time.time(),
-        **values,
+        **{"asked_at": time.time()} | values,
     )
 
 
-def spec_of(
+def _spec_of(
     case: Case, run: Run, cell: MatrixCell, base: str | None = None, head: str | None = None
 ) -> JobSpec:
     spec = job_spec(
@@ -119,14 +126,15 @@ def spec_of(
     return spec if head else dataclasses.replace(spec, reduce=False)
 
 
-def _base_job(db: sa.Connection, case: Case, run: Run, config: Config, cell: MatrixCell) -> Job:
-    spec = spec_of(case, run, cell, base=run.base_commit)
+def base_job(db: sa.Connection, case: Case, run: Run, config: Config, cell: MatrixCell) -> Job:
+    spec = _spec_of(case, run, cell, base=run.base_commit)
     # A merge group's base can be the group ahead of it.
     untrusted = run.untrusted and case.change.queued
     if Filter.of(run).keyword:
         return add_job(db, case, run, spec, untrusted)
     config_hash = f"{config.engine}-{baseline_key(spec, spec.sides[0])}"
-    key = BaselineKey(case.look.repository.id, case.base, cell.name, config_hash, __version__)
+    assert run.base_commit is not None
+    key = BaselineKey(case.look.repository.id, run.base_commit, cell.name, config_hash, __version__)
     job = jobs.baseline(db, key)
     case.look.service.metrics.baselines.labels("reused" if job else "made").inc()
     if job is None:

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 from passblame.jobs.runs.cells import cells_of
 from passblame.jobs.runs.outcome import Outcome
 from passblame.jobs.service import Look
+from passblame.pages import links
 from passblame.store.model import Run
 
 
@@ -20,7 +21,7 @@ def standing(db: sa.Connection, look: Look, run: Run) -> dict[str, Any]:
             "error": step.job.error,
             "url": step.job.url,
         }
-        for cell in cells_of(db, look, run)
+        for cell in cells_of(db, look.service.database, run)
         for step in cell.steps
     ]
     return {
@@ -32,4 +33,5 @@ def standing(db: sa.Connection, look: Look, run: Run) -> dict[str, Any]:
         "verdict": Outcome.load(run.outcome).status if run.outcome else None,
         "filtered": run.filter is not None,
         "jobs": jobs,
+        "url": links.run_url(look.settings, look.repository, run.id),
     }

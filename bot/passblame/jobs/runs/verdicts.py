@@ -1,20 +1,21 @@
 """From a run's stored results to its verdict, and what that means for the comment."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import sqlalchemy as sa
 
-from passblame.compare import Conclusion, Status
+from passblame.compare import Comparison, Conclusion, Status
 from passblame.config import CONFIG_PATH, ConfigError
 from passblame.jobs import links
 from passblame.jobs.case import Case
-from passblame.jobs.repo_config import run_config
 from passblame.jobs.runs.cells import RunCell
 from passblame.jobs.runs.outcome import Outcome
-from passblame.jobs.runs.planning import Filter
+from passblame.jobs.runs.reading import cell_result, report_of
+from passblame.pages.links import run_url
 from passblame.report import CellResult, Report, Summary, View, annotations, render
 from passblame.store import jobs, rows
-from passblame.store.model import Role, Run, RunState, SubjectKind
+from passblame.store.model import Job, Role, Run, RunState, SubjectKind
 from passblame_runner.records import ARTIFACTS_FOLDER
 
 
@@ -27,17 +28,20 @@ def acceptances(db: sa.Connection, case: Case) -> dict[str, str]:
 
 
 def judge(case: Case, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> Outcome:
-    only, names = Filter.of(run), [cell.name for cell in run_config(run.config).matrix]
-    results = [_cell_result(case, cell, accepted) for cell in cells]
-    report = Report(
-        cells=tuple(result for result, _ in results),
-        head_commit=run.head_commit,
-        base_commit=run.base_commit,
-        base_branch=run.target,
-        test_filter=only.keyword,
-        cells_left_out=tuple(name for name in names if only.cells and name not in only.cells),
-        previous=None if run.filter else _previous(case, run),
-        notes=tuple(dict.fromkeys(note for _, notes in results for note in notes)),
+    results, notes = [], {}
+    for cell in cells:
+        result, own = cell_result(cell, accepted), []
+        if result.comparison:
+            result, own = with_downloads(case, cell, result.comparison)
+        results.append(result)
+        notes |= dict.fromkeys(own)
+    report = replace(
+        report_of(run, cells, results),
+        previous=None
+        if run.filter or case.subject.kind is SubjectKind.SCHEDULE
+        else _previous(case, run),
+        notes=tuple(notes),
+        url=run_url(case.look.settings, case.look.repository, run.id),
     )
     return _outcome(case, run, report, accepted)
 
@@ -76,7 +80,7 @@ def record(db: sa.Connection, case: Case, run: Run, outcome: Outcome) -> None:
     """An edit notifies nobody, so a verdict that turns bad takes the next comment."""
     state = RunState.DONE if run.state is RunState.RUNNING else run.state
     rows.runs.change(db, run, state=state, outcome=outcome.stored(), published=False)
-    if run.filter or case.change.queued:
+    if run.filter or case.subject.kind is not SubjectKind.PULL:
         return
     number, alarmed = case.subject.comment_number, case.subject.alarmed
     regressed = outcome.verdict is Conclusion.REGRESSED
@@ -96,28 +100,35 @@ def _previous(case: Case, run: Run) -> Summary | None:
     return Summary.from_json(summary) if summary else None
 
 
-def _cell_result(
-    case: Case, cell: RunCell, accepted: Mapping[str, str]
+def with_downloads(
+    case: Case, cell: RunCell, comparison: Comparison
 ) -> tuple[CellResult, list[str]]:
-    """With the notes that it adds to the report."""
-    job, settings, config_file = cell.job(Role.HEAD), case.look.settings, cell.run.config
-    if cell.failed:
-        return CellResult(cell.name, failure=job.error, url=job.url), []
-    comparison = cell.compare(accepted)
+    """A cell's result with links to what its jobs left, and the notes that it adds to a report."""
+    settings, config_file = case.look.settings, cell.run.config
+    retry, pair = cell.step(Role.RETRY), cell.step(Role.PAIR)
     notes = []
-    if cell.retry and cell.retry.job.error:
-        notes.append(case.say("retry-failed.txt", config_file, error=cell.retry.job.error))
+    if retry and retry.job.error:
+        notes.append(case.say("retry-failed.txt", config_file, error=retry.job.error))
     reproducers = (each.problem.reproducer for each in comparison.findings if each.is_open)
-    with case.look.read() as db:
-        kept = jobs.file_names(db, job.id)
-    paths = {
-        each.bundle: links.artifact_path(settings, job.id, each.bundle)
-        for each in reproducers
-        if each and f"{ARTIFACTS_FOLDER}/{each.bundle}" in kept
-    }
+    bundles = _paths(case, cell.job, [each.bundle for each in reproducers if each])
+    traces = {}
+    if pair and (tracing := comparison.tracing):
+        traces = _paths(case, pair.job, [tracing.page, tracing.perfetto])
     downloads = {}
     if settings.public_url:
-        downloads = {bundle: settings.public_url + path for bundle, path in paths.items()}
-    elif not job.url:
-        notes += [case.say("bundle-kept.txt", config_file, path=path) for path in paths.values()]
-    return CellResult(cell.name, comparison, url=job.url, downloads=downloads), notes
+        downloads = {name: settings.public_url + path for name, path in (bundles | traces).items()}
+    elif not cell.job.url:
+        notes += [case.say("bundle-kept.txt", config_file, path=path) for path in bundles.values()]
+        notes += [case.say("trace-kept.txt", config_file, path=path) for path in traces.values()]
+    result = CellResult(cell.name, comparison, url=cell.job.url, downloads=downloads)
+    return replace(result, follow_up_url=pair.job.url if pair else None), notes
+
+
+def _paths(case: Case, job: Job, names: list[str | None]) -> dict[str, str]:
+    with case.look.read() as db:
+        kept = jobs.file_names(db, job.id)
+    return {
+        name: links.artifact_path(case.look.settings, job.id, name)
+        for name in names
+        if name and f"{ARTIFACTS_FOLDER}/{name}" in kept
+    }

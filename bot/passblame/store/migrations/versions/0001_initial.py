@@ -30,6 +30,8 @@ def upgrade() -> None:
         sa.Column("watched_since", sa.Double(), nullable=False),
         sa.Column("synced_until", sa.Double()),
         sa.Column("paused_until", sa.Double(), nullable=False),
+        sa.Column("public_at", sa.Double()),
+        sa.Column("url", sa.Text()),
         sa.PrimaryKeyConstraint("id", name="pk_repositories"),
         sa.UniqueConstraint("name", name="uq_repositories_name"),
         sqlite_autoincrement=True,
@@ -40,6 +42,7 @@ def upgrade() -> None:
         sa.Column("repository_id", sa.BigInteger(), nullable=False),
         sa.Column("spec", sa.Text(), nullable=False),
         sa.Column("config", sa.LargeBinary(), nullable=False),
+        sa.Column("pool", sa.Text(), nullable=False),
         sa.Column("untrusted", sa.Boolean(), nullable=False),
         sa.Column("state", sa.String(32), nullable=False),
         sa.Column("error", sa.Text()),
@@ -212,6 +215,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name="pk_runs"),
         sqlite_autoincrement=True,
     )
+    op.create_index("ix_runs_state", "runs", ["state"])
     op.create_index("ix_runs_subject_id", "runs", ["subject_id"])
     op.create_table(
         "run_jobs",
@@ -229,3 +233,74 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "cell", "role", "job_id", name="pk_run_jobs"),
     )
     op.create_index("ix_run_jobs_job_id", "run_jobs", ["job_id"])
+    op.create_table(
+        "cell_runs",
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("cell", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=False),
+        sa.Column("row", sa.Text(), nullable=False),
+        sa.Column("column", sa.Text(), nullable=False),
+        sa.Column("compiler_version", sa.Text()),
+        sa.Column("fingerprint", sa.Text(), nullable=False),
+        sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("verdict", sa.Text(), nullable=False),
+        sa.Column("broken", sa.Text()),
+        sa.Column("findings", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name="fk_cell_runs_subject_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("subject_id", "cell", "run_id", name="pk_cell_runs"),
+    )
+    op.create_table(
+        "series",
+        sa.Column("id", Serial, nullable=False),
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("cell", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("metric", sa.Text(), nullable=False),
+        sa.Column("unit", sa.Text(), nullable=False),
+        sa.Column("better", sa.Text()),
+        sa.Column("gpu", sa.Text(), nullable=False),
+        sa.Column("method", sa.Text(), nullable=False),
+        sa.Column("level_run", sa.BigInteger(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name="fk_series_subject_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_series"),
+        sa.UniqueConstraint("subject_id", "cell", "key", name="uq_series_subject_id_cell_key"),
+        sqlite_autoincrement=True,
+    )
+    op.create_table(
+        "points",
+        sa.Column("series_id", sa.BigInteger(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.Double(), nullable=False),
+        sa.Column("commit", sa.Text(), nullable=False),
+        sa.Column("value", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["series_id"], ["series.id"], name="fk_points_series_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("series_id", "run_id", name="pk_points"),
+    )
+    op.create_table(
+        "regressions",
+        sa.Column("subject_id", sa.BigInteger(), nullable=False),
+        sa.Column("state", sa.String(32), nullable=False),
+        sa.Column("turn", sa.JSON(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("evidence", sa.Text(), nullable=False),
+        sa.Column("culprit", sa.Text()),
+        sa.Column("cells", sa.JSON(), nullable=False),
+        sa.Column("number", sa.BigInteger()),
+        sa.Column("url", sa.Text()),
+        sa.Column("opened_at", sa.Double(), nullable=False),
+        sa.Column("posted_at", sa.Double()),
+        sa.ForeignKeyConstraint(
+            ["subject_id"], ["subjects.id"], name="fk_regressions_subject_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("subject_id", name="pk_regressions"),
+    )

@@ -1,0 +1,40 @@
+"""The job that tests one point, and what its results say."""
+
+from dataclasses import replace
+
+from passblame.bisection.inquiry import Point, Probe
+from passblame.bisection.target import Evidence, Seen, Sight, Target, look_between, look_for
+from passblame.compare import Wishes, compare
+from passblame.history.rounds import ROUNDS
+from passblame.jobs.followup import FollowUp
+from passblame.jobs.retry import selecting
+from passblame.jobs.spec import JobKind, JobSpec, Side
+from passblame.results import Results
+from passblame_runner.records import Kind
+
+
+def probe_job(spec: JobSpec, id: str, target: Target, good: Point, point: Point) -> JobSpec:
+    """Only the affected tests. What shows only in a comparison runs beside the good end."""
+    # Of a base side, test files that its commit lacks are left out.
+    sides: tuple[Side, ...] = (Side("base", point.commit, point.pinned),)
+    if target.evidence.relative:
+        sides = (Side("base", good.commit, good.pinned), Side("head", point.commit, point.pinned))
+    spec = replace(spec, id=id, kind=JobKind.RETRY, sides=sides, reduce=False)
+    if target.evidence is Evidence.ROWS:
+        return replace(spec, rounds=ROUNDS, only_tests=selecting(target.tests, spec))
+    if target.evidence.relative:
+        return FollowUp(target.tests, target.kind is Kind.SLOWDOWN, None).job(spec, id)
+    return replace(spec, only_tests=selecting(target.tests, spec))
+
+
+def read_probe(target: Target, point: Point, turn: int, results: Results | str) -> Probe:
+    """`results` is text when the job left none, and says why."""
+    if isinstance(results, str):
+        return Probe(point, turn, Seen(Sight.UNKNOWN, results))
+    base = results.side("base")
+    if not target.evidence.relative:
+        return Probe(point, turn, look_for(target, base), base.environment)
+    head, wishes = results.side("head"), Wishes(profile=target.evidence is Evidence.TIME)
+    follow_up = None if target.evidence is Evidence.ROWS else results
+    comparison = compare(base, head, wishes=wishes, follow_up=follow_up)
+    return Probe(point, turn, look_between(target, comparison, head), head.environment)

@@ -1,0 +1,190 @@
+"""A finding as something to look for in other results: to bisect it, or to see it fixed."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from passblame.compare import Comparison, Finding, Status
+from passblame.compare.identity import failure_id, file_of
+from passblame.compare.matching import problems_of
+from passblame.results import Section
+from passblame_runner.records import Culprit, Kind, Launch, Outcome, Test, Verdict, Word
+
+MAX_TESTS = 20  # of those that show a finding; more would only make each probe longer
+
+
+class Evidence(Word):
+    """Where a finding shows. The last three show only beside a side that lacks it."""
+
+    TEST = "test"
+    LAUNCH = "launch"
+    RESOURCES = "resources"  # in a binary's figures
+    TIME = "time"  # in the paired timing of a launch
+    ROWS = "rows"  # in a benchmark's numbers
+
+    @property
+    def relative(self) -> bool:
+        return self not in (Evidence.TEST, Evidence.LAUNCH)
+
+
+class Sight(Word):
+    """The most telling comes first."""
+
+    WRONG = "wrong"
+    UNKNOWN = "unknown"
+    RIGHT = "right"
+    SKIPPED = "skipped"
+    ABSENT = "absent"  # there is no such test, or it launches no such kernel
+
+
+@dataclass(frozen=True)
+class Seen:
+    sight: Sight
+    why: str | None = None  # nothing could be told; plain text from the job
+    culprit: Culprit | None = None
+
+
+@dataclass(frozen=True)
+class Target:
+    id: str
+    kind: Kind
+    evidence: Evidence
+    kernel: str | None
+    fault: str | None
+    tests: tuple[str, ...]  # or a benchmark's rows
+    launches: tuple[tuple[str, int], ...] = ()  # the test and ordinal of those that showed it
+    compiler: str | None = None  # its package, where a suite uses several
+    older: bool = False  # other tests had it before, and so say nothing of this regression
+
+    @classmethod
+    def of(cls, finding: Finding, head: Section) -> "Target":
+        tests, kind, fault = finding.tests[:MAX_TESTS], finding.kind, finding.problem.fault
+        launches = tuple(
+            (each.test, each.ordinal)
+            for each in head.launches
+            if each.test in tests and each.kernel == finding.kernel
+            if any((p.kind, p.fault) == (kind, fault) for p in problems_of(each))
+        )
+        if finding.rows:
+            tests = tuple(dict.fromkeys(row.series.name for row in finding.rows))[:MAX_TESTS]
+            evidence = Evidence.ROWS
+        elif kind is Kind.TEST_FAILURE:
+            evidence = Evidence.TEST
+        elif launches:
+            evidence = Evidence.LAUNCH
+        else:
+            evidence = Evidence.TIME if kind is Kind.SLOWDOWN else Evidence.RESOURCES
+        older = bool({Status.EXISTING, Status.FLAKY} & finding.elsewhere.keys())
+        compiler = finding.problem.culprit and finding.problem.culprit.compiler
+        where = (finding.kernel, fault, tests, launches[:100])
+        return cls(finding.id, kind, evidence, *where, compiler, older)
+
+    def stored(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> "Target":
+        typed = {
+            "kind": Kind(stored["kind"]),
+            "evidence": Evidence(stored["evidence"]),
+            "tests": tuple(stored["tests"]),
+            "launches": tuple(map(tuple, stored["launches"])),
+        }
+        return cls(**stored | typed)
+
+    def is_about(self, kernel: str | None) -> bool:
+        """By its own name, so that a kernel is followed from one module to another."""
+        return (kernel or "").rpartition(".")[2] == (self.kernel or "").rpartition(".")[2]
+
+
+def look_for(target: Target, section: Section) -> Seen:
+    """Whether one side shows a finding whose evidence is not relative."""
+    if not section.complete:
+        return Seen(Sight.UNKNOWN, why_broken(section))
+    tests: dict[str, Test] = {}
+    for test in section.tests:
+        if test.id not in tests or test.outcome is Outcome.FAILED:
+            tests[test.id] = test
+    launches: dict[str, list[Launch]] = {}
+    for launch in section.launches:
+        if target.is_about(launch.kernel):
+            launches.setdefault(launch.test, []).append(launch)
+
+    def in_test(id: str) -> Seen:
+        if target.evidence is Evidence.TEST:
+            return _failure(target, id, tests)
+        return _fault(target, id, tests, launches.get(id, []))
+
+    seen = [in_test(id) for id in target.tests]
+    if not target.older:
+        elsewhere = map(in_test, sorted((tests.keys() | launches.keys()) - set(target.tests)))
+        seen += [each for each in elsewhere if each.sight is Sight.WRONG]
+    return _most_telling(seen)
+
+
+def look_between(target: Target, comparison: Comparison, head: Section) -> Seen:
+    """Whether a comparison with a side that lacks the finding shows it."""
+    for doubt in comparison.doubts:
+        return Seen(Sight.UNKNOWN, doubt.detail or doubt.gap.value)
+    for finding in comparison.findings:
+        if finding.kind is target.kind and target.is_about(finding.kernel):
+            if finding.status is Status.NEW:
+                return Seen(Sight.WRONG, culprit=finding.problem.culprit)
+            if finding.status is Status.SUSPECTED:
+                return Seen(Sight.UNKNOWN, finding.problem.message)
+    if target.evidence is Evidence.ROWS:
+        measured = {each.series for each in head.measurements if each.value is not None}
+        return Seen(Sight.ABSENT if measured.isdisjoint(target.tests) else Sight.RIGHT)
+    own = [e for e in head.launches if e.test in target.tests and target.is_about(e.kernel)]
+    if any(launch.resources for launch in own):
+        return Seen(Sight.RIGHT)
+    tests = {test.id: test for test in head.tests}
+    return _most_telling(not_launched(id, tests) for id in target.tests)
+
+
+def why_broken(section: Section) -> str:
+    return (section.end and section.end.error) or section.damage or "the results are cut off"
+
+
+def _most_telling(seen: Iterable[Seen]) -> Seen:
+    order = list(Sight)
+    return min(seen, key=lambda each: (order.index(each.sight), each.culprit is None))
+
+
+def _failure(target: Target, id: str, tests: dict[str, Test]) -> Seen:
+    test = tests.get(id)
+    if test and test.outcome is Outcome.FAILED and failure_id(test) == target.id:
+        return Seen(Sight.WRONG, culprit=test.culprit)
+    if test and test.outcome is Outcome.PASSED:
+        return Seen(Sight.RIGHT)
+    # A file that could not be collected has its own id, and no record once it can be.
+    if test is None and "::" not in id and any(file_of(other) == id for other in tests):
+        return Seen(Sight.RIGHT)
+    return not_launched(id, tests)
+
+
+def _fault(target: Target, id: str, tests: dict[str, Test], launches: list[Launch]) -> Seen:
+    for problem in (each for launch in launches for each in problems_of(launch)):
+        # Not by pass: its name may change while the launch stays wrong.
+        if (problem.kind, problem.fault) == (target.kind, target.fault):
+            return Seen(Sight.WRONG, culprit=problem.culprit)
+    witnesses = [each for each in launches if (id, each.ordinal) in target.launches]
+    passed = id in tests and tests[id].outcome is Outcome.PASSED
+    if not witnesses and not (launches and passed):
+        return not_launched(id, tests)
+    if passed and target.kind in (Kind.CRASH, Kind.RESOURCES):
+        return Seen(Sight.RIGHT)  # whatever its values, it did compile and start
+    for launch in witnesses or launches:
+        problems = problems_of(launch)
+        if stopped := [p for p in problems if p.kind in (Kind.CRASH, Kind.RESOURCES)]:
+            return Seen(Sight.UNKNOWN, stopped[0].message)
+        if launch.verdict is Verdict.NOT_JUDGED or (problems and launch.reason):
+            return Seen(Sight.UNKNOWN, launch.reason)
+    return Seen(Sight.RIGHT)
+
+
+def not_launched(id: str, tests: dict[str, Test]) -> Seen:
+    test = tests.get(id) or tests.get(file_of(id))
+    if test is None or test.outcome is Outcome.PASSED:
+        return Seen(Sight.ABSENT)
+    return Seen(Sight.SKIPPED if test.outcome is Outcome.SKIPPED else Sight.UNKNOWN, test.message)
