@@ -1,12 +1,13 @@
 """From two results files to the PR comment: time and peak memory, at two sizes.
 
-    python benchmarks/report.py [--records 100000]
+    python benchmarks/report.py [--records 100000] [--only liger]
 
 Each figure is the best of three fresh processes, imports included. The floor is `json.loads` on
-every line of the same two files, keeping nothing.
+every line of the same two files, keeping nothing, or `csv.reader` or `expat` for their formats.
 """
 
 import argparse
+import csv
 import json
 import os
 import random
@@ -16,6 +17,7 @@ import tempfile
 import time
 from dataclasses import replace
 from pathlib import Path
+from xml.parsers import expat
 
 from passblame_runner import records as r
 
@@ -52,20 +54,79 @@ def write(path: Path, side: str, count: int) -> None:
     path.write_text("".join(lines))
 
 
+def write_liger(path: Path, side: str, count: int) -> None:
+    """Of the rows, 1% are a fifth slower on head."""
+    chance = random.Random(side)
+    with path.open("w", newline="") as file:
+        file.write(
+            "kernel_name,kernel_provider,kernel_operation_mode,metric_name,metric_unit,x_name,"
+            "x_value,y_value_50,y_value_20,y_value_80,extra_benchmark_config_str,gpu_name,timestamp\n"
+        )
+        writer = csv.writer(file)
+        for number in range(count):
+            time = chance.gauss(1.2 if side == "head" and chance.random() < 0.01 else 1, 0.01)
+            names = [f"op{number % 90}", "liger", "forward", "speed", "ms", "N", number]
+            settings = json.dumps({"M": number % 50, "dtype": "torch.bfloat16"})
+            figures = [time, time * 0.99, time * 1.01]
+            writer.writerow([*names, *figures, settings, "NVIDIA H100", "2026-01-02 03:04:05"])
+
+
+def write_ttsem(path: Path, side: str, count: int) -> None:
+    """Four rows to a test. Of the rows, 1% are bad."""
+    chance = random.Random(side)
+    with path.open("w") as file:
+        for number in range(count):
+            bad = chance.random() < 0.01
+            row = {
+                "nodeid": f"tests/test_op{number // 4 % 90}.py::test_forward[{number // 4}]",
+                "launch": number % 2,
+                "fn": f"kernel{number // 4 % 90}",
+                "stage": ("ttir", "ttgir")[number % 4 // 2],
+                "verdict": "mismatch" if bad else "match",
+                "n_diff": 128 * bad,
+            }
+            print(json.dumps(row | {"unsupported": [], "message": "", "seconds": 0.1}), file=file)
+
+
+def write_junit(path: Path, side: str, count: int) -> None:
+    """Of the tests, 1% fail."""
+    chance = random.Random(side)
+    with path.open("w") as file:
+        file.write("<testsuite>\n")
+        for number in range(count):
+            failure = '<failure message="assert 1 == 0"/>' if chance.random() < 0.01 else ""
+            names = f'classname="tests.test_op{number % 90}" name="test_forward[{number}]"'
+            file.write(f'<testcase {names} time="0.1">{failure}</testcase>\n')
+        file.write("</testsuite>\n")
+
+
+# How each format is written, and a phrase that its comment must hold.
+FORMATS = {
+    "jsonl": (write, "miscompiles"),
+    "liger": (write_liger, "is slower in"),
+    "ttsem": (write_ttsem, "miscompiles"),
+    "junit": (write_junit, "test failures"),
+}
+
+
 def comment(base: str, head: str) -> None:
     from passblame.compare import compare
     from passblame.report import CellResult, Report, render
-    from passblame.results import read_results
+    from passblame.results.formats.files import read_run
 
-    comparison = compare(read_results(base).side("base"), read_results(head).side("head"))
-    assert "miscompiles" in render(Report((CellResult(comparison=comparison),)), "comment")
+    sides = (read_run(path, path.stem).side(path.stem) for path in (Path(base), Path(head)))
+    text = render(Report((CellResult(comparison=compare(*sides)),)), "comment")
+    assert FORMATS[Path(head).suffix[1:]][1] in text
 
 
 def floor(*paths: str) -> None:
     for path in paths:
         with open(path) as lines:
-            for line in lines:
-                json.loads(line)
+            if path.endswith("junit"):
+                expat.ParserCreate().Parse(lines.read(), True)
+                continue
+            for _ in csv.reader(lines) if path.endswith("liger") else map(json.loads, lines):
+                pass
 
 
 def measure(step: str, paths: list[Path]) -> tuple[float, float, float]:
@@ -86,26 +147,32 @@ def measure(step: str, paths: list[Path]) -> tuple[float, float, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--records", type=int, default=100_000, help="in each file")
+    parser.add_argument("--only", choices=FORMATS, help="one format, rather than each")
     parser.add_argument("--step", nargs=3, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.step:
         name, *files = options.step
         {"comment": comment, "floor": floor}[name](*files)
         return
+    for name in [options.only] if options.only else FORMATS:
+        run(name, options.records)
+
+
+def run(name: str, records: int) -> None:
     times = []
-    for count in (options.records // 10, options.records):
+    for count in (records // 10, records):
         with tempfile.TemporaryDirectory() as folder:
-            paths = [Path(folder, f"{side}.jsonl") for side in ("base", "head")]
+            paths = [Path(folder, f"{side}.{name}") for side in ("base", "head")]
             for path in paths:
-                write(path, path.stem, count)
+                FORMATS[name][0](path, path.stem, count)
             wall, cpu, memory = measure("comment", paths)
             ratio = cpu / measure("floor", paths)[1]
         times.append(cpu)
         print(
-            f"2 x {count:,} records: {wall:.2f} s ({cpu:.2f} s of CPU, "
+            f"{name}, 2 x {count:,} records: {wall:.2f} s ({cpu:.2f} s of CPU, "
             f"{ratio:.1f} times the floor), {memory:.0f} MiB"
         )
-    print(f"ten times the records: {times[1] / times[0]:.1f} times the CPU")
+    print(f"{name}, ten times the records: {times[1] / times[0]:.1f} times the CPU")
 
 
 if __name__ == "__main__":

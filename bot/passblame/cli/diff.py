@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from passblame.cli.html_file import html_option
 from passblame.cli.output import format_option, show
 from passblame.compare import compare
 from passblame.history import History
@@ -12,6 +13,7 @@ from passblame.report import CellResult, Report, render_template
 from passblame.results import Results, ResultsError, Section
 from passblame.results.formats.earlier import read_earlier
 from passblame.results.formats.files import read_run
+from passblame.results.jsonl import collector_paused
 from passblame_runner.records import Better
 
 _PATH = click.Path(path_type=Path)
@@ -33,6 +35,8 @@ _PATH = click.Path(path_type=Path)
     help="Which way is better, for rows whose file does not say.",
 )
 @format_option
+@html_option
+@collector_paused()
 def diff(base: Path, head: Path, earlier: Path | None, better: str | None, view: str) -> int:
     """Compare two results files, or the folders that hold them.
 

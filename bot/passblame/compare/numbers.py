@@ -13,6 +13,7 @@ from passblame.history.rounds import MIN_LOSS, pace, paired
 from passblame.history.series import Reading, readings
 from passblame.history.suspects import Move, nominate
 from passblame.results import Results, Section
+from passblame.results.jsonl import collector_paused
 from passblame_runner.records import Better, Kind, Measurement, Pace, Problem
 
 _SIGN = {Better.LOWER: 1, Better.HIGHER: -1}
@@ -20,6 +21,7 @@ _WEIGHT = (Basis.PAIRED, Basis.NOMINATED, Basis.DRIFTED, Basis.DRIFTED_ON_BASE)
 
 
 class Numbers:
+    @collector_paused()
     def __init__(
         self,
         base: Section | None,
@@ -92,7 +94,7 @@ class Numbers:
             change = sign * (math.log(head) - math.log(base))
             spread = (old.spread or 0) + (row.spread or 0)
             move = Move(row.group, change if row.better else abs(change), row.exact, spread)
-            if earlier := self._history.get(series):
+            if self._history and (earlier := self._history.get(series)):
                 move.learn([*earlier, base], head, sign)
                 self._with_history += move.noise is not None
             if row.better is None:
@@ -101,7 +103,7 @@ class Numbers:
         found = nominate(moves)
         suspects, self._widening, self._compared = set(found.suspects), found.widening, len(twins)
         for index, (series, base, head, _, row) in enumerate(twins):
-            move, earlier = moves[index], self._history.get(series, ())
+            move, earlier = moves[index], self._history.get(series, ()) if self._history else ()
             if index in suspects and row.better:
                 most = share(found.limits[index])
                 shift = Shift(
@@ -112,9 +114,7 @@ class Numbers:
                 values = (spoken(value, series.unit) for value in (base, head))
                 self._set_aside(Unjudged.NO_DIRECTION, series, *values)
                 self._compared -= 1
-            elif move.change < 0 and -move.change > max(
-                found.limits[index], limit(move.noise, row.exact)
-            ):
+            elif -move.change > found.limits[index] and -move.change > limit(move.noise, row.exact):
                 self._improved += 1
             elif drift and earlier and row.better:
                 self._drifted(series, [*earlier, base, head], row.better, row.exact)

@@ -55,11 +55,12 @@ def readings(rows: Iterable[Measurement]) -> dict[Series, Reading]:
     """One for each series: the median, where a run has several."""
     found: dict[Series, Reading] = {}
     repeated: dict[Series, list[Reading]] = {}
+    make = tuple.__new__  # twice as fast as a named tuple's own constructor
     for row in rows:
-        unit = unit_of(row.unit)
-        series = Series(row.series, row.gpu or "", row.method, unit.base)
-        value = (row.value or 0.0) * unit.scale
-        reading = Reading(value if 0 < value < math.inf else None, row)
+        base, scale, _, _ = unit_of(row.unit)
+        series = make(Series, (row.series, row.gpu or "", row.method, base))
+        value = (row.value or 0.0) * scale
+        reading = make(Reading, (value if 0 < value < math.inf else None, row))
         first = found.setdefault(series, reading)
         if first is not reading:
             repeated.setdefault(series, [first]).append(reading)

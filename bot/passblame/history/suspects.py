@@ -57,13 +57,13 @@ def nominate(moves: Sequence[Move]) -> Nomination:
     limits, suspects = [], []
     for index, move in enumerate(moves):
         # Where base was the outlier, head is no worse than usual.
-        change = min(move.change, move.from_usual)
+        change = move.change if move.change < move.from_usual else move.from_usual
         if move.exact:
             most, change = limit(move.noise, exact=True), move.change
         elif move.group in together:
             most, change = _TOGETHER, move.change
         elif move.noise is None:
-            most = max(young, move.spread)
+            most = young if young > move.spread else move.spread
         else:
             most = limit(move.noise * widening)
         limits.append(most)

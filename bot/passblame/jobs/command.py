@@ -113,7 +113,8 @@ class CommandJob:
             section = import_files(written, side.name, None if "" in written else Path(pattern))
         except ResultsError as error:
             raise SetupError(str(error).replace(f"{folder}{os.sep}", ""), failed.log) from None
-        if spec.rounds > 1:  # some tools append, and the next round must not read this one's rows
+        # Some tools append, and the next run must not read this one's rows.
+        if spec.rounds > 1 or folder.is_relative_to(self.scratch):
             for name in written.keys() - earlier.keys():
                 written[name].unlink()
         # Test runners exit with an error when a test fails. Any other error may have lost rows.

@@ -53,9 +53,9 @@ def files_in(folder: Path) -> dict[str, Path]:
 def _is_ours(path: Path) -> bool:
     try:
         with path.open("rb") as stream:
-            text = decoded(content(stream, HEAD_BYTES))
-    except (OSError, ResultsError):
-        return True  # our own reader says why, and makes the most of a file that is cut off
+            text = decoded(content(stream, HEAD_BYTES, whole=False))
+    except OSError:
+        return True  # our own reader says why
     text = text[start_of(text) :]
     try:
         first = json.JSONDecoder().raw_decode(text)[0]

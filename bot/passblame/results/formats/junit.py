@@ -5,7 +5,7 @@ from typing import NoReturn
 from xml.parsers import expat
 
 from passblame.results import limits
-from passblame.results.formats.model import Origin, Rows, moment, short
+from passblame.results.formats.model import Origin, Rows, moment, record, short
 from passblame.results.model import ResultsError
 from passblame_runner.records import Location, Outcome, Test
 
@@ -94,7 +94,9 @@ class _Reader:
         except ValueError:
             seconds = 0.0
         if self._outcome is not Outcome.FAILED:
-            return Test(id, self._outcome, self._message[:300], seconds=seconds)
+            return record(
+                Test, id=id, outcome=self._outcome, message=self._message[:300], seconds=seconds
+            )
         message = self._message[-MAX_LOG:]
         log = self._log.strip() or message
         places = _PLACE.findall(log)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import datetime
 from functools import cache
 from operator import itemgetter
 
@@ -11,15 +12,17 @@ from passblame.results.model import ResultsError
 from passblame_runner.records import Measurement
 
 _NEEDED = ("kernel_name", "kernel_provider", "metric_name", "metric_unit", "x_value", "y_value_50")
-_OPTIONAL = (
+_NAMES = (
+    "kernel_name",
+    "kernel_provider",
     "kernel_operation_mode",
+    "metric_name",
     "x_name",
-    "y_value_20",
-    "y_value_80",
+    "metric_unit",
     "extra_benchmark_config_str",
     "gpu_name",
-    "timestamp",
 )
+_FIGURES = ("x_value", "timestamp", "y_value_50", "y_value_20", "y_value_80")
 
 
 def _columns(table: Table) -> list[str]:
@@ -27,34 +30,43 @@ def _columns(table: Table) -> list[str]:
 
 
 def recognises(table: Table) -> bool:
-    return len(set(_columns(table)) & {*_NEEDED, *_OPTIONAL}) >= 4
+    return len(set(_columns(table)) & {*_NAMES, *_FIGURES}) >= 4
 
 
 def read(table: Table) -> Rows:
     columns = _columns(table)
     if lacking := [name for name in _NEEDED if name not in columns]:
         raise ResultsError(f"the header lacks {', '.join(lacking)}")
-    pick = itemgetter(*(columns.index(c) if c in columns else -1 for c in _NEEDED + _OPTIONAL))
-    settings_of, part, when, number = cache(_settings), cache(short), cache(moment), table.number
+    names_of, figures_of = (
+        itemgetter(*(columns.index(name) if name in columns else -1 for name in names))
+        for names in (_NAMES, _FIGURES)
+    )
+    when = cache(moment)
+
+    @cache
+    def shared(kernel: str, *parts: str) -> tuple[str, ...]:
+        """What many rows have in common, made once."""
+        *words, x_name, unit, extra, gpu = parts
+        what = " ".join(filter(None, (kernel, *words, x_name or "x")))
+        return *map(short, (kernel, what, unit, gpu)), _settings(extra)
+
     # The file is appended to, so a row may stand in it several times. The latest counts.
-    latest: dict[tuple[str, str], tuple[str, Measurement]] = {}
+    latest: dict[tuple[str, str], tuple[datetime | None, Measurement]] = {}
     for line, cells in table.rows():
         cells.append("")  # for the columns that are absent
-        kernel, provider, metric, unit, x, y, mode, x_name, low, high, extra, gpu, at = pick(cells)
+        kernel, what, unit, gpu, settings = shared(*names_of(cells))
         if not kernel:
             raise ResultsError(f"line {line}: kernel_name is empty")
-        what = part(" ".join(filter(None, (kernel, provider, mode, metric, x_name or "x"))))
-        name = f"{what}={short(table.label(x, line))}{settings_of(extra)}"
-        scatter = ((number(high, line) or 0) - (number(low, line) or 0)) / 2 if low and high else 0
-        row = measured(
-            name, part(kernel), number(y, line), part(unit), scatter=scatter, gpu=part(gpu)
-        )
-        earlier = latest.get((name, gpu))
-        if earlier and (then := when(earlier[0])) and (now := when(at)) and then > now:
-            continue
-        latest[name, gpu] = (at, row)
+        x, at, *figures = figures_of(cells)
+        name = f"{what}={short(table.label(x))}{settings}"
+        value, low, high = table.numbers(figures, line)
+        scatter = (high - low) / 2 if low and high else None
+        now, earlier = when(at), latest.get((name, gpu))
+        if not (now and earlier and earlier[0] and earlier[0] > now):
+            row = measured(name, kernel, value, unit, scatter=scatter, gpu=gpu)
+            latest[name, gpu] = (now, row)
     yield from (row for _, row in latest.values())
-    yield Origin(max(filter(None, (when(at) for at, _ in latest.values())), default=None))
+    yield Origin(max(filter(None, (at for at, _ in latest.values())), default=None))
 
 
 def _settings(cell: str) -> str:

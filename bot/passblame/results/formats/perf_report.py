@@ -15,31 +15,31 @@ _MARKS = ("nan", "inf", "-inf", "")
 
 
 def recognises(table: Table) -> bool:
-    """Nothing marks this format, so any table whose rows end in a number is taken for it."""
-    if len(table.header) < 2:
-        return False
-    _, cells = next(table.rows(), (0, ["no row"]))
-    return table.is_number(cells[-1]) or cells[-1].lower() in _MARKS
+    """Nothing marks this format, so any table with a number past its first column counts."""
+    _, cells = next(table.rows(), (0, []))
+    return any(table.is_number(cell) or cell.lower() == "nan" for cell in cells[1:])
 
 
 def read(table: Table) -> Rows:
     header = [short(name) for name in table.header]
-    if len(header) > 2 and header[-1] == "Diff":
-        header.pop()
     rows = []
     for line, cells in table.rows():
         rows.append((line, cells))
         if len(rows) * len(header) > 2 * limits.MAX_RECORDS:
             raise ResultsError(f"the table holds more than {2 * limits.MAX_RECORDS:,} cells")
     names, labels = zip(*map(_split, header), strict=True)
-    sizes = _size_columns(table, labels, rows)
+    sizes, lines = _roles(table, labels, rows)
+    one_label = len({labels[column] for column in lines}) == 1
+    plotted = []
+    for column in lines:
+        name, label = names[column], labels[column]
+        if label is None or not (one_label or unit_of(label).better):
+            name, label = header[column], name if unit_of(name).better else ""
+        if name != "Diff":
+            plotted.append((column, name, label))
     for line, cells in rows:
-        pairs = zip(header[:sizes], cells, strict=False)
-        at = short(" ".join(f"{name}={table.label(cell, line)}" for name, cell in pairs))
-        for column in range(sizes, len(header)):
-            name, label = names[column], labels[column]
-            if label is None or not (unit_of(label).better or set(labels[sizes:]) == {label}):
-                name, label = header[column], header[column] if unit_of(name).better else ""
+        at = short(" ".join(f"{header[i]}={table.label(cells[i])}" for i in sizes))
+        for column, name, label in plotted:
             yield measured(f"{name} {at}", name, table.number(cells[column], line), label)
 
 
@@ -48,20 +48,32 @@ def _split(heading: str) -> tuple[str, str | None]:
     return (found[1], found[2]) if found and found[1] else (heading, None)
 
 
-def _size_columns(
+def _roles(
     table: Table, labels: Sequence[str | None], rows: Sequence[tuple[int, list[str]]]
-) -> int:
-    last = len(labels) - 1
-    labelled = next((i for i in range(1, last + 1) if labels[i] is not None), None)
-    if labelled and all(label is not None for label in labels[labelled:]):
-        return labelled
-    # With no labels: sizes are whole numbers or text, and together tell the rows apart.
-    count, keys = 1, [cells[0] for _, cells in rows]
-    while count < last:
-        column = [table.label(cells[count], line) for line, cells in rows]
+) -> tuple[list[int], list[int]]:
+    """The columns of sizes, and those of lines."""
+    columns = list(range(len(labels)))
+    # Text to the right of all numbers is someone's remarks.
+    while labels[columns[-1]] is None and not any(
+        table.is_number(cells[columns[-1]]) or cells[columns[-1]].lower() == "nan"
+        for _, cells in rows
+    ):
+        columns.pop()
+    bare = [column for column in columns if labels[column] is None]
+    labelled = [column for column in columns if labels[column] is not None]
+    one_label = len({labels[column] for column in labelled}) == 1
+    if bare and one_label and unit_of(labels[labelled[0]] or "").better:
+        sizes = [column for column in bare if column < labelled[0]] or bare
+        # `Size (MB),Triton,Torch` has one label too, and that is the size's.
+        if labelled != [0]:
+            return sizes, [column for column in columns if column not in sizes]
+    # Otherwise sizes come first, are whole numbers or text, and together tell the rows apart.
+    count, keys = 1, [hash(cells[0]) for _, cells in rows]
+    while count < len(columns) - 1 and labels[count] is None:
+        column = [table.label(cells[count]) for _, cells in rows]
         values = [cell for cell in column if cell.lower() not in _MARKS]
         whole = values and all(cell.isdigit() or not table.is_number(cell) for cell in values)
         if not whole and len(set(keys)) == len(keys):
             break
-        count, keys = count + 1, [str(hash(pair)) for pair in zip(keys, column, strict=True)]
-    return count
+        count, keys = count + 1, list(map(hash, zip(keys, column, strict=True)))
+    return columns[:count], columns[count:]

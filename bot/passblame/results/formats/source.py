@@ -17,19 +17,20 @@ _PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
 _DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 
 
-def content(stream: IO[bytes], most: int) -> bytes:
-    """Up to `most` bytes from the start, unpacked."""
+def content(stream: IO[bytes], most: int, *, whole: bool = True) -> bytes:
+    """Up to `most` bytes from the start, unpacked. Unless `whole`, as many as can be read."""
     stream.seek(0)
     packed = stream.read(2) == b"\x1f\x8b"
     stream.seek(0)
-    reader = gzip.GzipFile(fileobj=stream) if packed else stream
+    read = gzip.GzipFile(fileobj=stream).read1 if packed else stream.read
     data = io.BytesIO()
     try:
         # In pieces, since `read(most)` would reserve all of that at once.
-        while piece := reader.read(min(limits.MIB, most - data.tell())):
+        while piece := read(min(limits.MIB, most - data.tell())):
             data.write(piece)
     except (EOFError, gzip.BadGzipFile, zlib.error) as error:
-        raise ResultsError(f"the gzip data is cut off or corrupt ({error})") from None
+        if whole:
+            raise ResultsError(f"the gzip data is cut off or corrupt ({error})") from None
     return data.getvalue()
 
 

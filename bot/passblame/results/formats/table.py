@@ -16,12 +16,20 @@ _NO_VALUE = ("", "-", "na", "n/a", "#n/a", "none", "null", "oom", "#div/0!", "#n
 _NUMBER = re.compile(r"[-+]?(?:\d[\d.,]*|[.,]\d+)(?:e[-+]?\d+)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:[.,]\d{3})+")  # or a fraction of three digits
 _SPACES = str.maketrans({"\u2212": "-"} | dict.fromkeys(" \xa0\u202f\u2009'\u2019"))
+_PLAIN = {0xA0: " "} | {
+    code: chr(code - 0xFEE0)
+    for code in range(0xFF01, 0xFF5F)
+    if code not in (0xFF02, 0xFF0C, 0xFF1B)
+}
+_FOOTERS = ("total", "totals", "grand total", "sum", "average", "mean")
 
 
 class Table:
     def __init__(self, text: str) -> None:
-        self._text = text.rstrip("\x1a\x00").lstrip("\ufeff")
-        start = self._text[: 1 << 18]
+        text = text.rstrip("\x1a\x00").lstrip("\ufeff")
+        if not text.isascii():  # full-width digits and brackets, no-break spaces
+            text = text.translate(_PLAIN)
+        self._data, start = text.encode(errors="replace"), text[: 1 << 18]
         tried = {separator: _header(start, separator) for separator in ",;\t|"}
         self._separator = max(tried, key=lambda separator: tried[separator][0])
         _, self._header_line, header = tried[self._separator]
@@ -34,36 +42,36 @@ class Table:
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows under the header that hold data, each with its line."""
-        reader = csv.reader(
-            io.StringIO(self._text, newline=""), delimiter=self._separator, skipinitialspace=True
-        )
-        width, whole = self._width, len(self._columns) == self._width
-        remark = 0
+        lines = io.TextIOWrapper(io.BytesIO(self._data), "utf-8", newline="")
+        reader = csv.reader(lines, delimiter=self._separator, skipinitialspace=True)
+        width, header, most = self._width, self.header, 2 * limits.MAX_RECORDS
+        unnamed, remark, begun, by_size = len(header) < width, 0, False, False
         try:
             for row in reader:
-                if reader.line_num > 2 * limits.MAX_RECORDS:
-                    raise ResultsError(
-                        f"the results hold more than {2 * limits.MAX_RECORDS:,} lines"
-                    )
+                if (line := reader.line_num) > most:
+                    raise ResultsError(f"the results hold more than {most:,} lines")
                 cells = list(map(str.strip, row))
-                if reader.line_num <= self._header_line or not any(cells):
+                if line <= self._header_line or not any(cells):
                     continue
-                if cells[0].startswith("#") and cells[0].lower() not in _NO_VALUE:
+                first = cells[0].lower()
+                if first[:1] == "#" and first not in _NO_VALUE:
                     continue
-                if not any(cells[1:]) and not self.is_number(cells[0]):
-                    remark = reader.line_num  # fine as a footer
+                if first in _FOOTERS and (by_size or not all(cells)):
+                    continue  # a spreadsheet's
+                if cells.count("") == len(cells) - 1 and first and not self.is_number(first):
+                    remark = line  # fine as a footer
                     continue
                 if remark:
                     raise ResultsError(f"line {remark}: text stands between the rows")
-                if len(cells) <= self._columns[-1] or any(cells[width:]):
-                    raise ResultsError(
-                        f"line {reader.line_num}: {len(cells)} cells, and the header has {width}"
-                    )
-                cells = (
-                    cells if whole and len(cells) == width else [cells[i] for i in self._columns]
-                )
-                if cells != self.header:  # files joined by `cat` repeat it
-                    yield reader.line_num, cells
+                if not begun:
+                    begun, by_size = True, self.is_number(first)
+                if unnamed or len(cells) != width:
+                    if len(cells) <= self._columns[-1] or any(cells[width:]):
+                        counts = f"{len(cells)} cells, and the header has {width}"
+                        raise ResultsError(f"line {line}: {counts}")
+                    cells = [cells[index] for index in self._columns]
+                if cells != header:  # files joined by `cat` repeat it
+                    yield line, cells
         except csv.Error as error:
             raise ResultsError(f"line {reader.line_num}: not CSV ({error})") from None
 
@@ -98,12 +106,20 @@ class Table:
                 pass
         raise ResultsError(f"line {line}: {cell!r:.40} is not a number")
 
-    def label(self, cell: str, line: int) -> str:
+    def numbers(self, cells: list[str], line: int) -> list[float | None]:
+        if self._separator == ",":
+            try:
+                return list(map(float, cells))
+            except ValueError:
+                pass
+        return [self.number(cell, line) for cell in cells]
+
+    def label(self, cell: str) -> str:
         """A cell that names a row, spelt the same whether it says `1024` or `1024.000000`."""
         if cell.isdigit() or not self.is_number(cell):
             return cell
         try:
-            return f"{self.number(cell, line):.15g}"
+            return f"{self.number(cell, 0):.15g}"
         except ResultsError:
             return cell
 

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import replace
 from typing import Any
 
-from passblame.results.formats.model import Rows, field, short
+from passblame.results.formats.model import Rows, field, record, short
 from passblame.results.formats.source import Values
 from passblame.results.model import ResultsError
 from passblame_runner.records import (
@@ -42,7 +42,7 @@ def read_rows(values: Values) -> Rows:
         tests[test] = None
         # A row's key has its stage, and launches match only if their `shapes` agree.
         yield _launch(row, where, test, kernel, field(row, "launch", int, where), stage)
-    yield from (Test(test, Outcome.PASSED) for test in tests)
+    yield from (record(Test, id=test, outcome=Outcome.PASSED) for test in tests)
 
 
 def read_validation(values: Values) -> Rows:
@@ -88,7 +88,7 @@ def _decisive(passes: list[Any], verdicts: list[str], at: str) -> tuple[Any, Cul
 
 
 def _verdict(row: Any, where: str) -> str:
-    verdict = field(row, "verdict", str, where, needed=True).strip().lower()
+    verdict = field(row, "verdict", str, where, needed=True).lower()
     if verdict not in _VERDICTS:
         known = ", ".join(_VERDICTS)
         raise ResultsError(f"{where}: the verdict {verdict!r:.40} is not one of {known}")
@@ -100,7 +100,9 @@ def _launch(row: Any, where: str, test: str, kernel: str, ordinal: int, stage: s
     if not 0 <= ordinal < 1 << 63:
         raise ResultsError(f"{where}: `launch` is out of range")
     if verdict in _GOOD:
-        return Launch(test, kernel, ordinal, Verdict.AGREES, shapes=shapes)
+        return record(
+            Launch, test=test, kernel=kernel, ordinal=ordinal, verdict=Verdict.AGREES, shapes=shapes
+        )
     said = field(row, "message", str, where).strip().partition("\n")[0][:300]
     if verdict == "unsupported":
         ops = tuple(short(str(op)) for op in field(row, "unsupported", list, where)[:50])
