@@ -135,6 +135,14 @@ def test_timing_that_did_not_happen_is_not_clean():
     assert broke.doubts[0].detail == "it faults"
 
 
+def test_a_base_that_breaks_in_the_follow_up_hides_nothing():
+    base, head = sides(SHUFFLES, device="cuda")
+    again = follow_up(section(side="base", error="no disk"), head, pair(alone_us=3.0))
+    comparison = compare(base, head, wishes=PROFILE, follow_up=again)
+    assert [found.kind for found in comparison.findings] == [Kind.RESOURCES]
+    assert [doubt.detail for doubt in comparison.doubts] == ["no disk"]
+
+
 def test_a_time_that_is_not_a_number_convicts_no_one():
     slower = pair(timing=timing(float("nan"), Pace.SLOWER))
     assert not followed(*sides(changed(), device="cuda"), slower, wishes=PROFILE).findings

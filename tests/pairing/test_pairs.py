@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from triton._C.libtriton import passes
+from triton._C.libtriton import llvm, passes
 
 from passblame_runner import device
 from passblame_runner.capture.triton.kernels import Kernels
@@ -56,7 +56,8 @@ def head(tmp_path, monkeypatch):
 
 
 def pairs(base, head, profile=False, seconds=600):
-    return list(Pairing(base, head, profile, False, time.monotonic() + seconds).pairs())
+    written = Pairing(base, head, profile, False, time.monotonic() + seconds).pairs()
+    return list({pair.test: pair for pair in written}.values())
 
 
 def cause(base, head):
@@ -76,6 +77,12 @@ def test_a_pass_is_named_where_it_acts_and_not_where_its_cost_shows(base, head, 
     monkeypatch.setattr(passes.ttgpuir, "add_assign_latencies", lambda pm, stages: real(pm, 1))
     found = cause(base, head())
     assert (found.culprit.name, found.edit) == ("tritongpu-assign-latencies", Edit.CHANGED)
+
+
+def test_a_loss_after_the_last_pass_is_llvms(base, head, monkeypatch):
+    monkeypatch.setattr(llvm, "optimize_module", lambda *arguments, **options: None)
+    culprit = cause(base, head()).culprit
+    assert (culprit.name, culprit.stage, culprit.confidence) == ("llvm", "llir", "confirmed")
 
 
 def test_an_option_of_the_prs_is_the_prs_although_the_compiler_changed_too(base, head):

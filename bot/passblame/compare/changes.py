@@ -36,6 +36,8 @@ class Changes:
         }
         # A follow-up that times lets the autotuner choose, so its launches are the ones that count.
         paired = {test for test, _, _ in self.pairs}
+        if base and paired and not follow_up.side("base").complete:
+            paired &= {launch.test for launch in follow_up.side("base").launches}
 
         def launches(first: Section | None, name: str) -> list[Launch]:
             again = [each for each in follow_up.side(name).launches if each.test in paired]

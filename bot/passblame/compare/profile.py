@@ -37,7 +37,8 @@ def profile_of(changes: Changes, on_gpu: bool) -> Profile:
             continue
         timing, alone_us, detail = None, None, None
         untimed: Untimed | None = Untimed.FAILED if on_gpu else Untimed.NO_GPU
-        if on_gpu and (pair := changes.pairs.get(key_of(head))):
+        pair = changes.pairs.get(key_of(head))
+        if on_gpu and pair and not (base and pair.alone_us):  # else base did not run again
             timing, alone_us = pair.timing, pair.alone_us
             untimed, detail = pair.untimed, pair.detail
         elif on_gpu and head.stages:

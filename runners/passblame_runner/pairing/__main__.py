@@ -33,7 +33,7 @@ def main() -> None:
     deadline = began + options.seconds
     pairing = Pairing(sides["base"], sides["head"], options.profile, options.same_code, deadline)
     options.out.mkdir(parents=True, exist_ok=True)
-    with (options.out / RESULTS_FILE).open("a", encoding="utf-8") as results:
+    with (options.out / RESULTS_FILE).open("a", buffering=1, encoding="utf-8") as results:
         results.write(to_line(environment))
         count = 0
         for pair in pairing.pairs():

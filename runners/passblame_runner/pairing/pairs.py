@@ -31,16 +31,10 @@ class _Group:
     tests: dict[str, Launch] = field(default_factory=dict)  # the first of them in each test
     wrong: bool = False
     result: Result = field(default_factory=Result)
-    resources_cause: Attribution | None = None
-    time_cause: Attribution | None = None
+    causes: dict[str, Attribution] = field(default_factory=dict)  # by their fields in `Pair`
 
-    def records(self) -> Iterator[Pair]:
-        causes = self.resources_cause, self.time_cause
-        for launch in self.tests.values():
-            if any(causes) or self.result != Result():
-                pair = Pair(*key_of(launch), **vars(self.result))
-                yield dataclasses.replace(pair, resources_cause=causes[0], time_cause=causes[1])
-            causes = None, None  # they hold a diff, so only the first record has them
+    def record(self, launch: Launch) -> Pair:
+        return Pair(*key_of(launch), **vars(self.result) | self.causes)
 
 
 @dataclass
@@ -52,20 +46,23 @@ class Pairing:
     deadline: float
 
     def pairs(self) -> Iterator[Pair]:
+        """Times come first, and outlast a search that is cut short. Its launch comes again."""
         groups = self._groups()
         if self.profile:
             self._time(groups)
+            yield from (group.record(each) for group in groups for each in group.tests.values())
         slower = [g for g in groups if g.result.timing and g.result.timing.pace is Pace.SLOWER]
         slower.sort(key=lambda group: -(group.result.timing.ratio if group.result.timing else 0))
         lossy = [g for g in groups if g.twins and g.twins.guide and not g.twins.retuned]
         lossy.sort(key=lambda group: bool(group.twins and group.twins.after.blocks))
         slower, lossy = _one_for_each_cause(slower), _one_for_each_cause(lossy)
         for at, group in enumerate(slower):
-            group.time_cause = self._attribute(group, self._by_time, len(slower + lossy) - at)
+            waiting = len(slower) + len(lossy) - at
+            group.causes["time_cause"] = self._attribute(group, self._by_time, waiting)
+            yield group.record(group.head)
         for at, group in enumerate(lossy):
-            group.resources_cause = self._attribute(group, _by_resources, len(lossy) - at)
-        for group in groups:
-            yield from group.records()
+            group.causes["resources_cause"] = self._attribute(group, _by_resources, len(lossy) - at)
+            yield group.record(group.head)
 
     def _groups(self) -> list[_Group]:
         matcher = Matcher(self.base.launches, self.head.launches)

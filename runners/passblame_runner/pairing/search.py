@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from passblame_runner import artifacts
 from passblame_runner.blame.irdiff import ir_diff
-from passblame_runner.compilers.interface import PassRun, Pipeline, Plan
+from passblame_runner.compilers.interface import LLVM_OPTIMISER, PassRun, Pipeline, Plan
 from passblame_runner.pairing.bundles import SavedKernel
 from passblame_runner.pairing.measures import Measure, Reading
 from passblame_runner.pairing.parting import CAUSES, parting
@@ -20,8 +20,9 @@ from passblame_runner.pairing.splicing import Splice, Splicer, running
 from passblame_runner.records import Attribution, Confidence, Culprit, Edit, Owner
 
 FRONTEND = "frontend"
-# From a given TTGIR, one pass decides each of these, and LLVM has no say.
-MAKERS = {"shared": "allocate-shared-memory", "shuffles": "triton-gpu-to-llvm"}
+# Parts of names. One pass lays out shared memory, and one chooses the instructions. The MLIR passes
+# after that only tidy up and translate, and releases seldom read each other's modules among them.
+ALLOCATOR, LOWERING = "allocate-shared-memory", "triton-gpu-to-llvm"
 
 
 @dataclass(frozen=True)
@@ -158,19 +159,22 @@ class Search:
         return Attribution(Owner.UNKNOWN, reason=why)
 
     def _parting(self, lost: _Stretch, suspects: list[int]) -> int | None:
-        splicer, (base, head) = self._splicer, self._modules(lost)
-        follows = self.measure.follows
-        if not head or follows not in CAUSES:
+        splicer, follows = self._splicer, self.measure.follows
+        names = {link: splicer.step(link).run.name for link in suspects if link >= 0}
+        if lost.last < 0 or splicer.step(lost.last).executable:
+            base, head = self._modules(lost)
+            if not head or follows not in CAUSES:
+                return None
+            start = max(lost.last, 0)
+            stop = next(c for c in range(len(base)) if not splicer.step(c).executable) + 1
+            cut = parting(base[start:stop], head[start:stop], follows)
+            if cut is not None:
+                return start + cut - 1 if cut and start + cut - 1 in suspects else None
+        # Both sides lower alike modules. LLVM has no say in shared memory, and adds no shuffles.
+        if follows not in ("shared", "shuffles") and LLVM_OPTIMISER.name in names.values():
             return None
-        start = max(lost.last, 0)
-        stop = next(c for c in range(len(base)) if not splicer.step(c).executable) + 1
-        cut = parting(base[start:stop], head[start:stop], follows)
-        if cut is not None:
-            return start + cut - 1 if cut and start + cut - 1 in suspects else None
-        # Both sides lower alike modules.
-        names = {splicer.step(link).run.name: link for link in suspects if link >= 0}
-        maker = MAKERS.get(follows)
-        return next((link for name, link in names.items() if maker and maker in name), None)
+        maker = ALLOCATOR if follows == "shared" else LOWERING
+        return next((link for link, name in names.items() if maker in name), None)
 
     def _named(self, link: int, lost: _Stretch, confidence: Confidence) -> Attribution:
         step, sides = self._splicer.step(link), self._splicer.links[link]

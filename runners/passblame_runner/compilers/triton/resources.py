@@ -20,13 +20,12 @@ def resources_of(pipeline: Any, folder: Path) -> Resources | None:
         resources = _measured(folder, f"sm_{pipeline.target.arch}")
     except (OSError, ValueError, KeyError):
         return None
-    if pipeline.kernel is None:
+    try:
+        code = origin.code_identity(pipeline.kernel)
+        settings = origin.settings(pipeline.kernel, pipeline.options)
+    except Exception:  # libraries subclass Triton's kernels, and that must not fail their tests
         return resources
-    return dataclasses.replace(
-        resources,
-        code=origin.code_identity(pipeline.kernel),
-        settings=origin.settings(pipeline.kernel, pipeline.options),
-    )
+    return dataclasses.replace(resources, code=code, settings=settings)
 
 
 def _measured(folder: Path, arch: str) -> Resources:
