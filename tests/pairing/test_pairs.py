@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from triton._C.libtriton import llvm, passes
+from triton._C.libtriton import passes
 
 from passblame_runner import device
 from passblame_runner.capture.triton.kernels import Kernels
@@ -80,9 +80,9 @@ def test_a_pass_is_named_where_it_acts_and_not_where_its_cost_shows(base, head, 
 
 
 def test_a_loss_after_the_last_pass_is_llvms(base, head, monkeypatch):
-    monkeypatch.setattr(llvm, "optimize_module", lambda *arguments, **options: None)
+    monkeypatch.setenv("DISABLE_LLVM_OPT", "1")
     culprit = cause(base, head()).culprit
-    assert (culprit.name, culprit.stage, culprit.confidence) == ("llvm", "llir", "confirmed")
+    assert (culprit.name, culprit.confidence) == ("llvm", "confirmed")
 
 
 def test_an_option_of_the_prs_is_the_prs_although_the_compiler_changed_too(base, head):

@@ -7,6 +7,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from passblame_runner.artifacts import one_line
 from passblame_runner.pairing.bundles import Binary, Bundle
@@ -34,7 +35,8 @@ class _Group:
     causes: dict[str, Attribution] = field(default_factory=dict)  # by their fields in `Pair`
 
     def record(self, launch: Launch) -> Pair:
-        return Pair(*key_of(launch), **vars(self.result) | self.causes)
+        fields: dict[str, Any] = {**vars(self.result), **self.causes}
+        return Pair(*key_of(launch), **fields)
 
 
 @dataclass

@@ -35,6 +35,6 @@ def test_gemm():
 
 
 def test_count():
-    out = torch.empty(128, dtype=torch.int32, device="cuda")
+    out = torch.zeros(128, dtype=torch.int32, device="cuda")
     count[(1,)](out)
     assert out.tolist() == list(range(128))
