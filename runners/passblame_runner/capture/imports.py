@@ -36,9 +36,12 @@ class _Watcher(importlib.abc.MetaPathFinder):
             run = spec.loader.exec_module
 
             def run_and_tell(module: ModuleType) -> None:
-                self.before()
+                # pytest's loader, which rewrites assertions, is one object for many modules.
+                ours = module.__name__ == self.name
+                if ours:
+                    self.before()
                 run(module)
-                if self in sys.meta_path:
+                if ours and self in sys.meta_path:
                     sys.meta_path.remove(self)
                     self.after()
 

@@ -202,34 +202,36 @@ def test_own_first_time_only():
     assert (run(double, X) == 2 * X).all() and not first
 
 
-def shared_memory(elements, declared=None):
+def shared_memory(stride, declared=None):
+    elements = 63 * stride + 1
+
     @T.prim_func(s_tir=True)
     def flip(x: T.Buffer((64,), "float32"), y: T.Buffer((64,), "float32")):
         T.launch_thread("blockIdx.x", 1)
         i = T.launch_thread("threadIdx.x", 64)
         tile = T.alloc_buffer((elements,), "float32", scope="shared.dyn")
         T.attr(0, "tirx.dyn_smem_bytes", declared or 4 * elements)
-        tile[i] = x[i]
-        y[i] = tile[63 - i]
+        tile[i * stride] = x[i]
+        y[i] = tile[(63 - i) * stride]
 
     return tvm.compile(flip, target={"kind": "cuda", "arch": "sm_90"})
 
 
 def test_cuda_that_fits():
-    shared_memory(64)
+    shared_memory(1)
 
 
 def test_cuda_over_the_limit():
-    shared_memory(100_000)
+    shared_memory(1000)
 
 
 def test_cuda_that_declares_too_little():
-    shared_memory(64, declared=16)
+    shared_memory(1, declared=16)
 
 
 def test_cuda_that_is_run():
-    x = tvm.runtime.tensor(np.zeros(64, "float32"), shared_memory(64) and tvm.cuda())
-    shared_memory(64)(x, x)
+    x = tvm.runtime.tensor(np.zeros(64, "float32"), shared_memory(1) and tvm.cuda())
+    shared_memory(1)(x, x)
 
 
 # The last, since any test after it would pay for another import.
