@@ -1,1 +1,1 @@
-"""The HTML views: the pages that the bot serves, and the report as one file. See `docs/pages.md`."""
+"""The pages that the bot serves, and the report as one HTML file. See `docs/pages.md`."""

@@ -1,1 +1,1 @@
-"""HTTP: the webhook, health, metrics and signed downloads."""
+"""HTTP: the webhook, health, metrics, pages and signed downloads."""

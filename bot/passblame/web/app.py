@@ -11,6 +11,7 @@ from passblame.jobs import links
 from passblame.jobs.service import Service
 from passblame.results.archive import ARTIFACT_NAME
 from passblame.store import jobs
+from passblame.web.pages import add_pages, attachment
 from passblame.web.webhook import Listener
 from passblame_runner.records import ARTIFACTS_FOLDER
 
@@ -37,12 +38,7 @@ def make_app(service: Service, healthy: Callable[[], bool]) -> web.Application:
             raise web.HTTPNotFound(text="no such link\n")
         if (content := await asyncio.to_thread(read_artifact, job, name)) is None:
             raise web.HTTPGone(text="the file has passed its retention\n")
-        # The code under test wrote it, so no browser may show it as a page of this origin.
-        headers = {
-            "Content-Disposition": f'attachment; filename="{name}"',
-            "X-Content-Type-Options": "nosniff",
-        }
-        return web.Response(body=content, headers=headers, content_type="application/octet-stream")
+        return attachment(content, name)
 
     listener = Listener(service)
     app = web.Application()
@@ -50,4 +46,5 @@ def make_app(service: Service, healthy: Callable[[], bool]) -> web.Application:
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", metrics)
     app.router.add_get(links.ROUTE, artifact)
+    add_pages(app, service)
     return app
