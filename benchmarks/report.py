@@ -8,6 +8,7 @@ every line of the same two files, keeping nothing, or `csv.reader` or `expat` fo
 
 import argparse
 import csv
+import gc
 import json
 import os
 import random
@@ -114,6 +115,7 @@ def comment(base: str, head: str) -> None:
     from passblame.report import CellResult, Report, render
     from passblame.results.formats.files import read_run
 
+    gc.disable()  # as `passblame diff` does
     sides = (read_run(path, path.stem).side(path.stem) for path in (Path(base), Path(head)))
     text = render(Report((CellResult(comparison=compare(*sides)),)), "comment")
     assert FORMATS[Path(head).suffix[1:]][1] in text

@@ -156,6 +156,19 @@ def test_history_leaves_out_the_compared_runs_and_later_ones(diff, tmp_path):
     assert diff(base, head, "--history", tmp_path / "absent")[0] == 2
 
 
+def test_one_file_that_runs_were_appended_to_is_a_history(diff, tmp_path):
+    paths = nightlies(tmp_path / "runs", [1.0, 1.3, 1.0, 1.25, 1.01, 1.02, 3.0])
+    log = s.saved(tmp_path / "all.csv", "".join(path.read_text() for path in reversed(paths)))
+    (row,) = diff(*paths[-2:], "--history", log)[1]["findings"][0]["rows"]
+    assert row["runs"] == 5
+    assert row["threshold"] > 0.5
+
+
+def test_names_match_in_any_letter_case(diff):
+    _, report = diff(s.perf_report().upper(), s.perf_report(2))
+    assert (statuses(report), aside(report)) == ({"Triton M=1024 N=64": "suspected"}, {})
+
+
 def test_two_real_runs_of_one_commit(diff, shared):
     folder = shared / "results/liger"
     code, report = diff(*sorted(folder.glob("*7644a0f*")), "--history", folder)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -24,10 +25,15 @@ def compare_and_follow_up(
     results = _read(out)
     base, head = results.side("base") if len(spec.sides) > 1 else None, results.side("head")
     comparing: Callable[..., Comparison] = partial(compare, base, head)
-    rules = {"accepted": config.known_reasons, "blocking": config.block, "wishes": wishes}
+    rules: dict[str, Any] = {
+        "accepted": config.known_reasons,
+        "blocking": config.block,
+        "wishes": wishes,
+    }
     comparison = comparing(**rules)
     if base and (retry := plan_retry(comparison, same_job=True)):
-        progress(f"running the newly failed tests again ({len(retry.tests)})")
+        what = "suspected rows" if retry.rounds > 1 else "newly failed tests"
+        progress(f"running the {what} again ({len(retry.tests)})")
         execution.run(retry.job(spec, "retry"), out / "retry")
         comparing = partial(settle, base, head, retry, _read(out / "retry"))
         comparison = comparing(**rules)

@@ -142,7 +142,13 @@ def weight(finding: Finding) -> tuple[object, ...]:
 def lacking_evidence(problem: Problem) -> tuple[bool, ...]:
     """Sorts the best example of a cause to the front."""
     confirmed = problem.culprit is not None and problem.culprit.confidence is Confidence.CONFIRMED
-    return (not confirmed, not problem.reproducer, not problem.ir_diff, not problem.log)
+    return (
+        not confirmed,
+        not problem.reproducer,
+        not problem.ir_steps,
+        not problem.ir_diff,
+        not problem.log,
+    )
 
 
 def _by_status(group: list[Occurrence]) -> list[list[Occurrence]]:

@@ -63,17 +63,22 @@ class Numbers:
         lone: dict[str, list[Series]] = {}
         for series in self._before:
             if series not in self._after:
-                lone.setdefault(series.name, []).append(series)
+                lone.setdefault(series.name.casefold(), []).append(series)
         for series, head in self._after.items():
-            if base := self._before.get(series):
+            base, other = self._before.get(series), None
+            if base is None and (namesakes := lone.get(series.name.casefold())):
+                # The same series but for letter case, or else one that cannot be compared.
+                alike = (i for i, each in enumerate(namesakes[:100]) if each[1:] == series[1:])
+                other = namesakes.pop(next(alike, -1))
+                base = self._before[other] if other[1:] == series[1:] else None
+            if base:
                 if base.value and head.value:
                     yield series, base.value, head.value, base.row, head.row
                 else:
                     lacking = (base.row.value, head.row.value).count(None)
                     why = (Unjudged.ZERO, Unjudged.NO_VALUE, Unjudged.NO_VALUES)[lacking]
                     self._set_aside(why, series, _said(base, series), _said(head, series))
-            elif namesakes := lone.get(series.name):
-                other = namesakes.pop()
+            elif other:
                 if other.gpu != series.gpu:
                     self._set_aside(Unjudged.OTHER_GPU, series, other.gpu, series.gpu)
                 elif other.method != series.method:

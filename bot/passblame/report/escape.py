@@ -83,7 +83,7 @@ def _span(piece: str) -> str:
 def prose(value: object) -> Safe:
     """A message that puts names in backticks, as ours do: those become code spans."""
     line = one_line(value).strip()
-    parts = re.split(r"(?<![^\s(])`([^`\s][^`]*)`(?![^\s.,;:)'])", line)
+    parts = re.split(r"(?<![^\s(])`([^`\s][^`]*)`(?![^\s.,;:?!)'])", line)
     result = ""
     for at, part in enumerate(parts):
         piece: str = code(part) if at % 2 else text(part)

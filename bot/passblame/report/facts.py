@@ -72,7 +72,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "kernel": finding.kernel_name,
         "qualified_kernel": finding.kernel,
         "culprit": _culprit(problem),
-        "compiler": _compiler(comparison, problem.culprit and problem.culprit.compiler),
+        "compiler": _compiler(comparison, problem.culprit.compiler if problem.culprit else None),
         "message": problem.message,
         "fault": problem.fault,
         "location": _location(finding.location),
@@ -175,7 +175,7 @@ def _cell(cell: CellResult, rows: int | None) -> Facts:
         "doubts": [asdict(doubt) for doubt in comparison.doubts] if comparison else [],
         "differences": [asdict(each) for each in comparison.differences] if comparison else [],
         "lost_tests": {how: list(tests) for how, tests in lost.items() if tests},
-        "profile": changes.profile_facts(comparison and comparison.profile, rows),
+        "profile": changes.profile_facts(comparison.profile if comparison else None, rows),
         "trace": changes.trace_facts(cell),
         "follow_up_url": cell.follow_up_url,
     }

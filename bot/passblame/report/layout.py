@@ -98,7 +98,7 @@ def _add_trace_tables(values: Facts, report: Report, causes: list[Cause]) -> Non
     for finding in findings.values():
         finding["trace"] = None
     for cell, facts in zip(report.cells, values["cells"], strict=True):
-        if (tracing := cell.comparison and cell.comparison.tracing) is None:
+        if cell.comparison is None or (tracing := cell.comparison.tracing) is None:
             continue
         from passblame import traces
 

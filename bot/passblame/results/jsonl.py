@@ -9,12 +9,13 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO, Any, cast
 
 from passblame.results import limits
 from passblame.results.decode import Decoder, FieldError, check_nesting
 from passblame.results.model import Results, ResultsError, Section
+from passblame.results.recurring import Recurring
 from passblame_runner.records import FORMAT_VERSION, RECORD_TYPES, End, Environment
 
 # Each type of record inside a section, with its field in `Section` and in `End`.
@@ -110,6 +111,7 @@ class _Reader:
     def __init__(self) -> None:
         decoder = Decoder()
         self._checks = {name: decoder.check_for(kind) for name, kind in RECORD_TYPES.items()}
+        self._recurring = Recurring(self._checks["launch"])
         self._sections: list[Section] = []
         self._environment: Environment | None = None  # of the open section
         self._held: dict[str, list[Any]] = {name: [] for name in _COUNTED}
@@ -122,9 +124,11 @@ class _Reader:
         torn: ResultsError | None = None
         for number, line in _lines(io.BufferedReader(unzipped) if unzipped else stream):
             # A killed writer tears its last line. Only the next side's section may follow that.
-            if torn and not _SECTION_START.match(line):
+            if torn and not (self._environment and _SECTION_START.match(line)):
                 raise torn
             torn = None
+            if self._add_quickly(line, parse):
+                continue
             while line:
                 try:
                     fields, end = parse(line)
@@ -154,6 +158,23 @@ class _Reader:
             why = "the gzip data is cut off" if cut_off else "there is no `environment` record"
             raise torn or ResultsError(f"no passblame results: {why}")
         return Results(tuple(self._sections))
+
+    def _add_quickly(self, line: str, parse: Callable[[str], tuple[Any, int]]) -> bool:
+        """For a sound launch. Any other line is left to the code that can say what is wrong."""
+        room = self._environment and self._records < limits.MAX_RECORDS
+        if not room or (parts := self._recurring.split(line)) is None:
+            return False
+        try:
+            fields, end = parse(parts[0])
+            if end < len(parts[0]) or fields.pop("type") != "launch":
+                return False
+            launch = self._checks["launch"](fields)
+        except (ValueError, RecursionError, FieldError):
+            return False
+        vars(launch).update(parts[1])
+        self._held["launch"].append(launch)
+        self._records += 1
+        return True
 
     def _add(self, fields: Any) -> None:
         self._records += 1

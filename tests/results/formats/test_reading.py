@@ -122,6 +122,8 @@ def test_junit_gives_tests(read):
     passed, skipped, failed = read(s.junit(a="passed", b="skipped", c="failed")).tests
     assert (passed.id, passed.outcome, skipped.outcome) == ("tests.t::a", "passed", "skipped")
     assert (failed.message, failed.location.line) == ("ValueError: bad", 7)
+    unescaped = s.junit(c="failed").replace("&#10;", "\n")
+    assert read(unescaped).tests[0].message == "ValueError: bad"
 
 
 @pytest.mark.parametrize(

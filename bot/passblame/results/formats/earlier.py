@@ -9,8 +9,9 @@ from pathlib import Path
 from passblame.history import History, Series, history_of, levels, measurements
 from passblame.history.changes import DRIFT_WINDOW
 from passblame.results import ResultsError, Section
-from passblame.results.formats.files import MAX_FILES, read_run
+from passblame.results.formats.files import MAX_FILES, read_log, read_run
 from passblame.results.formats.model import moment
+from passblame_runner.records import Measurement
 
 _DATE = re.compile(r"(?:19|20)\d\d[-_.]?[01]\d[-_.]?[0-3]\d")
 
@@ -41,6 +42,8 @@ def read_earlier(path: Path, base: Section, head: Section, compared: Sequence[Pa
     except OSError as error:
         raise ResultsError(f"{error.filename or path}: {error.strerror or error}") from None
     sides = [_Run(path, _time(side), levels(measurements(side))) for side in (base, head)]
+    if log := read_log(path):
+        return _from_log(log, *sides)
     wanted = {series: series for series in sides[1].levels}
     runs, unread, later = [], [], 0
     copies = [side for side, given in zip(sides, compared, strict=True) if not _is_in(given, path)]
@@ -67,6 +70,21 @@ def read_earlier(path: Path, base: Section, head: Section, compared: Sequence[Pa
     history = history_of(run.levels for run in runs)
     last = {series: values[-DRIFT_WINDOW:] for series, values in history.items()}
     return Earlier(last, len(runs), later, tuple(reversed(unread)))
+
+
+def _from_log(
+    log: Sequence[tuple[datetime | None, Measurement]], base: _Run, head: _Run
+) -> Earlier:
+    if all(at for at, _ in log):
+        log = sorted(log, key=lambda entry: entry[0] or datetime.min)
+    rows = (row for at, row in log if not (at and base.measured and at > base.measured))
+    history = {}
+    for series, values in history_of(levels([row]) for row in rows).items():
+        for side in (head, base):  # the file may hold the compared runs too
+            values = values[:-1] if values and values[-1] == side.levels.get(series) else values
+        if values and series in head.levels:
+            history[series] = values[-DRIFT_WINDOW:]
+    return Earlier(history, max(map(len, history.values()), default=0), 0, ())
 
 
 def _is_in(given: Path, folder: Path) -> bool:

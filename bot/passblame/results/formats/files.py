@@ -4,8 +4,9 @@ import json
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 
@@ -35,6 +36,18 @@ def read_run(path: Path, side: str) -> Results:
             copy.flush()
             return read_run(Path(copy.name), side)
     return read_results(path) if _is_ours(path) else Results((import_files({"": path}, side),))
+
+
+def read_log(path: Path) -> Sequence[tuple[datetime | None, Measurement]]:
+    """Every row of a file that holds several runs of another tool's. Empty for any other file."""
+    if not path.is_file() or _is_ours(path):
+        return ()
+    try:
+        with path.open("rb") as stream:
+            rows = open_text(_Run().text_of(stream)).rows
+            return [each for row in rows if isinstance(row, Origin) for each in row.log]
+    except ResultsError as error:
+        raise ResultsError(f"{path}: {error}") from None
 
 
 def files_in(folder: Path) -> dict[str, Path]:

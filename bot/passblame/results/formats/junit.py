@@ -108,6 +108,7 @@ def _error(message: str, log: str) -> str:
     """One line. Some releases of pytest put the whole traceback in the message."""
     vague = message.strip() in ("", "collection failure", "test setup failure", "Failed")
     text = log if vague else message
-    if marked := re.search(r"^[ \t]*E +(\S.*)", text, re.MULTILINE):
+    # XML turns the line breaks of an attribute into spaces, unless they were escaped.
+    if marked := re.search(r"(?:^|\s)E {3,20}(\S.*)", text):
         return marked[1].strip()[:300]
     return (text.strip() or message).partition("\n")[0].strip()[:300]

@@ -52,6 +52,7 @@ def read(table: Table) -> Rows:
 
     # The file is appended to, so a row may stand in it several times. The latest counts.
     latest: dict[tuple[str, str], tuple[datetime | None, Measurement]] = {}
+    log = []
     for line, cells in table.rows():
         cells.append("")  # for the columns that are absent
         kernel, what, unit, gpu, settings = shared(*names_of(cells))
@@ -61,12 +62,14 @@ def read(table: Table) -> Rows:
         name = f"{what}={short(table.label(x))}{settings}"
         value, low, high = table.numbers(figures, line)
         scatter = (high - low) / 2 if low and high else None
-        now, earlier = when(at), latest.get((name, gpu))
-        if not (now and earlier and earlier[0] and earlier[0] > now):
-            row = measured(name, kernel, value, unit, scatter=scatter, gpu=gpu)
-            latest[name, gpu] = (now, row)
+        entry = (now := when(at), measured(name, kernel, value, unit, scatter=scatter, gpu=gpu))
+        log.append(entry)
+        then = latest.setdefault((name, gpu), entry)[0]
+        if not (now and then and then > now):
+            latest[name, gpu] = entry
     yield from (row for _, row in latest.values())
-    yield Origin(max(filter(None, (at for at, _ in latest.values())), default=None))
+    last = max(filter(None, (at for at, _ in log)), default=None)
+    yield Origin(last, log=log if len(log) > len(latest) else ())
 
 
 def _settings(cell: str) -> str:

@@ -24,6 +24,8 @@ class Origin:
     measured: datetime | None = None
     commit: str | None = None
     damage: str | None = None
+    # Every row with its time, from a file that later runs were appended to.
+    log: Sequence[tuple[datetime | None, Measurement]] = ()
 
 
 Rows = Iterator[Test | Launch | Measurement | Origin]

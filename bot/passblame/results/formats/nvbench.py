@@ -39,7 +39,8 @@ def _state(state: Any, group: str, gpus: dict[int, str], at: str) -> Rows:
     axes = re.sub(r"^Device=-?\d+\s*", "", field(state, "name", str, at))
     name = f"{group} {short(axes)}".rstrip()
     gpu = "" if state.get("device") is None else gpus.get(field(state, "device", int, at), "")
-    summaries = {field(each, "tag", str, at): each for each in field(state, "summaries", list, at)}
+    listed: list[Any] = field(state, "summaries", list, at)
+    summaries: dict[str, Any] = {field(each, "tag", str, at): each for each in listed}
 
     def summary(tag: str) -> float | None:
         entries = field(summaries.get(tag, {}), "data", list, at)
