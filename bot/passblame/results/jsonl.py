@@ -171,7 +171,7 @@ class _Reader:
             launch = self._checks["launch"](fields)
         except (ValueError, RecursionError, FieldError):
             return False
-        vars(launch).update(parts[1])
+        launch.__dict__.update(parts[1])
         self._held["launch"].append(launch)
         self._records += 1
         return True

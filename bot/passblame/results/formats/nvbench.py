@@ -44,8 +44,8 @@ def _state(state: Any, group: str, gpus: dict[int, str], at: str) -> Rows:
 
     def summary(tag: str) -> float | None:
         entries = field(summaries.get(tag, {}), "data", list, at)
-        found = (each for each in entries if field(each, "name", str, at) == "value")
-        return number(next(found, {}).get("value"), f"{at}: `{tag}`")
+        found = (each.get("value") for each in entries if field(each, "name", str, at) == "value")
+        return number(next(found, None), f"{at}: `{tag}`")
 
     timed = [method for method, stem in _METHODS.items() if f"{stem}/mean" in summaries]
     for method in timed or ["cold"]:
