@@ -103,10 +103,10 @@ def write_junit(path: Path, side: str, count: int) -> None:
 
 # How each format is written, and a phrase that its comment must hold.
 FORMATS = {
-    "jsonl": (write, "miscompiles"),
+    "jsonl": (write, "miscompile"),
     "liger": (write_liger, "is slower in"),
-    "ttsem": (write_ttsem, "miscompiles"),
-    "junit": (write_junit, "test failures"),
+    "ttsem": (write_ttsem, "miscompile"),
+    "junit": (write_junit, "test failure"),
 }
 
 
