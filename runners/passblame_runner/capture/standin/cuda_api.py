@@ -66,7 +66,7 @@ def _always(value: Any) -> Callable[..., Any]:
 
 def _refuse(what: str) -> Callable[..., Any]:
     def refuse(*args: Any, **kwargs: Any) -> Any:
-        raise Unsupported(f"{what} needs a real GPU")
+        raise Unsupported(f"it uses {what}")
 
     return refuse
 
@@ -85,7 +85,7 @@ def _memory_stats(device: Any = None) -> dict[str, int]:
 
 
 def _peak(device: Any = None) -> int:
-    doubt("it measured peak memory, and torch's own temporaries are counted only on a GPU")
+    doubt("it measured peak memory, and the stand-in does not count torch's temporaries")
     return usage.peak
 
 
@@ -157,7 +157,7 @@ def _cuda_functions(gpu: Gpu) -> dict[str, Any]:
         "is_current_stream_capturing": _always(False),
         "CUDAGraph": streams.CUDAGraph,
         "graph_pool_handle": _always((0, 0)),
-        "make_graphed_callables": _refuse("a CUDA graph"),
+        "make_graphed_callables": _refuse("CUDA graphs"),
         "cudart": _refuse("the CUDA runtime"),
         "current_blas_handle": _refuse("cuBLAS"),
         "caching_allocator_alloc": _refuse("a raw allocation"),
@@ -206,7 +206,7 @@ def _refuse_profiling() -> None:
     @functools.wraps(original)
     def init(self: Any, *args: Any, **kwargs: Any) -> None:
         if kwargs.get("use_device") == "cuda" or kwargs.get("use_cuda"):
-            raise Unsupported("profiling the GPU needs a real one")
+            raise Unsupported("it profiles CUDA activity")
         original(self, *args, **kwargs)
 
     profile.__init__ = init

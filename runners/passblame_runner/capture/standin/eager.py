@@ -15,13 +15,13 @@ from passblame_runner.capture.standin.excuses import doubt
 
 def _compile(model: Any = None, **options: Any) -> Any:
     if callable(options.get("backend")):
-        doubt("it looks at what `torch.compile` makes, and with no GPU the code runs eagerly")
+        doubt("it looks at what `torch.compile` makes, and the stand-in runs code eagerly")
     return _compile if model is None else model
 
 
 def _refuse_generated_code() -> None:
     def refuse(*args: Any, **kwargs: Any) -> Any:
-        raise Unsupported("the code that Inductor generates for a GPU needs a real one")
+        raise Unsupported("it looks at the code that Inductor generates")
 
     module = sys.modules["torch._inductor.utils"]
     for name in ("run_and_get_code", "run_and_get_triton_code", "get_code", "get_triton_code"):
@@ -48,7 +48,7 @@ def _trim_opcheck() -> None:
     def check(*args: Any, test_utils: Any = running, **kwargs: Any) -> Any:
         kept = [name for name in running if name in test_utils]
         if not kept:
-            raise Unsupported("tracing an operator for a GPU needs a real one")
+            raise Unsupported("it traces an operator for the compiler")
         return opcheck(*args, test_utils=kept, **kwargs)
 
     torch.library.opcheck = check

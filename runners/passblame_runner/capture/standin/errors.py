@@ -2,4 +2,4 @@
 
 
 class Unsupported(Exception):
-    """The test needs something that only a real GPU can do, so it is not judged."""
+    """The test is not judged. The message completes "needs a real GPU: "."""

@@ -31,17 +31,17 @@ def doubt(reason: str, any_error: bool = False) -> None:
 
 
 def excuse(error: BaseException | None) -> str | None:
-    """Why this failure of the present test says nothing about the code, if that is so."""
+    """Why the present test, which failed with this error, needs a real GPU. None if not."""
     for cause in _causes(error):
         if isinstance(cause, Unsupported):
             return str(cause)
         if line := _NO_CUDA.search(str(cause)):
             text = line.string[line.string.rfind("\n", 0, line.start()) + 1 :]
-            return f"it needs a real GPU: {text.splitlines()[0].strip()}"
+            return text.splitlines()[0].strip()
         if isinstance(cause, AssertionError):
             compared = comparisons.behind(cause)
             if compared and compared.within_rounding():
-                return "it missed its tolerance by no more than rounding, which differs on a GPU"
+                return "it missed its tolerance by no more than the CPU's rounding explains"
             if _doubts and not compared:
                 return next(iter(_doubts))
     return next((reason for reason, any_error in _doubts.items() if any_error), None)

@@ -70,7 +70,7 @@ def is_cuda(device: Any) -> bool:
     if not isinstance(device, int) or isinstance(device, bool):
         return False
     if device > 0:
-        raise Unsupported(f"the test uses cuda:{device}, and the stand-in is one GPU")
+        raise Unsupported(f"it uses cuda:{device}, and the stand-in is one GPU")
     return True
 
 
@@ -204,7 +204,7 @@ def _call_foreign(func: Function, args: Args, kwargs: Kwargs) -> Any:
             result = func(*args, **kwargs)
     except NotImplementedError as error:
         if hosts is not None and _NO_CPU_KERNEL in str(error):
-            raise Unsupported(f"the CUDA kernel of {func} needs a real GPU") from error
+            raise Unsupported(f"it calls the compiled CUDA kernel of {func}") from error
         raise
     finally:
         current.hosts = outer

@@ -7,6 +7,7 @@ The kernels here sit at the `BackendSelect` key, which every call passes just be
 kernel, so they also serve backward formulas. They serve CPU tensors as well.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -86,6 +87,28 @@ def _softmax(op: Any) -> Callable[..., Any]:
     return kernel
 
 
+def _gelu(op: Any) -> Callable[..., Any]:
+    """The tanh form and its gradient, in the order of CUDA's kernel, which Triton kernels copy.
+
+    `1 + tanh` cancels, so the CPU's other order moves many 16-bit results by a place.
+    """
+    beta, kappa = math.sqrt(2 / math.pi), 0.044715
+
+    def kernel(keys: Any, args: Args, kwargs: Kwargs) -> Any:
+        dtype = args[-1].dtype
+        if dtype not in _HALVES or kwargs.get("approximate") != "tanh":
+            return op.redispatch(keys, *args, **kwargs)
+        *gradient, x = map(_widen, args)
+        square = x * x
+        tanh = (beta * (x + kappa * (square * x))).double().tanh_().float()
+        if not gradient:
+            return (0.5 * x * (1 + tanh)).to(dtype)
+        inner = beta * (1 + 3 * kappa * square)
+        return (gradient[0] * (0.5 * (1 + tanh) + 0.5 * x * (1 - tanh * tanh) * inner)).to(dtype)
+
+    return kernel
+
+
 def _with_out_dtype(packet: Any) -> Callable[..., Any]:
     def kernel(keys: Any, args: Args, kwargs: Kwargs) -> Any:
         *operands, dtype = args
@@ -102,7 +125,7 @@ def _deliver(result: Any, kwargs: Kwargs) -> Any:
 def _dequantize(values: Any, scale: Any) -> Any:
     """Apply a scale per tensor, row, column or block."""
     if scale.dtype is not torch.float32 or values.dtype.itemsize != 1 or "x2" in str(values.dtype):
-        raise Unsupported("_scaled_mm with microscaling formats needs a real GPU")
+        raise Unsupported("it calls _scaled_mm with a microscaling format")
     if scale.numel() > 1:
         for axis, extent in enumerate(values.shape):
             if scale.shape[axis] not in (1, extent):
@@ -209,6 +232,8 @@ def install() -> None:
             _register(f"{name}.{overload}", _with_out_dtype(getattr(torch.ops.aten, name)))
     for name in ("_softmax", "_log_softmax"):
         _register(name, _softmax(_find(name)))
+    for name in ("gelu", "gelu_backward"):
+        _register(name, _gelu(_find(name)))
     for overload in ("", ".out"):
         _register(f"_scaled_mm{overload}", _scaled_mm)
         _register(f"_scaled_mm_v2{overload}", _scaled_mm_v2)

@@ -142,4 +142,4 @@ class CUDAGraph:
     """Libraries may name this class freely. Only making a graph is refused."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise Unsupported("CUDA graphs need a real GPU")
+        raise Unsupported("it uses CUDA graphs")

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -102,7 +103,7 @@ def test_a_made_up_time_excuses_an_assertion_in_that_test_alone():
     ],
 )
 def test_what_needs_a_gpu_is_excused(test):
-    assert "real" in excuse_for(test)
+    assert re.search("graphs|NCCL|profiles", excuse_for(test))
 
 
 def test_an_ordinary_error_is_not():
@@ -112,3 +113,13 @@ def test_an_ordinary_error_is_not():
 def test_another_python_has_no_gpu():
     assert "no GPU" in excuse_for(lambda: subprocess.check_call([sys.executable, "-c", "1/0"]))
     assert excuse_for(lambda: subprocess.check_call(["false"])) is None
+
+
+def test_the_manual_has_the_limits(pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "suites.md").read_text()
+    for dtype, name in (
+        (torch.half, "fp16, bf16"),
+        (torch.bfloat16, "bf16"),
+        (torch.float, "fp32"),
+    ):
+        assert "{} | {} | {} |".format(name, *standin.comparisons.ROUNDING[dtype]) in manual

@@ -181,3 +181,15 @@ def test_fp8_products_scaled_by_block(rows):
         a, b.T, scale_a, recipes.BlockWise1x128, scale_b, recipe_b, output_dtype=FP32
     )
     torch.testing.assert_close(got, exact_a @ exact_b.T, rtol=1e-4, atol=1e-3)
+
+
+def test_tanh_gelu_agrees_to_the_bit_with_the_usual_kernel():
+    narrow = torch.linspace(-6, 6, 4000, device="cuda").to(BF16).requires_grad_()
+    got = functional.gelu(narrow, approximate="tanh")
+    got.sum().backward()
+    x, beta = narrow.detach().float(), 0.7978845608028654
+    tanh = (beta * (x + 0.044715 * x**3)).double().tanh().float()
+    slope = 0.5 * (1 + tanh) + 0.5 * x * (1 - tanh**2) * (beta * (1 + 0.134145 * x * x))
+    assert torch.equal(got, (0.5 * x * (1 + tanh)).to(BF16))
+    assert torch.equal(narrow.grad, slope.to(BF16))
+    torch.testing.assert_close(got, functional.gelu(x, approximate="tanh").to(BF16))
