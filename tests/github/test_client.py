@@ -13,6 +13,7 @@ from passblame.github.model import (
     CheckState,
     CheckStatus,
     Conclusion,
+    IssueState,
     Level,
     Permission,
     Reaction,
@@ -222,3 +223,21 @@ def test_git_credentials_only_fetch_and_are_not_kept(hub, repo, client, tmp_path
 )
 def test_the_api_base_is_derived(given, base):
     assert api_url(given) == base
+
+
+def test_issues_and_first_parents_match_githubs_schemas(checked_hub):
+    repo = checked_hub.create_repo("kernels/history")
+    client, start = checked_hub.client(app=True).repo(repo.name), repo.head()
+    checked_hub.max_page_size = 2
+    pull = repo.open_pull({"kernel.py": "new"})
+    line = [repo.push({"README.md": "one"}), pull.merge(), repo.commit({"README.md": "two"})]
+    assert [commit.sha for commit in client.first_parents(start, client.tip("main"))] == line
+    assert [client.pull_of(commit) for commit in line] == [None, pull.number, None]
+    assert client.tip("mai") is None
+
+    repo.open_issue("Pasted", "<!-- mark -->", by="contributor")
+    made = client.issues.create("x" * 300, "<!-- mark --> first")
+    client.issues.edit(made.number, "Title", "<!-- mark --> second")
+    client.issues.set_state(made.number, IssueState.COMPLETED)
+    found = client.issues.ours("<!-- mark -->")
+    assert (found.number, found.open, found.body) == (made.number, False, "<!-- mark --> second")

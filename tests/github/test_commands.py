@@ -11,6 +11,7 @@ from passblame.github.commands import (
     USAGES,
     Accept,
     Approve,
+    Bisect,
     Cancel,
     Help,
     Mistake,
@@ -173,3 +174,17 @@ def test_any_arguments_give_an_answer(name, arguments):
 def test_a_quoted_filter_arrives_as_it_was_meant(cells, expression):
     typed = f"/passblame run {' '.join(cells)} -k {shlex.quote(expression)}"
     assert parse_commands(typed) == [Run(tuple(cells), expression)]
+
+
+@pytest.mark.parametrize(
+    ("line", "command"),
+    [
+        ("profile h100 -k attention", Run(("h100",), "attention", profile=True)),
+        ("trace", Run(profile=True, trace=True)),
+        ("trace IKET h100", Run(("h100",), profile=True, trace=True, tool="iket")),
+        ("bisect", Bisect()),
+        ("bisect `Crash-3fa9c1d2`", Bisect("crash-3fa9c1d2")),
+    ],
+)
+def test_profile_trace_and_bisect(line, command):
+    assert parse_commands(f"/passblame {line}") == [command]

@@ -37,8 +37,8 @@ def index(tmp_path, monkeypatch):
 
 
 class Nights:
-    def __init__(self, hub, clock, start_bot):
-        self.hub, self.clock, self.start_bot = hub, clock, start_bot
+    def __init__(self, hub, clock, start_bot, seconds=60):
+        self.hub, self.clock, self.start_bot, self.seconds = hub, clock, start_bot, seconds
 
     def begin(self, config=NIGHTLY, files=None, **settings):
         files = {CONFIG_PATH: config, KERNEL: "ok", **(files or {})}
@@ -58,15 +58,16 @@ class Nights:
         self.settle()
         return self.repo.head()
 
-    def settle(self, seconds=60):
+    def settle(self):
         """Until every look that is due within a minute has been taken."""
 
         def idle():
             self.hub.hooks.flush()
+            time.sleep(0.05)  # asking often would take the bot's CPU
             soon = time.time() + 60
             return not any(task.fence or task.due_at <= soon for task in self.bot.rows("tasks"))
 
-        self.hub.wait_for(idle, seconds)
+        self.hub.wait_for(idle, self.seconds)
 
     @property
     def issue(self):

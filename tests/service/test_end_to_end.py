@@ -11,6 +11,7 @@ import pytest
 from passblame.environments.overlay import overlay
 from tests.github_standin import files_of
 from tests.service.bots import BotProcess, get, variables
+from tests.service.nights import Nights
 from tests.service.world import CONFIG_PATH
 
 EXAMPLE = files_of(Path(__file__).parents[2] / "examples" / "pooling")
@@ -68,3 +69,30 @@ def test_from_dispatch_through_the_shipped_workflow_to_the_comment(hub, start_bo
     hub.wait_for(lambda: pull.check.conclusion == "failure")
     assert [mark["path"] for mark in pull.check.annotations] == ["kernels/pooling.py"]
     assert [run.conclusion for run in hub.runs] == ["success", "success"]
+
+
+@pytest.mark.full("runs the suite some fifteen times")
+def test_two_weeks_of_nightlies_with_the_real_runner(clock, hub, start_bot):
+    config = "tests: tests/test_pooling.py\nrequirements: requirements.txt\nreduce: false\n"
+    config += "schedules: [{name: nightly, cron: 30 2 * * *, timezone: Europe/Berlin}]\n"
+    kernel = EXAMPLE["kernels/pooling.py"].decode()
+    plain = {"kernels/pooling.py": kernel.replace(", flatten=True", "")}
+    nights = Nights(hub, clock, start_bot, seconds=SECONDS)
+    repo = nights.begin(config, EXAMPLE | {CONFIG_PATH: config} | BUMP | plain)
+    states = []
+    for day in range(1, 15):
+        if day == 5:
+            repo.commit({"README.md": "before"})
+            pull = repo.open_pull({"kernels/pooling.py": kernel}, draft=True)
+            fault = pull.merge()
+            repo.commit({"README.md": "after"})
+        if day == 8:
+            repo.commit({"README.md": "meanwhile"})
+        if day == 11:
+            repo.commit(plain)
+        nights.night()
+        states.append([issue.open for issue in repo.bot_issues])
+    assert states == [[]] * 4 + [[True]] * 6 + [[False]] * 4
+    culprit = f"commit `{fault[:7]}` (#{pull.number}), pass `tritongpu-fuse-nested-loops`"
+    assert culprit in nights.issue.body
+    print(nights.issue.title, nights.issue.body, *nights.said, sep="\n=====\n")

@@ -31,7 +31,9 @@ def test_after_downtime_it_fires_once(nights, gpus, clock):
     assert len(gpus.runs()) == 1  # though a cell that broke is run at every chance
 
 
-@pytest.mark.parametrize("on", ["sqlite", pytest.param("postgres", marks=pytest.mark.full("a server"))])
+@pytest.mark.parametrize(
+    "on", ["sqlite", pytest.param("postgres", marks=pytest.mark.full("a server"))]
+)
 def test_two_replicas_fire_once(nights, gpus, start_bot, request, on):
     shared = {"database_url": request.getfixturevalue("postgres")} if on == "postgres" else {}
     nights.begin(NO_BISECT, **shared)

@@ -123,7 +123,9 @@ def test_commands_on_the_issue(nights, gpus):
     gpus.wait_for("head", fault, count=2)
     assert "write" in answer(issue, f"/passblame accept {id} fine", by="contributor")
     assert issue.open
-    assert "Accepted by `maintainer`: fixed upstream" in answer(issue, f"/passblame accept {id} fixed upstream")
+    assert "Accepted by `maintainer`: fixed upstream" in answer(
+        issue, f"/passblame accept {id} fixed upstream"
+    )
     nights.night("miscompile still")
     assert (issue.open, issue.state_reason) == (False, "not_planned")
 

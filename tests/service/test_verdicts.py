@@ -138,7 +138,7 @@ def test_a_bundle_is_served_by_a_signed_link(repo, gpus, start_bot):
     bot = start_bot(public_url="https://bot.example")
     pull = repo.open_pull(MISCOMPILE)
     concluded(pull)
-    (path,) = re.findall(r"\(https://bot\.example(/\S+?)\)", pull.comments[0].body)
+    (path,) = re.findall(r"\(https://bot\.example(/artifacts/\S+?)\)", pull.comments[0].body)
     status, body, headers = get(bot.url + path)
     assert (status, body) == (200, BUNDLE)
     assert headers["Content-Disposition"].startswith("attachment")

@@ -59,7 +59,6 @@ def empty_facts(ending: str, error: str | None = None) -> Facts:
         "outcome": str(ending),
         **dict.fromkeys(unknown),
         "added": False,
-        "whole_pull": False,
         "candidates": [],
         "candidate_count": 0,
         "releases_outcome": None,

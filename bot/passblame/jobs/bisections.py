@@ -102,7 +102,7 @@ def _begin(case: Case) -> Run:
     # Of a fork, only the commit that was approved may run.
     commits = {good: None, bad: None} if origin.untrusted else _commits(case, good, bad)
     plan = {"spec": to_json(spec), "target": Target.of(finding, cell.head).stored()}
-    plan |= {"commits": list(commits.items()), "releases": {}, "whole": origin.untrusted}
+    plan |= {"commits": list(commits.items()), "releases": {}}
     case.config_file = origin.config
     with case.look.write() as db:
         case.update(db, details=details | plan)
@@ -146,7 +146,7 @@ class _Search:
             raise _CannotBegin("nothing-changed")
         answer = Inquiry(self._probe, self._releases, self.target.compiler).answer(self.points)
         facts = facts_of(answer, self.target, self._describe)
-        return facts | {"whole_pull": self.case.subject.details["whole"]}
+        return facts | {"whole_pull": True} if self.run.untrusted else facts
 
     def _probe(self, point: Point, turn: int) -> Probe:
         look, asked = self.case.look, json.dumps([dataclasses.asdict(point), turn], sort_keys=True)

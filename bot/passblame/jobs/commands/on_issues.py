@@ -8,6 +8,7 @@ from passblame.jobs.case import Case
 from passblame.jobs.commands.accept import no_such_finding
 from passblame.jobs.commands.reply import Reply
 from passblame.jobs.schedules import tracking
+from passblame.pages.links import repository_url
 from passblame.store import inbox, rows
 from passblame.store.model import RegressionState, Request
 
@@ -41,4 +42,5 @@ def cancel(db: sa.Connection, case: Case, request: Request, command: syntax.Canc
 
 def explain(db: sa.Connection, case: Case, request: Request, command: object) -> Reply:
     """For `help`, and for whatever means nothing here."""
-    return Reply("issue-help.md", {"finding": case.subject.key})
+    url = repository_url(case.look.settings, case.look.repository)
+    return Reply("issue-help.md", {"finding": case.subject.key, "url": url})

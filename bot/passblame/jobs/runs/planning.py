@@ -140,4 +140,6 @@ def base_job(db: sa.Connection, case: Case, run: Run, config: Config, cell: Matr
     if job is None:
         job = add_job(db, case, run, spec, untrusted)
         jobs.set_baseline(db, key, job)
+    elif not job.state.over:  # a push may have asked for it, and then it is being held back
+        case.look.wake(db, TaskKind.JOB, job.id)
     return job

@@ -19,11 +19,12 @@ def stored_report(database: Database, run: Run) -> Report:
 
 def report_of(run: Run, cells: list[RunCell], results: Iterable[CellResult]) -> Report:
     only, matrix = Filter.of(run), cells[0].config.matrix if cells else ()
+    scheduled = any(cell.scheduled for cell in cells)
     return Report(
         cells=tuple(results),
         head_commit=run.head_commit,
         base_commit=run.base_commit,
-        base_branch=run.target,
+        base_branch=None if scheduled else run.target,
         test_filter=only.keyword,
         cells_left_out=tuple(cell.name for cell in matrix if not only.takes(cell)),
     )

@@ -61,9 +61,11 @@ def _stall(case: Case, why: dict[str, object]) -> None:
 
 
 def _move_on(db: sa.Connection, case: Case, **details: object) -> None:
+    if case.subject.rerun:  # as this look found it: one that came since is still to be served
+        case.update(db, rerun=False)
     calendar.note(db, case, **details)
     calendar.note(db, case, next_at=calendar.next_after_now(case.subject.details))
-    case.update(db, rerun=False, updated_at=time.time())
+    case.update(db, updated_at=time.time())
 
 
 def _plan(case: Case, config: Config, schedule: Schedule, commit: str) -> list[_Planned]:

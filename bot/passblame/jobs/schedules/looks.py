@@ -18,9 +18,11 @@ from passblame.store.tasks import LeaseLost
 
 
 def reconcile(case: Case) -> None:
+    between_runs = True
     if case.subject.open:
+        between_runs = not _advance(case)
         # A run that outlasts its period is followed by one more, at once.
-        if not _advance(case) and (case.subject.rerun or calendar.is_due(case.subject)):
+        if between_runs and (case.subject.rerun or calendar.is_due(case.subject)):
             firing.fire(case)
             _advance(case)
         if not calendar.is_due(case.subject):
@@ -31,7 +33,8 @@ def reconcile(case: Case) -> None:
                 planning.stop(db, case, run, RunState.ABANDONED)
             tracking.drop_cells(db, case, ())
     try:
-        trouble.show(case)
+        if between_runs:
+            trouble.show(case)
     finally:
         checks.show_scheduled(case)
 

@@ -29,10 +29,8 @@ class Night:
 
     @classmethod
     def of(cls, cell: RunCell, place: ScheduledCell, accepted: Mapping[str, str]) -> "Night":
-        # Were a suspect's second look lost and the night kept, the next would take it as normal.
-        for job in (cell.job, *(step.job for step in cell.second_looks)):
-            if job.error:
-                return cls(cell, place, None, job.error, {})
+        if error := cell.job.error or _lost_second_look(cell):
+            return cls(cell, place, None, error, {})
         comparison = cell.compare(accepted)
         empty_shard = place.shard is not None and not cell.head.tests
         for doubt in comparison.doubts:
@@ -67,6 +65,19 @@ class Night:
             findings=[finding.id for finding in self.findings],
         )
         stored.add_points(db, cell.run, cell.name, self.numbers)
+
+
+def _lost_second_look(cell: RunCell) -> str | None:
+    """Were such a night kept, the next would take its suspects as normal.
+
+    It is let pass after a night that broke, as base may be what can no longer be run.
+    """
+    error = next((step.job.error for step in cell.second_looks if step.job.error), None)
+    if error is None:
+        return None
+    with cell.database.read() as db:
+        last = stored.last_runs(db, cell.run.subject_id, cell.name, 1)
+    return None if last and last[0].broken else error
 
 
 def _numbers(cell: RunCell) -> list[Measurement]:

@@ -39,7 +39,7 @@ def show(case: Case) -> None:
     if is_open and it.posted_at is None and not _may_post(case):
         return
     head, foot = (issues.say(case, f"regression-{part}.md", **values) for part in ("head", "foot"))
-    body = "\n\n".join(filter(None, [head, it.evidence.strip(), it.culprit, foot]))
+    body = "\n\n".join(filter(None, [head, it.culprit, it.evidence.strip(), foot]))
     earlier = posts.known(case, issues.KEY)
     if (post := issues.show(case, f"finding {case.subject.key}", it.title, body, is_open)) is None:
         return

@@ -107,7 +107,7 @@ def drop_cells(db: sa.Connection, case: Case, kept: Collection[str]) -> None:
 
 
 def accept(db: sa.Connection, subject: Subject, it: Regression, by: str, reason: str) -> None:
-    """A number's present level becomes its normal one. A fault is followed on, in silence."""
+    """A number's present level becomes its normal one. A fault is followed until its fix."""
     sightings = sightings_of(it)
     for each in sightings.values():
         if each.memory and "levels" in each.memory:

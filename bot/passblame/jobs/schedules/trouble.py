@@ -14,7 +14,7 @@ BROKEN_RUNS = 3  # of one cell, in a row
 
 
 def show(case: Case) -> None:
-    subject = case.subject
+    subject, look = case.subject, case.look
     cells = _broken_cells(case) if subject.open else []
     stalled = subject.details.get("stalled") if subject.open else None
     troubled = bool(cells or stalled)
@@ -35,7 +35,8 @@ def show(case: Case) -> None:
         "branch": (stalled or {}).get("branch"),
         "troubled": troubled,
         "removed": not subject.open,
-        "url": links.schedule_url(case.look.settings, case.look.repository, subject.id),
+        # A signed link changes daily, and a closed issue is to be left alone.
+        "url": troubled and links.schedule_url(look.settings, look.repository, subject.id),
     }
     title, body, comment = (
         issues.say(case, f"trouble{part}", **values) for part in ("-title.txt", ".md", "-turn.md")
