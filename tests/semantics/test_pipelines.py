@@ -18,6 +18,7 @@ from tests.semantics.launching import (
     normal,
     read,
     tensor,
+    view,
 )
 
 both_architectures = pytest.mark.parametrize("arch", ["sm_80", "sm_90"])
@@ -204,7 +205,6 @@ def without(text, name):
         ("sm_80", "num", "before the copy into it is waited for"),
         ("sm_90", "num", "before the copy into it is waited for"),
         ("sm_90", "pendings = 1", "that a dot is still reading"),
-        ("sm_90", "pendings = 0", "uses a dot before waiting for it"),
     ],
 )
 def test_a_wait_that_lets_too_much_stay_pending_shows(arch, count, complaint):
@@ -214,9 +214,7 @@ def test_a_wait_that_lets_too_much_stay_pending_shows(arch, count, complaint):
     assert complaint in launch.reference.compare(load(lax)).message
 
 
-@pytest.mark.parametrize(
-    "wait", ["ttng.wait_barrier", "ttng.barrier_expect", "ttng.async_tma_store_wait"]
-)
+@pytest.mark.parametrize("wait", ["ttng.wait_barrier", "ttng.async_tma_store_wait"])
 def test_a_missing_wait_for_tma_shows(wait):
     launch, *_ = descriptors()
     text = launch.modules[-1][1]
@@ -264,3 +262,34 @@ def test_gathering_and_scattering_rows(arch):
     ends = HostDescriptor(x, (1, 32)), HostDescriptor(out, (1, 32))
     Launch(row_shuffle_kernel, (1,), *ends, rows, arch=arch).run_every_module()
     assert (read(out)[::-1] == read(x)[read(rows)]).all()
+
+
+def test_a_dots_result_may_be_used_before_its_wait():
+    launch, _, _ = matmul()
+    early = launch.modules[-1][1].replace("pendings = 0", "pendings = 9")
+    assert launch.reference.compare(load(early)) is None
+
+
+def test_a_barrier_that_the_executor_cannot_follow_is_not_judged():
+    launch, *_ = descriptors()
+    with pytest.raises(NotJudged, match="waits at a barrier"):
+        launch.reference.compare(load(without(launch.modules[-1][1], "ttng.barrier_expect")))
+
+
+def test_tma_in_a_cluster():
+    x, out = normal(3, 16, 32), empty((3, 16, 32))
+    Launch(plane_kernel, (3,), HostDescriptor(x, (1, 16, 32)), out, num_ctas=2).run_every_module()
+    assert (read(out)[:, 4:, :16] == read(x)[:, :12, 16:]).all()
+
+
+@triton.jit
+def ones_kernel(target):
+    target.store([0, 0], tl.full((8, 16), 1, tl.float32))
+
+
+@pytest.mark.parametrize(("written", "fault"), [(5, False), (8, False), (9, True)])
+def test_a_gpus_tma_store_may_fill_the_last_16_bytes_of_a_row(written, fault):
+    out = view(tensor(np.zeros((8, 16)), "f32"), 0, (8, 5), (16, 1))
+    left = np.tile(np.arange(16) < written, 8).astype(np.float32).view(np.uint8)
+    reference = Launch(ones_kernel, (1,), HostDescriptor(out, (8, 16))).reference
+    assert bool(reference.compare_memory({out.storage: left})) == fault

@@ -82,7 +82,8 @@ def by_trial(function: Callable[..., Array]) -> Rule:
                 for end in _ends(value, error)
             ]
             move = np.maximum(trials[0], trials[-1])
-            if value.dtype != np.bool_ and (unbounded := np.isinf(error)).any():
+            limit = np.iinfo(value.dtype).max // 2 if value.dtype.kind == "i" else np.inf
+            if value.dtype != np.bool_ and (unbounded := error >= limit).any():
                 move = np.where(unbounded, INFINITE, move)
             moves.append(move)
         return total(*moves)

@@ -7,7 +7,8 @@ import numpy as np
 from passblame_runner.semantics.formats import Array, Format
 
 TF32_TRUNCATION = 2.0**-9  # both operands lose their low 13 bits
-FP8_ACCUMULATION = 2.0**-10  # Hopper's fp8 tensor cores keep about 14 bits of a sum
+# Hopper's fp8 tensor cores truncate their sum at every 32 terms: by 2**-10 of it, on an H200.
+FP8_ACCUMULATION = 2.0**-9 / 32  # for each term
 TENSOR_CORE_FACTOR = 4  # they align terms to the largest, and truncate
 
 

@@ -181,13 +181,11 @@ class Frame:
             return value.value, value.mark
         if type(value) is not InFlight:
             return value, None
-        plain, mark = self.split(value.value)
-        early = value.ticket > self.batch.counter("dots done")[self.lanes]
-        if early.any():
-            cause = self.cause(self.batch.state["last dot"], "uses a dot before waiting for it")
-            early = early.reshape((-1,) + (1,) * (plain.ndim - 1))
-            mark = worst(mark, self.machine.mark(cause, Grade.UNDEFINED, early))
-        return plain, mark
+        # ptxas sees a register that is used too early, and makes every dot wait instead.
+        if (value.ticket > self.batch.counter("dots done")[self.lanes]).any():
+            self.batch.state["dots wait"] = True
+            self.batch.counter("dots done")[:] = self.batch.counter("dots")
+        return self.split(value.value)
 
     def decided(self, value: Value, what: str = "a branch") -> Value:
         """A value that steers execution, with no mark."""

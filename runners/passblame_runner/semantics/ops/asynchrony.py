@@ -7,6 +7,7 @@ import numpy as np
 from passblame_runner.semantics import transfers
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.machine import Frame, Grade, worst
+from passblame_runner.semantics.model import NotJudged
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops import shared
 from passblame_runner.semantics.ops.control import returned
@@ -83,10 +84,9 @@ def warp_group_dot(node: Node) -> Meaning:
             if is_async and isinstance(operand, Handle):
                 shared.begin(frame, operand, _ticket(frame, "dots"), spoil)
         _commit(frame, "dots")
-        if not is_async:
+        if not is_async or "dots wait" in batch.state:
             _wait(frame, "dots", 0)
             return result
-        batch.state["last dot"] = node.op
         return InFlight(result, batch.counter("dots")[frame.lanes])
 
     return run
@@ -99,7 +99,7 @@ def warp_group_dot_wait(node: Node) -> Meaning:
     def run(frame: Frame, *values: Value) -> Value:
         _wait(frame, "dots", but_for)
         spoiled = frame.batch.counter("dots spoiled")
-        if not spoiled[frame.lanes].any():
+        if not spoiled[frame.lanes].any() or "dots wait" in frame.batch.state:
             return returned(values)
         cause = frame.cause(node.op, "overwrites shared memory that a dot is still reading")
         results = list(values)
@@ -115,24 +115,25 @@ def warp_group_dot_wait(node: Node) -> Meaning:
     return run
 
 
-# An mbarrier's state, for each lane.
-_COUNT, _AWAITED, _BYTES, _PHASE = range(4)
+# An mbarrier's state, for each lane. Bytes are not counted, since how a cluster's CTAs share them
+# depends on layouts: a phase ends when all have arrived and somebody next looks at it.
+_COUNT, _AWAITED, _PHASE = range(3)
 
 
 def _barrier(frame: Frame, handle: Handle) -> tuple[Array, tuple[Array, Array]]:
     view, offsets, _ = shared.place(frame, handle)
     if view.buffer.barriers is None:
-        view.buffer.barriers = np.zeros((4, *view.buffer.data.shape), np.int64)
+        view.buffer.barriers = np.zeros((3, *view.buffer.data.shape), np.int64)
     return view.buffer.barriers, (frame.lanes, offsets)
 
 
-def _signal(frame: Frame, handle: Handle, arrivals: int, expected_bytes: int) -> None:
+def _arrive(frame: Frame, handle: Handle, arrivals: int) -> None:
     state, at = _barrier(frame, handle)
-    state[_AWAITED][at] -= arrivals
-    state[_BYTES][at] += expected_bytes
-    complete = (state[_AWAITED][at] == 0) & (state[_BYTES][at] == 0)
+    complete = state[_AWAITED][at] == 0
     state[_PHASE][at] += complete
-    state[_AWAITED][at] += complete * state[_COUNT][at]
+    state[_AWAITED][at] += complete * state[_COUNT][at] - arrivals
+    if (state[_AWAITED][at] < 0).any():
+        raise NotJudged("more arrive at a barrier than it was set up for")
 
 
 def _predicated(position: int | None, action: Callable[..., None]) -> Meaning:
@@ -159,7 +160,7 @@ def init_barrier(node: Node) -> Meaning:
 
     def run(frame: Frame, handle: Handle) -> None:
         state, at = _barrier(frame, handle)
-        for row, value in enumerate((count, count, 0, 0)):
+        for row, value in enumerate((count, count, 0)):
             state[row][at] = value
 
     return run
@@ -167,22 +168,21 @@ def init_barrier(node: Node) -> Meaning:
 
 @op("ttng.barrier_expect", "ttng.arrive_barrier", pure=False)
 def arrive(node: Node) -> Meaning:
-    count, size = node.integer("count", 1), node.integer("size", 0)
-    return _predicated(
-        _predicate(node), lambda frame, handle, *_: _signal(frame, handle, count, size)
-    )
+    count = node.integer("count", 1)
+    return _predicated(_predicate(node), lambda frame, handle, *_: _arrive(frame, handle, count))
 
 
 @op("ttng.wait_barrier", pure=False)
 def wait_barrier(node: Node) -> Meaning:
     def run(frame: Frame, handle: Handle, parity: Value, *_: Value) -> None:
         state, at = _barrier(frame, handle)
-        # Waiting for a phase that never completes hangs a GPU. Here the data stays undefined.
-        passed = state[_PHASE][at] % 2 != frame.decided(parity) % 2
+        _arrive(frame, handle, 0)
+        if (state[_PHASE][at] % 2 == frame.decided(parity) % 2).any():
+            raise NotJudged("it waits at a barrier for an arrival that the executor has not seen")
         copies = frame.batch.state.get(handle.shared.buffer, [])
         for unfinished, slots, phases in copies:
             earlier = (slots[frame.lanes] == at[1]) & (phases[frame.lanes] < state[_PHASE][at])
-            unfinished[frame.lanes] &= ~(passed & earlier)
+            unfinished[frame.lanes] &= ~earlier
         copies[:] = [copy for copy in copies if copy[0].any()]
 
     return _predicated(_predicate(node), run)
@@ -205,7 +205,6 @@ def tma_load(node: Node) -> Meaning:
         unfinished[frame.lanes] = True
         frame.batch.state.setdefault(barrier.shared.buffer, []).append((unfinished, slots, phases))
         shared.begin(frame, handle, lambda: unfinished)
-        _signal(frame, barrier, 0, -kind.size * kind.element.width)
 
     return _predicated(len(node.inputs) - 1, run)
 

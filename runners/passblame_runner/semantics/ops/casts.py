@@ -88,7 +88,19 @@ def float_to_integer(node: Node) -> Meaning:
 
     message = f"converts a float that {format.name} cannot hold"
     undefined = (beyond, Grade.DOUBTFUL, message)
-    return elementwise(node, convert, cost=1, rule=bounds.by_trial(convert), undefined=undefined)
+    cast = elementwise(node, convert, cost=1, rule=bounds.by_trial(convert), undefined=undefined)
+
+    def run(frame: Frame, operand: Value) -> Value:
+        result = cast(frame, operand)
+        if frame.machine.on_device and format.bits == 8:
+            # Bytes are packed with no mask, so one that overflows spills into its neighbour.
+            lost = beyond(frame.split(operand)[0])
+            lost = np.asarray(lost.any(tuple(range(1, lost.ndim)), keepdims=True))
+            value, mark = frame.split(result)
+            return marked(value, worst(mark, bounds.anything(lost)))
+        return result
+
+    return run
 
 
 def _widened_again(node: Node) -> bool:
@@ -131,10 +143,13 @@ def bitcast(node: Node) -> Meaning:
 
     cast = elementwise(node, convert, cost=1.0 * source.is_narrow, rule=bounds.by_trial(convert))
 
-    def run(frame: Frame, operand: Value) -> Value:
-        if frame.machine.on_device and source.is_float:  # a GPU's NaNs have other bits than ours
-            value, mark = frame.split(operand)
-            operand = marked(value, worst(mark, bounds.anything(np.isnan(value))))
-        return cast(frame, operand)
+    # A GPU's NaNs have other bits than ours.
+    return (lambda frame, a: cast(frame, nan_is_open(frame, a))) if source.is_float else cast
 
-    return run
+
+def nan_is_open(frame: Frame, operand: Value) -> Value:
+    """For a GPU's results, lets whatever comes of a NaN be anything."""
+    if not frame.machine.on_device:
+        return operand
+    value, mark = frame.split(operand)
+    return marked(value, worst(mark, bounds.anything(np.isnan(value))))

@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from passblame_runner.semantics import affine, transfers
+from passblame_runner.semantics import affine, bounds, transfers
 from passblame_runner.semantics.affine import Integers, dense
 from passblame_runner.semantics.formats import Array, Format
 from passblame_runner.semantics.ir.types import Type
@@ -137,7 +137,14 @@ def tile_writer(node: Node, kind: Type) -> Meaning:
     node.cost = 2.0 * kind.size
 
     def write(frame: Frame, handle: Handle, indices: Sequence[Value], value: Value) -> None:
-        pointer, mask = _locate(frame, Tile.of(handle), indices, kind)
+        tile = Tile.of(handle)
+        pointer, mask = _locate(frame, tile, indices, kind)
+        if frame.machine.on_device and mask is not None:
+            # TMA writes 16 bytes at a time, so also the padding after a row's last element.
+            unit = 16 // kind.element.width
+            padded = replace(tile, shape=[*tile.shape[:-1], -(-tile.shape[-1] // unit) * unit])
+            wider = _locate(frame, padded, indices, kind)[1]
+            mask = marked(mask, bounds.anything(~mask if wider is None else wider & ~mask))
         if update is None:
             transfers.store(frame, node.op, kind.element, pointer, value, mask, kind.shape)
         else:

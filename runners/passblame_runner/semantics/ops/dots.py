@@ -50,8 +50,8 @@ def product(node: Node, depth: int) -> Meaning:
     on_device = slack * hardware.TENSOR_CORE_FACTOR
     if operand.name == "f32" and precision == 0:
         on_device += hardware.TF32_TRUNCATION
-    elif operand.bits == 8 and operand.is_float:
-        on_device += hardware.FP8_ACCUMULATION
+    truncation = depth * hardware.FP8_ACCUMULATION if operand.bits == 8 else 0
+    on_device += truncation
 
     def run(frame: Frame, *operands: Value) -> Value:
         (a, a_mark), (b, b_mark), (c, c_mark) = map(frame.split, operands)
@@ -67,8 +67,12 @@ def product(node: Node, depth: int) -> Meaning:
         if frame.machine.bounding and format.is_float:
             own = on_device if frame.machine.on_device else slack
             error = bounds.total(_error(np.abs(a), np.abs(b), a_mark, b_mark, own), c_mark)
+            if error is not None and format.bits == 32:  # each product may underflow
+                floor = 2.0**-126 if frame.machine.on_device else depth * format.smallest
+                tiny = (error < floor) & ((error > 0) | (result != 0))
+                error = np.where(tiny, np.float32(floor), error)
             if frame.machine.on_device:  # the accumulator is rounded again at every step
-                steps = depth * format.epsilon / 4 + hardware.FP8_ACCUMULATION * (operand.bits == 8)
+                steps = depth * format.epsilon / 4 + truncation
                 error = bounds.total(error, bounds.settled(np.abs(c) * steps))
             return marked(result, bounds.rounding(result, format, 1, error))
         of_rows = None if a_mark is None else a_mark.max(-1, keepdims=True)

@@ -8,6 +8,7 @@ from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops import special
+from passblame_runner.semantics.ops.casts import nan_is_open
 from passblame_runner.semantics.ops.table import elementwise, op
 from passblame_runner.semantics.regions import Meaning
 
@@ -82,7 +83,9 @@ def mathematics(node: Node) -> Meaning:
 @op("tt.clampf")
 def clamp(node: Node) -> Meaning:
     low, high = (np.maximum, np.minimum) if node.integer("propagateNan") else (np.fmax, np.fmin)
-    return elementwise(node, lambda x, a, b: high(low(x, a), b), cost=0.6, rule=bounds.greatest)
+    clamped = elementwise(node, lambda x, a, b: high(low(x, a), b), cost=0.6, rule=bounds.greatest)
+    # Hopper clamps to [-b, b] with one instruction, which may take NaN to either end.
+    return lambda frame, x, a, b: clamped(frame, nan_is_open(frame, x), a, b)
 
 
 def _unordered(a: Array, b: Array) -> Array:

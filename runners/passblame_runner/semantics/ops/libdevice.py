@@ -150,13 +150,18 @@ def external(node: Node) -> Meaning:
         def convert(*operands: Array) -> Array:
             return integer(*operands).astype(format.dtype)
 
-        of_float = node.operands[0].element.is_float
-        return elementwise(
-            node, convert, cost=5, rule=bounds.by_trial(convert) if of_float else None
-        )
+        if not node.operands[0].element.is_float:
+            return elementwise(node, convert, cost=5)
+        exact = hardware.Accuracy(0)  # but for subnormal operands, which are flushed
+        return elementwise(node, convert, cost=5, rule=bounds.by_trial(convert), accuracy=exact)
     function = _other_function(name, format) or unsupported(symbol)
     ulps = 2 if format.is_float and "_as_" not in name else 0
     rule = bounds.by_trial(function)
     return elementwise(
-        node, function, cost=3, ulps=ulps, rule=rule, accuracy=hardware.DIVISION if ulps else None
+        node,
+        function,
+        cost=3,
+        ulps=ulps,
+        rule=rule,
+        accuracy=None if "_as_" in name else hardware.DIVISION,
     )

@@ -160,6 +160,15 @@ class _Tree:
         return self.each(weave, first, even, odd)
 
 
+def _open_if_out_of_range(frame: Frame, factors: Value, kind: Type, axis: int) -> Value:
+    """In another order, a partial product may overflow, or underflow before it grows again."""
+    values, mark = frame.split(factors)
+    exponents = np.log2(np.abs(spread(values, kind.shape)))
+    up, down = (np.fmax(e, 0).sum(axis + 1, keepdims=True) for e in (exponents, -exponents))
+    limit = kind.element.bias - 1
+    return marked(values, worst(mark, bounds.anything((up > limit) | (down > limit) & (up > 1))))
+
+
 def _either(frame: Frame, first: Value, second: Value) -> Value:
     (a, a_error), (b, b_error) = frame.split(first), frame.split(second)
     apart = bounds.distance(dense(a), dense(b))
@@ -177,7 +186,11 @@ def reduction(node: Node) -> Meaning:
     direction = -1 if node.flag("reverse") else 1
     node.cost = 6.0 * node.operands[0].size * len(node.inputs)
 
+    is_product = _lone_op(node.bodies[0][0]) == "arith.mulf"
+
     def run(frame: Frame, *operands: Value) -> Value:
+        if is_product and frame.machine.bounding:
+            operands = (_open_if_out_of_range(frame, operands[0], node.operands[0], axis),)
         tree = _Tree(node, frame, shape[:axis] + shape[axis + 1 :])
         values = tree.each(lambda a: np.moveaxis(a, axis + 1, -1)[..., ::direction], operands)
         if not scan:

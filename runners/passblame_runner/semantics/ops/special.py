@@ -69,7 +69,9 @@ def _erfinv(y: Array) -> Array:
     # Near zero, 1 - |y| loses the digits that the series keeps.
     series = y * (math.sqrt(math.pi) / 2) * (1 + y * y * math.pi / 12)
     far = np.copysign(_normal_quantile((1 - np.abs(y)) / 2) / math.sqrt(2), y)
-    return np.where(np.abs(y) < 1e-4, series, far)
+    near = np.where(np.abs(y) < 1e-4, series, far)
+    refined = near - (_exact_erf(near) - y) * np.exp(near * near) * (math.sqrt(math.pi) / 2)
+    return np.where(np.abs(y) < 0.5, refined, far)
 
 
 def _erfcx(x: Array) -> Array:
@@ -77,7 +79,7 @@ def _erfcx(x: Array) -> Array:
     tail = (1 - t * (1 - 3 * t * (1 - 5 * t * (1 - 7 * t * (1 - 9 * t))))) / (
         x * math.sqrt(math.pi)
     )
-    return np.where(x > 25, tail, np.exp(x * x) * _erfc(x))
+    return np.asarray(np.where(x > 25, tail, np.exp(x * x) * _erfc(x)))
 
 
 def _mean_over_half_turn(integrand: Function, x: Array) -> Array:
