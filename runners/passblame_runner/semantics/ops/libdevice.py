@@ -157,11 +157,5 @@ def external(node: Node) -> Meaning:
     function = _other_function(name, format) or unsupported(symbol)
     ulps = 2 if format.is_float and "_as_" not in name else 0
     rule = bounds.by_trial(function)
-    return elementwise(
-        node,
-        function,
-        cost=3,
-        ulps=ulps,
-        rule=rule,
-        accuracy=None if "_as_" in name else hardware.DIVISION,
-    )
+    accuracy = None if "_as_" in name else hardware.DIVISION
+    return elementwise(node, function, cost=3, ulps=ulps, rule=rule, accuracy=accuracy)
