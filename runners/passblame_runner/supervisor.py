@@ -18,7 +18,7 @@ from typing import TextIO
 
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.capture import held
-from passblame_runner.capture.journal import FINISHED, Tally, drain
+from passblame_runner.capture.journal import FINISHED, SELECTED, Tally, drain
 from passblame_runner.capture.settings import RESTART, Settings
 from passblame_runner.compilers.isolation import describe_exit
 from passblame_runner.environment import restate
@@ -126,7 +126,8 @@ class Supervisor:
                 if code == 1 and not self.tally.tests:
                     return f"pytest could not start: {self._complaint()}"
                 return None if finished else f"pytest died with {describe_exit(code)}"
-            if is_script(self.arguments):
+            ran = sum("::" in test for test in self.tally.tests)
+            if is_script(self.arguments) or (ran and (SELECTED, str(ran)) in self.tally.notes):
                 return None
             if len(self.died) >= MAX_DEATHS:
                 return f"gave up after {len(self.died)} tests killed their process"

@@ -73,7 +73,9 @@ def investigate(trials: Trials, failure: Trial) -> Answer:
         return search.named()
     if search.harmless or failure.ending is Ending.ERROR or not search.remaining:
         return Answer(OWN_FAILURE)
-    suspects = Culprit(None, Confidence.LOCATED, candidates=search.remaining)
+    steps = (step for compile in failure.compiles for step in compile.steps)
+    generators = dict.fromkeys(step.name for step in steps if step.role is Role.CODEGEN)
+    suspects = Culprit(None, Confidence.LOCATED, candidates=(*search.remaining, *generators))
     built = [at for at, each in enumerate(failure.compiles) if each.built]
     at = built[-1] if built else 0
     values = next((opinion.values for opinion in examined.opinions if opinion.values), None)

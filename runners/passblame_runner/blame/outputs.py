@@ -42,7 +42,7 @@ def unwritten(runs: Sequence[Sequence[Output]], fills: Sequence[int]) -> str | N
             return None  # the test itself passed such memory in
         masks = [_filled(output.load(), fill) for output, fill in zip(outputs, fills, strict=True)]
         if len({mask.shape for mask in masks}) == 1 and np.logical_and.reduce(masks).any():
-            return outputs[0].name
+            return str(outputs[0].name)
     return None
 
 
@@ -73,7 +73,11 @@ def _differences(
 def wrong_values(
     name: str, expected: Any, actual: Any, epsilon: float, among: Any = True
 ) -> WrongValues | None:
-    places = np.argwhere(among & _apart(expected, actual, epsilon, among))
+    apart = _apart(expected, actual, epsilon, among)
+    if expected.dtype.kind == "f" and np.array_equal(expected, actual, equal_nan=True):
+        # With nothing rounded otherwise, the sign of a zero is no accident of rounding.
+        apart = (expected == 0) & (np.signbit(expected) != np.signbit(actual))
+    places = np.argwhere(among & apart)
     shown = (tuple(map(int, place)) for place in places[:SHOWN])
     mismatches = tuple(Mismatch(at, str(expected[at]), str(actual[at])) for at in shown)
     return WrongValues(name, len(places), expected.size, mismatches) if mismatches else None

@@ -34,7 +34,7 @@ class Amendment:
 
     def write(self, settings: Settings) -> None:
         fields = vars(self) | {
-            "launches": self.launches and list(map(to_line, self.launches)),
+            "launches": [to_line(launch) for launch in self.launches or ()],
             "culprit": self.culprit and dataclasses.asdict(self.culprit),
         }
         with Path(settings.journals, AMENDMENTS).open("a", encoding="utf-8") as file:

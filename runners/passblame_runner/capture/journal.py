@@ -15,6 +15,7 @@ from passblame_runner.records import Launch, Outcome, Test, to_line
 FINISHED = "finished"  # the file that says that pytest reached the end of its session
 # What a worker may tell the supervisor, once each.
 IMPORTED, USED, LIMIT = "imported", "used", "limit"
+SELECTED = "selected"  # how many tests there are to run
 HOLD = "hold"  # from here on, a test that fails waits for an inquiry
 
 

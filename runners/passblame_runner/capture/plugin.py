@@ -98,6 +98,9 @@ class Plugin:
 
         items[:] = [item for item in items if item.nodeid not in self.done and wanted(item.nodeid)]
 
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self.worker.expect(len(session.items) + sum("::" in test for test in self.done))
+
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.capture.imports import when_imported
-from passblame_runner.capture.journal import HOLD, IMPORTED, LIMIT, USED, Journal
+from passblame_runner.capture.journal import HOLD, IMPORTED, LIMIT, SELECTED, USED, Journal
 from passblame_runner.capture.recorder import Recorder
 from passblame_runner.capture.settings import RESTART, Limits, Settings
 from passblame_runner.compilers.history import History
@@ -94,6 +94,9 @@ class Worker:
         if self._tuner:
             self._tuner.reset()
         self._seed()
+
+    def expect(self, tests: int) -> None:
+        self._journal.note(SELECTED, str(tests))
 
     def try_other_configs(self, run_again: Callable[[], Result]) -> None:
         """After a pass: the test alone knows whether a config that gave other results is wrong."""

@@ -97,6 +97,39 @@ def test_passes_with_relax():
     np.testing.assert_array_equal(run_relax(), 2 * X)
 
 
+def test_passes_with_the_meaning_that_passblame_gives_it():
+    from passblame_runner.compilers.tvm.meaning import execute
+
+    @T.prim_func(s_tir=True)
+    def mixed(source: T.handle, out: T.Buffer((9, 6), "int32"), total: T.Buffer((), "float32")):
+        n = T.int32()
+        x = T.match_buffer(source, (n,), "int32")
+        for i in T.parallel(n):
+            out[0, i] = x[i] // 3 * 100 + x[i] % -4
+            out[1, i] = T.truncdiv(x[i], 3) * 100 + T.truncmod(x[i], -4)
+            out[2, i] = (x[i] >> 1) ^ (x[i] & 5) | (i << 2)
+            out[3, i] = T.Cast("int32", T.Cast("uint8", x[i]) * T.uint8(3))
+            out[4, i] = T.Cast("int32", T.Cast("int8", x[i]))
+            out[5, i] = T.Cast("int32", T.Cast("float32", x[i]) / T.float32(4))
+            out[6, i] = T.if_then_else(i > 0 and x[i - 1] < 0, T.min(x[i], 2), T.max(x[i], 2))
+            out[7, i] = T.Cast("int32", not (x[i] == 0 or x[i] >= 7))
+            while out[8, i] < x[i]:
+                out[8, i] = out[8, i] + 7
+        for i in range(n):
+            with T.sblock("sum"):
+                k = T.axis.reduce(n, i)
+                with T.init():
+                    total[()] = T.float32(0.5)
+                total[()] = total[()] + T.Cast("float32", x[k])
+
+    x = np.array([-7, -1, 0, 5, 7, 200], "int32")
+    arrays = [x, np.zeros((9, 6), "int32"), np.array(9, "float32")]
+    tensors = [tvm.runtime.tensor(array) for array in arrays]
+    tvm.compile(mixed, target="llvm")(*tensors)
+    for place, meant in execute(mixed, arrays).items():
+        np.testing.assert_array_equal(meant, tensors[place].numpy())
+
+
 def test_passes_by_expecting_a_throw():
     with pytest.raises(RuntimeError):
         running(fail)(MODULE)
@@ -171,6 +204,16 @@ def test_own_write_out_of_bounds():
             y[i + 1] = x[i]
 
     np.testing.assert_array_equal(run(shift, X), X)
+
+
+def test_own_running_sum_in_a_vector():
+    @T.prim_func(s_tir=True)
+    def running_sum(x: T.Buffer((8,), "float32"), y: T.Buffer((8,), "float32")):
+        y[0] = x[0]
+        for i in T.vectorized(4):
+            y[i + 1] = y[i] + x[i + 1]
+
+    np.testing.assert_array_equal(run(running_sum, X)[:5], np.cumsum(X)[:5])
 
 
 def test_own_sum_with_no_start():

@@ -27,7 +27,7 @@ QUICK_CASES = ["ceil-tiles", "empty-batch", "empty-product"]
 QUICK = (
     "not tvm_habits or own_context or with_relax or expecting_a_throw or unseeded or segfault"
     " or over_the_limit or is_run or own_wrong or own_exact or another_error or own_bad"
-    " or own_write or first_time"
+    " or own_write or first_time or meaning or in_a_vector"
 )
 
 
@@ -71,7 +71,7 @@ def test_what_a_quick_suite_shows(quick):
     for name in QUICK_CASES:
         check_case(quick, name, USUAL)
     check_habits(quick)
-    assert len(quick.tests) == 16
+    assert len(quick.tests) == 18
     the_compiler_is_the_one_that_was_used(quick)
     every_pass_is_recorded(quick)
     blame_comes_with_its_evidence(quick)
@@ -119,7 +119,7 @@ def the_source_speaks_for_the_compiler(section):
 
 def cuda_is_measured_and_not_run(section):
     (launch,) = launches_of(section, "over_the_limit")
-    assert (launch.resources.shared, launch.resources.warps) == (400_000, 2)
+    assert (launch.resources.shared, launch.resources.warps) == (252_004, 2)
     assert launch.resources.registers or not shutil.which("nvcc")
     assert [(p.kind, p.fault) for p in launch.problems] == [(Kind.RESOURCES, "shared-memory")]
     assert outcome_of(section, "is_run").outcome is Outcome.NOT_JUDGED

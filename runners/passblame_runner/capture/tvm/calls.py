@@ -2,6 +2,7 @@
 
 import ctypes
 import hashlib
+import importlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -145,6 +146,5 @@ def _arrays(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
 def _epsilon(dtype: Any) -> float:
     if "float" not in dtype.name and dtype.kind != "c":
         return 0.0
-    import ml_dtypes
-
-    return float(ml_dtypes.finfo(dtype).eps)
+    # TVM brings this package, which also knows the types that numpy lacks.
+    return float(importlib.import_module("ml_dtypes").finfo(dtype).eps)

@@ -178,7 +178,7 @@ def _opinion(values: dict[str, Any] | None = None, **fields: Any) -> Opinion:
     if values is None:
         return Opinion(**fields)
     first = tuple(Mismatch(**each | {"index": tuple(each["index"])}) for each in values["first"])
-    return Opinion(values=WrongValues(**values | {"first": first}))
+    return Opinion(values=WrongValues(values["buffer"], values["count"], values["total"], first))
 
 
 def preload(libraries: list[str]) -> None:

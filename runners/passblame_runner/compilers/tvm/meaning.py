@@ -4,22 +4,20 @@ Anything that it does not know, and anything that TIR leaves undefined, raises `
 """
 
 import math
-import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from passblame_runner.compilers.tvm.scalars import OPERATIONS, Unknown, conversion
+
 MAX_STEPS = 500_000
 MAX_ELEMENTS = 1 << 20
-THREAD_BINDING, REDUCTION = 4, 2  # a loop's kind, and that of a block's axis
+PARALLEL, VECTORIZED, THREAD_BINDING = 1, 2, 4  # kinds of loop
+REDUCTION = 2  # a kind of block axis
 
 Thunk = Callable[[], Any]
-
-
-class Unknown(Exception):
-    pass
 
 
 class OwnFault(Exception):
@@ -30,62 +28,24 @@ class _Unwritten(Exception):
     pass
 
 
-def _truncated(a: Any, b: Any) -> Any:
-    return (abs(a) // abs(b)) * (1 if (a < 0) == (b < 0) else -1) if isinstance(a, int) else a / b
-
-
-def _ordered(choose: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    def ordered(a: Any, b: Any) -> Any:
-        if a != a or b != b:
-            raise Unknown("an order among NaNs")
-        return choose(a, b)
-
-    return ordered
-
-
-def _shift(move: Callable[[int, int], int]) -> Callable[[int, int], int]:
-    def shift(a: int, b: int) -> int:
-        if not 0 <= b < 32:
-            raise Unknown("a long shift")
-        return move(a, b)
-
-    return shift
-
-
-# By a node's class, or by the name of the op that it calls.
-OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name.lower()) for name in ("Add", "Sub", "Mul", "FloorDiv")},
-    **{name: getattr(operator, name.lower()) for name in ("EQ", "NE", "LT", "LE", "GT", "GE")},
-    **{name: getattr(np, name) for name in ("exp", "log", "sqrt", "tanh", "sin", "cos", "fabs")},
-    **dict.fromkeys(("shift_left", "LShift"), _shift(operator.lshift)),
-    **dict.fromkeys(("shift_right", "RShift"), _shift(operator.rshift)),
-    **dict.fromkeys(("bitwise_and", "BitwiseAnd"), operator.and_),
-    **dict.fromkeys(("bitwise_or", "BitwiseOr"), operator.or_),
-    **dict.fromkeys(("bitwise_xor", "BitwiseXor"), operator.xor),
-    "FloorMod": operator.mod,
-    "Div": _truncated,
-    "Mod": lambda a, b: a - b * _truncated(a, b) if isinstance(a, int) else np.fmod(a, b),
-    "Min": _ordered(min),
-    "Max": _ordered(max),
-    "Not": operator.not_,
-    "likely": bool,
-}
-
-
 @dataclass
 class _Memory:
     shape: tuple[int, ...]
     cells: list[Any]  # None where nothing has written
     given: bool = False
+    # For an argument's cells: in which iteration of each concurrent loop they were written.
+    writers: dict[int, dict[int, int]] = field(default_factory=dict)
 
 
 def execute(function: Any, arguments: Sequence[Any]) -> dict[int, Any]:
     """The arrays among the arguments as the function leaves them, by their places."""
+    if "layout=" in function.script():
+        raise Unknown("a buffer with a layout of its own")
     machine, given = _Machine(), {}
     buffers = getattr(function, "buffer_map", {})  # from 0.26 on, a parameter is its buffer
     for place, (parameter, value) in enumerate(zip(function.params, arguments, strict=True)):
         if not isinstance(value, np.ndarray):
-            machine.values[_key(parameter)] = _conversion(parameter)(value)
+            machine.values[_key(parameter)] = conversion(parameter)(value)
             continue
         buffer = buffers.get(parameter, parameter)
         if value.size > MAX_ELEMENTS or len(buffer.strides):
@@ -112,27 +72,6 @@ def _key(node: Any) -> int:
     return int(node.__chandle__())
 
 
-def _conversion(node: Any, wraps: bool = False) -> Callable[[Any], Any]:
-    """To the node's type."""
-    name = str(node.ty.dtype if hasattr(node, "ty") else node.dtype)
-    if name == "bool":
-        return bool
-    if name in ("float16", "float32", "float64"):
-        return np.dtype(name).type
-    if name.removeprefix("u") not in ("int8", "int16", "int32", "int64"):
-        raise Unknown(name)
-    low, high = int(np.iinfo(name).min), int(np.iinfo(name).max)
-
-    def to_integer(value: Any) -> int:
-        if low <= value <= high:
-            return int(value)
-        if isinstance(value, int) and (wraps or not low):
-            return (value - low) % (high - low + 1) + low
-        raise Unknown("an overflow")
-
-    return to_integer
-
-
 class _Machine:
     """Turns each node into a closure, since reading a node's fields is slow."""
 
@@ -140,13 +79,14 @@ class _Machine:
         self.values: dict[int, Any] = {}
         self.memories: dict[int, _Memory] = {}
         self.steps = 0
+        self.lanes: dict[int, int] = {}  # the iteration of each concurrent loop that is running
 
     def expression(self, node: Any) -> Thunk:
         kind, values = type(node).__name__, self.values
         if kind == "Var":
             key = _key(node)
             return lambda: values[key]
-        convert = _conversion(node, wraps=kind == "Cast")
+        convert = conversion(node, wraps=kind == "Cast")
         if kind in ("IntImm", "FloatImm"):
             constant = convert(node.value)
             return lambda: constant
@@ -200,6 +140,9 @@ class _Machine:
             memory, offset = place()
             if (value := memory.cells[offset]) is None:
                 raise _Unwritten(name)
+            written = memory.writers.get(offset, {})
+            if any(written.get(loop, lane) != lane for loop, lane in self.lanes.items()):
+                raise OwnFault(f"passes `{name}` between iterations that run at once")
             return value
 
         return load
@@ -211,6 +154,8 @@ class _Machine:
             memory, offset = place()
             try:
                 memory.cells[offset] = value()
+                if memory.given and self.lanes:
+                    memory.writers[offset] = self.lanes
             except _Unwritten:
                 if memory.given:
                     raise
@@ -256,13 +201,18 @@ class _Machine:
         if int(node.kind) == THREAD_BINDING or node.step is not None:
             raise Unknown("a loop over threads, or with a step")
         key, body = _key(node.loop_var), self.statement(node.body)
+        concurrent = int(node.kind) in (PARALLEL, VECTORIZED)
         first, extent = self.expression(node.min), self.expression(node.extent)
 
         def loop() -> None:
             start, count = first(), extent()
             self._spend(max(count, 0))
-            for self.values[key] in range(start, start + count):
+            outer, this = self.lanes, self.steps  # no other run of a loop has this count
+            for index in range(start, start + count):
+                self.values[key] = index
+                self.lanes = outer | {this: index} if concurrent else outer
                 body()
+            self.lanes = outer
 
         return loop
 
