@@ -3,6 +3,7 @@ import pytest
 from tests.github_standin.fixtures import checked_hub, hub  # noqa: F401
 from tests.pages.site import Project, Site
 from tests.pages.stories import HOSTILE
+from tests.service.nights import clock, index, nights  # noqa: F401
 from tests.service.world import gpus, start_bot  # noqa: F401
 from tests.store.postgres import postgres  # noqa: F401
 

@@ -13,6 +13,7 @@ from passblame.pages.links import Access
 from tests.pages.markup import Page
 from tests.pages.site import DAY, Project
 from tests.service.bots import get
+from tests.service.nights import NIGHTLY
 from tests.service.world import FILES, MISCOMPILE, answer
 
 
@@ -147,3 +148,25 @@ def test_the_bot_links_to_its_pages_and_closes_them_when_a_repository_turns_priv
     hub.wait_for(lambda: get(url)[0] == 404)
     fresh = re.search(rf"\({outside}(/pages/[^)]+)\)", answer(pull, "/passblame status"))[1]
     assert "Wrong values in pool_kernel" in Page(get(bot.url + fresh)[1]).text
+
+
+def test_a_tracking_issue_leads_to_its_nights_and_its_bisection(nights):
+    outside = "http://127.0.0.1:9/bot"
+    nights.begin(NIGHTLY, public_url=outside)
+    nights.night()
+    nights.repo.commit({"README.md": "words"})
+    bad = nights.night("miscompile")
+    nights.night("miscompile still")
+    paths = re.findall(rf"\({outside}(/pages/[^)]+)\)", nights.issue.body)
+    found = reachable(nights.bot, nights.bot.url + paths[0])
+    assert {status for status, _, _ in found.values()} == {200}
+    texts = {
+        url: Page(content).text
+        for url, (_, content, h) in found.items()
+        if "html" in h["Content-Type"]
+    }
+    said = " ".join(texts[nights.bot.url + path] for path in paths)
+    assert "Wrong values in pool_kernel" in said and "1 earlier finding" in said
+    assert "merge base" not in said and "this PR" not in said
+    (bisection,) = (text for text in texts.values() if "which gets the whole answer" in text)
+    assert bad[:7] in bisection and "probe" in bisection

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from passblame.cli.html_file import write_html
+
 if TYPE_CHECKING:
     from passblame.report import Report
 
@@ -29,6 +31,7 @@ def show(report: "Report", view: str) -> int:
     """Print the report, and return the exit code of its verdict."""
     from passblame.report import render
 
+    write_html(report)
     print_report(render(report, view))
     return report.verdict.exit_code
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from passblame.cli.html_file import html_option
 from passblame.cli.suite import Suite, suite_options, with_option
 from passblame.jobs.spec import Side
 
@@ -11,6 +12,7 @@ from passblame.jobs.spec import Side
 @click.command(options_metavar="[OPTIONS] [--]")
 @with_option("--with", "packages", "the environment's own")
 @suite_options
+@html_option
 def run(packages: tuple[str, ...], **options: Any) -> int:
     """Run a pytest suite in this folder and validate every kernel launch.
 

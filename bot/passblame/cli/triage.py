@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from passblame.cli.commits import Commits, choose_commits
+from passblame.cli.html_file import html_option
 from passblame.cli.output import progress
 from passblame.cli.suite import Suite, suite_options, with_option
 from passblame.jobs.spec import Side
@@ -19,6 +20,7 @@ from passblame.jobs.spec import Side
 @click.option("--head-python", metavar="EXE", help="Head's environment.")
 @with_option("--with", "both_with", "both sides'")
 @suite_options
+@html_option
 def triage(
     base: str | None,
     base_with: tuple[str, ...],

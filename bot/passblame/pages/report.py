@@ -33,7 +33,7 @@ def report_values(report: Report, artifacts: Artifacts, on_github: bool) -> Valu
         cause = causes[finding["id"]]
         problem = cause.finding.problem
         files = {
-            "bundle": problem.reproducer and problem.reproducer.bundle,
+            "bundle": problem.reproducer.bundle if problem.reproducer else None,
             "before": problem.ir_before,
             "after": problem.ir_after,
         }

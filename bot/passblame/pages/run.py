@@ -3,7 +3,7 @@
 import json
 import threading
 from collections import OrderedDict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 import sqlalchemy as sa
@@ -122,9 +122,8 @@ def _report_values(stored: _Stored) -> Values:
         report = None
     if report is None:
         return {"report": None}
-    if stored.subject.kind is SubjectKind.SCHEDULE:  # there is no pull request, and no merge base
-        return report_values(replace(report, base_branch=None), stored, on_github=False)
-    return report_values(report, stored, on_github=True)
+    on_pull = stored.subject.kind is not SubjectKind.SCHEDULE
+    return report_values(report, stored, on_github=on_pull)
 
 
 def report_json(visit: Visit, id: int) -> bytes:
