@@ -34,4 +34,5 @@ $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv torch==2.13.0
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[triton,cuda,postgres,dev]'
+	$(BIN)/python -m compileall -q bot runners
 	touch $@

@@ -54,7 +54,16 @@ def _trim_opcheck() -> None:
     torch.library.opcheck = check
 
 
+def _spare_assert_close() -> None:
+    """To look for DTensors it imports the compiler stack, which takes nearly as long as torch."""
+    comparison = torch.testing._comparison
+    if getattr(comparison, "_HAS_DTENSOR", False):
+        comparison._HAS_DTENSOR = False  # there can be none until their module is imported
+        when_imported("torch.distributed.tensor", lambda: setattr(comparison, "_HAS_DTENSOR", True))
+
+
 def install() -> None:
+    _spare_assert_close()
     torch.compile = functools.wraps(torch.compile)(_compile)
     os.environ["TORCHDYNAMO_DISABLE"] = "1"  # for those who call Dynamo themselves
     when_imported("torch._inductor.utils", _refuse_generated_code)
