@@ -36,7 +36,8 @@ def test_each_tool_shows_what_became_slower(tool, suite, kernel, slower, tmp_pat
     first = trace["kernels"][0]
     assert kernel in first["name"]
     assert (first["mark"], [each["name"] for each in first["ranges"][:1]]) == ("slower", slower)
-    assert "<svg" in Path(trace["page"]["path"]).read_text()
+    page = Path(trace["page"]["path"]).read_text()
+    assert kernel in page and ("<svg" in page) == bool(slower)  # only ranges have timelines
     assert json.loads(gzip.decompress(Path(trace["perfetto"]["path"]).read_bytes()))["traceEvents"]
     # Only the paired timing convicts, and it sees Triton's launches alone.
     slowdowns = [each["kernel"] for each in report["findings"] if each["kind"] == "slowdown"]

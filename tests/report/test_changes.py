@@ -39,6 +39,11 @@ def test_a_slowdown_has_its_interval_its_resources_and_its_owner():
     assert "MHz" not in comment
 
 
+def test_a_slowdown_of_the_same_binary_points_at_its_launch():
+    text = render(report(slower(Attribution(Owner.PR)), after=USUAL), "text")
+    assert "The binary is base's, launched with another grid or other arguments." in text
+
+
 def test_the_gpus_state_is_shown_when_it_matters():
     noisy = slower(by_pass(), clock_mhz=(1400, 1980), throttled=("power",), other_processes=2)
     text = render(report(noisy), "text")

@@ -51,10 +51,11 @@ def _timing(timing: Timing | None) -> Facts | None:
     if timing is None:
         return None
     slowest, fastest = min(timing.clock_mhz, default=0), max(timing.clock_mhz, default=0)
+    drift = abs(timing.control - 1)
     return asdict(timing) | {
         "pace": timing.pace.value,
         "clock_varied": fastest - slowest > _CLOCK_SPREAD * fastest,
-        "control_drifted": abs(timing.control - 1) > _CONTROL_DRIFT,
+        "control_drifted": drift > max(_CONTROL_DRIFT, abs(timing.ratio - 1) / 10),
     }
 
 
