@@ -44,7 +44,9 @@ def install(settings: Settings, limits: Limits, recorder: Recorder) -> Tuner:
 
     @functools.wraps(real_compile)
     def compile(src: Any, *args: Any, **kwargs: Any) -> Any:
-        ours = isinstance(src, compiler.ASTSource)
+        # A kernel given as IR has no Python source whose meaning it could be held against.
+        overridden = (kwargs.get("options") or {}).get("ir_override")
+        ours = isinstance(src, compiler.ASTSource) and not overridden
         return (launches.compile if ours else real_compile)(src, *args, **kwargs)
 
     @functools.wraps(real_run)
