@@ -39,6 +39,11 @@ def test_every_combination_is_a_cell():
     assert (latest.row, latest.column) == ("h100 py3.10", "triton latest")
 
 
+def test_tvm_brings_the_tvm_ffi_that_works_with_it():
+    (cell,) = cells("{compiler: [apache-tvm==0.25.0]}").values()
+    assert cell.setup.recipe.packages == ("apache-tvm==0.25.0", "apache-tvm-ffi==0.1.12", "einops")
+
+
 def test_include_and_exclude_work_as_in_actions():
     found = cells(
         "{arch: [sm_80, sm_90], compiler: [3.5.1, 3.8.0],"

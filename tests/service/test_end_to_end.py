@@ -95,4 +95,3 @@ def test_two_weeks_of_nightlies_with_the_real_runner(clock, hub, start_bot):
     assert states == [[]] * 4 + [[True]] * 6 + [[False]] * 4
     culprit = f"commit `{fault[:7]}` (#{pull.number}), pass `tritongpu-fuse-nested-loops`"
     assert culprit in nights.issue.body
-    print(nights.issue.title, nights.issue.body, *nights.said, sep="\n=====\n")

@@ -53,8 +53,8 @@ def gpus(hub):
     return gpus
 
 
-def begin(nights, config):
-    repo = nights.begin(config.replace("tests: tests", COMMAND), {KERNEL: "1.0"})
+def begin(nights, config, **settings):
+    repo = nights.begin(config.replace("tests: tests", COMMAND), {KERNEL: "1.0"}, **settings)
     nights.night()
     nights.night("1.0 tidied")
     return repo
@@ -79,8 +79,8 @@ def test_a_slowdown_is_bisected_and_stays_open_until_it_is_back(nights):
     assert not nights.issue.open
 
 
-def test_accept_makes_the_new_level_the_normal_one(nights):
-    begin(nights, NO_BISECT)
+def test_accept_makes_the_new_level_the_normal_one(nights, database_url):
+    begin(nights, NIGHTLY, database_url=database_url)
     nights.night("1.5")
     answer(nights.issue, f"/passblame accept {finding_in(nights.issue)} it is more exact now")
     nights.night("1.5 tidied")
@@ -136,7 +136,12 @@ class Binaries(Gpus):
     ("setting", "kernels", "title"),
     [
         ("", ["1 0", "1 400", "1 300", "1 0"], "spills"),
-        ("  profile: true", ["1.0 0", "1.5 0", "1.4 0", "1.02 0"], "50.0% slower"),
+        pytest.param(
+            "  profile: true",
+            ["1.0 0", "1.5 0", "1.4 0", "1.02 0"],
+            "50.0% slower",
+            marks=pytest.mark.full("a second job each night"),
+        ),
     ],
 )
 def test_a_kernels_loss_is_followed_past_the_night_that_brought_it(nights, setting, kernels, title):

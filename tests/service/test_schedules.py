@@ -2,8 +2,7 @@
 
 from datetime import UTC, datetime
 
-import pytest
-
+from passblame.jobs.schedules import firing
 from tests.service.gpus import KERNEL
 from tests.service.nights import DAY, NIGHTLY, NO_BISECT
 from tests.service.world import CLEAN, CONFIG, CONFIG_PATH, concluded
@@ -31,17 +30,16 @@ def test_after_downtime_it_fires_once(nights, gpus, clock):
     assert len(gpus.runs()) == 1  # though a cell that broke is run at every chance
 
 
-@pytest.mark.parametrize(
-    "on", ["sqlite", pytest.param("postgres", marks=pytest.mark.full("a server"))]
-)
-def test_two_replicas_fire_once(nights, gpus, start_bot, request, on):
-    shared = {"database_url": request.getfixturevalue("postgres")} if on == "postgres" else {}
-    nights.begin(NO_BISECT, **shared)
+def test_two_replicas_fire_once(nights, gpus, start_bot, database_url):
+    nights.begin(NO_BISECT, database_url=database_url)
     other = start_bot(**nights.settings)
     assert other.service.replica.id != nights.bot.service.replica.id
     commits = [nights.night(kernel) for kernel in ("ok 1", "miscompile", "miscompile 2")]
     assert [run.spec.sides[0].commit for run in gpus.runs()] == commits
     assert nights.issue.open
+    nights.repo.push({KERNEL: "ok"})  # the resync prunes
+    nights.night()
+    assert not nights.issue.open
 
 
 def test_a_new_release_runs_only_the_cells_that_follow_it(nights, gpus, index):
@@ -53,6 +51,14 @@ def test_a_new_release_runs_only_the_cells_that_follow_it(nights, gpus, index):
     ran = [(run.spec.sides[0].recipe.packages[0], run.spec.pytest_args[1]) for run in gpus.runs()]
     shards = ["--passblame-shard=1/2", "--passblame-shard=2/2"]
     assert sorted(ran) == [(f"triton=={v}", s) for v in ("3.4.0", "3.5.1", "3.9.0") for s in shards]
+
+
+def test_an_index_that_gives_no_answer_breaks_only_the_cells_that_need_it(nights, monkeypatch):
+    monkeypatch.setattr(firing, "INDEX_FAILURES", 1)
+    nights.begin(NIGHTLY + "  matrix: {compiler: [3.4.0, latest]}")
+    nights.night()
+    broken = [each.broken for each in nights.bot.rows("cell_runs")]
+    assert broken == [None, "the package index has no release of triton"]
 
 
 def test_a_push_brings_a_new_time_and_takes_a_schedule_away(nights, gpus):

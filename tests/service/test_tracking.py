@@ -2,6 +2,7 @@
 
 import pytest
 
+from passblame.jobs.schedules import regressions
 from tests.results.samples import PASS
 from tests.service.gpus import KERNEL
 from tests.service.nights import NIGHTLY, NO_BISECT
@@ -37,7 +38,11 @@ def test_two_weeks_give_one_issue_the_right_commit_and_a_close_at_the_fix(nights
     assert issue.title == f"Wrong values in pool_kernel: compiler pass {PASS}"
     culprit = f"Bisected to commit `{fault[:7]}` (#{pull.number}), pass `{PASS}`"
     assert culprit in bisected
+    assert "is the first bad commit" in bisected
     assert culprit in issue.body
+    (check,) = (each for each in repo.checks.values() if each.conclusion == "failure")
+    assert check.title == "Regressed: 1 miscompile"
+    assert "merge base" not in check.summary and "this PR" not in check.summary
     assert "skipped: the install command failed" in bisected
     assert all(len(run.spec.only_tests) == 1 for run in gpus.runs(kind="retry"))
     assert f"at `{fix[:7]}`" in fixed
@@ -78,6 +83,16 @@ def test_what_was_there_from_the_start_or_is_flaky_opens_nothing(nights):
     nights.night()
     nights.night("miscompile flaky")
     assert not repo.bot_issues
+
+
+def test_issues_past_the_days_limit_wait_their_turn(nights, monkeypatch):
+    monkeypatch.setattr(regressions, "NEW_ISSUES_A_DAY", 1)
+    repo = nights.begin(NO_BISECT)
+    nights.night()
+    nights.night("miscompile crash")
+    assert len(repo.bot_issues) == 1
+    nights.night(days=1.01)
+    assert len(repo.bot_issues) == 2
 
 
 def test_a_new_driver_is_news_and_no_commit_is_blamed(nights, gpus):

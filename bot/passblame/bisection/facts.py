@@ -92,5 +92,5 @@ def _probe(probe: Probe) -> Facts:
 
 
 def _differences(stretch: Stretch) -> list[Facts]:
-    before = stretch.good and stretch.good.environment
+    before = stretch.good.environment if stretch.good else None
     return [asdict(each) for each in differences(before, stretch.bad.environment)]

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from passblame.bisection.search import Ending, Mark, search
 from passblame.bisection.target import Seen, Sight
 from passblame.environments import SetupError
+from passblame.environments.companions import pins_for
 from passblame.environments.releases import between
 from passblame.jobs.spec import Recipe
 from passblame_runner.records import Environment
@@ -24,7 +25,7 @@ class Point:
 
     @property
     def pinned(self) -> Recipe:
-        pins = ("==".join(self.release),) if self.release else ()
+        pins = pins_for(*self.release) if self.release else ()
         return replace(self.recipe, packages=(*pins, *self.recipe.packages))
 
 

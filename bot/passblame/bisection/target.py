@@ -75,7 +75,7 @@ class Target:
         else:
             evidence = Evidence.TIME if kind is Kind.SLOWDOWN else Evidence.RESOURCES
         older = bool({Status.EXISTING, Status.FLAKY} & finding.elsewhere.keys())
-        compiler = finding.problem.culprit and finding.problem.culprit.compiler
+        compiler = finding.problem.culprit.compiler if finding.problem.culprit else None
         where = (finding.kernel, fault, tests, launches[:100])
         return cls(finding.id, kind, evidence, *where, compiler, older)
 
@@ -84,7 +84,7 @@ class Target:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Target":
-        typed = {
+        typed: dict[str, Any] = {
             "kind": Kind(stored["kind"]),
             "evidence": Evidence(stored["evidence"]),
             "tests": tuple(stored["tests"]),

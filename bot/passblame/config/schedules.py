@@ -10,6 +10,7 @@ from typing import Any
 from passblame.config.document import Where
 from passblame.config.mistakes import did_you_mean
 from passblame.config.model import MatrixCell, ScheduledCell
+from passblame.environments.companions import pins_for
 from passblame.jobs.spec import Cell, Recipe
 
 AXES = ("labels", "arch", "device", "compiler", "python")
@@ -82,7 +83,7 @@ def _cell(values: Combination, recipe: Recipe, shard: tuple[int, int] | None) ->
     words = [*machine, *(compiler or ()), *(["{}of{}".format(*shard)] if shard else [])]
     name = re.sub(r"[^A-Za-z0-9_.+]+", "-", "-".join(words)).strip("-") or Cell.name
     latest = compiler[0] if compiler and compiler[1] == LATEST else None
-    pins = ("==".join(compiler),) if compiler and not latest else ()
+    pins = pins_for(*compiler) if compiler and not latest else ()
     own = replace(recipe, python=python or recipe.python, packages=pins + recipe.packages)
     setup = MatrixCell(Cell(name, **place, labels=labels), own)
     return ScheduledCell(setup, " ".join(machine), " ".join(compiler or ()), latest, shard)

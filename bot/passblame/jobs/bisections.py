@@ -42,8 +42,12 @@ def ask(db: sa.Connection, parent: Case, run_id: int, finding: str, occasion: st
     key, repository = f"{parent.subject.id}/{finding}/{occasion}", parent.look.repository.id
     if rows.subjects.find(db, repository_id=repository, kind=SubjectKind.BISECTION, key=key):
         return
-    details = {"number": parent.number, "parent": parent.subject.id, "run": run_id}
-    details |= {"finding": finding}
+    details = {
+        "number": parent.number,
+        "parent": parent.subject.id,
+        "run": run_id,
+        "finding": finding,
+    }
     inbox.wake(db, inbox.subject(db, repository, SubjectKind.BISECTION, key, details=details))
 
 
@@ -101,7 +105,10 @@ def _begin(case: Case) -> Run:
     good, bad = (side.commit or "" for side in spec.sides)
     # Of a fork, only the commit that was approved may run.
     commits = {good: None, bad: None} if origin.untrusted else _commits(case, good, bad)
-    plan = {"spec": to_json(spec), "target": Target.of(finding, cell.head).stored()}
+    plan: dict[str, object] = {
+        "spec": to_json(spec),
+        "target": Target.of(finding, cell.head).stored(),
+    }
     plan |= {"commits": list(commits.items()), "releases": {}}
     case.config_file = origin.config
     with case.look.write() as db:
@@ -181,7 +188,7 @@ class _Search:
 
 
 def _end(case: Case, run: Run | None, facts: Facts) -> None:
-    overrides = case.overrides(run and run.config)
+    overrides = case.overrides(run.config if run else None)
     text, line, plain = (
         render_template(f"bisection/{name}.j2", facts, overrides).strip()
         for name in ("answer.md", "line.md", "answer.txt")

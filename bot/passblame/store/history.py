@@ -120,7 +120,8 @@ def schedule_measuring(db: sa.Connection, subject_id: int, cell: str) -> int | N
     home = sa.select(subjects.repository_id).filter_by(id=subject_id).correlate(None)
     has_series = sa.exists().where(series.subject_id == subjects.id, series.cell == cell)
     here = (subjects.repository_id.in_(home), subjects.kind == SubjectKind.SCHEDULE, subjects.open)
-    return db.scalar(sa.select(sa.func.min(subjects.id)).where(*here, has_series))
+    first: int | None = db.scalar(sa.select(sa.func.min(subjects.id)).where(*here, has_series))
+    return first
 
 
 def reset_level(

@@ -24,7 +24,7 @@ class _Issue:
 
     def find(self, nonce: str) -> posts.Posted | None:
         issue = self.case.look.repo.issues.ours(self.marker)
-        return issue and posts.Posted(issue.number, issue.html_url)
+        return posts.Posted(issue.number, issue.html_url) if issue else None
 
     def create(self, nonce: str) -> posts.Posted:
         api = self.case.look.repo.issues

@@ -54,10 +54,8 @@ class RunCell:
 
     @lazy
     def base(self) -> Section | None:
-        step = self.step(Role.BASE)
-        return step and ingest.side_of(
-            self.database, step.job, "head" if self.scheduled else "base"
-        )
+        step, name = self.step(Role.BASE), "head" if self.scheduled else "base"
+        return ingest.side_of(self.database, step.job, name) if step else None
 
     @lazy
     def head(self) -> Section:
@@ -66,7 +64,7 @@ class RunCell:
     @lazy
     def follow_up(self) -> Results | None:
         step = self.step(Role.PAIR)
-        return step and (ingest.results_of(self.database, step.job) or Results(()))
+        return (ingest.results_of(self.database, step.job) or Results(())) if step else None
 
     @lazy
     def history(self) -> History:

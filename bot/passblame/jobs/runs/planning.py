@@ -26,7 +26,8 @@ class Filter:
 
     @classmethod
     def of(cls, run: Run) -> "Filter":
-        return cls(**run.filter | {"cells": tuple(run.filter["cells"])}) if run.filter else cls()
+        stored = cls(**run.filter or {})
+        return dataclasses.replace(stored, cells=tuple(stored.cells))
 
     def takes(self, cell: MatrixCell) -> bool:
         return not self.cells or cell.name in self.cells

@@ -50,7 +50,7 @@ def _sound(spec: JobSpec) -> JobSpec:
 
 def _pair(case: Case, cell: RunCell, comparison: Comparison) -> _Planned | None:
     plan, id = plan_follow_up(comparison), secrets.token_hex(8)
-    return plan and (plan.job(cell.both_sides(id), id), None)
+    return (plan.job(cell.both_sides(id), id), None) if plan else None
 
 
 def _retry(case: Case, cell: RunCell, comparison: Comparison) -> _Planned | None:
@@ -67,7 +67,7 @@ def _retry(case: Case, cell: RunCell, comparison: Comparison) -> _Planned | None
     elif retry.drift and (path := setup.recipe.requirements):
         retry = plan_retry(comparison, same_job=False, explained=_moved_pins(case, cell.run, path))
     id = secrets.token_hex(8)
-    return retry and (retry.job(cell.both_sides(id), id), dataclasses.asdict(retry))
+    return (retry.job(cell.both_sides(id), id), dataclasses.asdict(retry)) if retry else None
 
 
 def _across_the_drift(cell: RunCell, comparison: Comparison) -> _Planned | None:

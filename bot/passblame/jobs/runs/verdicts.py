@@ -14,6 +14,9 @@ from passblame.jobs.runs.outcome import Outcome
 from passblame.jobs.runs.reading import cell_result, report_of
 from passblame.pages.links import run_url
 from passblame.report import CellResult, Report, Summary, View, annotations, render
+from passblame.report.escape import one_line
+from passblame.report.layout import BUDGET_BYTES
+from passblame.report.views import MAX_STATUS_CHARACTERS
 from passblame.store import jobs, rows
 from passblame.store.model import Job, Role, Run, RunState, SubjectKind
 from passblame_runner.records import ARTIFACTS_FOLDER
@@ -28,19 +31,19 @@ def acceptances(db: sa.Connection, case: Case) -> dict[str, str]:
 
 
 def judge(case: Case, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> Outcome:
-    results, notes = [], {}
+    results, notes = [], []
     for cell in cells:
-        result, own = cell_result(cell, accepted), []
+        result = cell_result(cell, accepted)
         if result.comparison:
             result, own = with_downloads(case, cell, result.comparison)
+            notes += own
         results.append(result)
-        notes |= dict.fromkeys(own)
     report = replace(
         report_of(run, cells, results),
         previous=None
         if run.filter or case.subject.kind is SubjectKind.SCHEDULE
         else _previous(case, run),
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys(notes)),
         url=run_url(case.look.settings, case.look.repository, run.id),
     )
     return _outcome(case, run, report, accepted)
@@ -55,7 +58,7 @@ def of_breakdown(case: Case, run: Run, error: Exception, accepted: Mapping[str, 
 def _outcome(case: Case, run: Run, report: Report, accepted: Mapping[str, str]) -> Outcome:
     overrides = case.overrides(run.config)
     blamed = (Status.NEW, Status.SUSPECTED)
-    return Outcome(
+    outcome = Outcome(
         verdict=report.verdict,
         needs_comment=report.needs_comment,
         comment=render(report, View.COMMENT, overrides),
@@ -67,6 +70,13 @@ def _outcome(case: Case, run: Run, report: Report, accepted: Mapping[str, str]) 
         findings=tuple(c.finding.id for c in report.causes if c.finding.status in blamed),
         accepted=dict(accepted),
     )
+    if case.subject.kind is not SubjectKind.SCHEDULE:
+        return outcome
+    # The terminal's views speak of no pull request.
+    line = one_line(render(report, View.TEXT, overrides).partition("\n")[0], MAX_STATUS_CHARACTERS)
+    whole = render(report, View.MARKDOWN, overrides)
+    summary = whole if len(whole.encode()) <= BUDGET_BYTES else outcome.check_summary
+    return replace(outcome, status=line, check_title=line, check_summary=summary)
 
 
 def of_mistakes(case: Case, error: ConfigError) -> Outcome:

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError, Schedule, ScheduledCell, job_spec
 from passblame.environments import SetupError
+from passblame.environments.companions import pins_for
 from passblame.environments.releases import releases
 from passblame.github.errors import Transient
 from passblame.jobs.case import Case
@@ -57,7 +58,7 @@ def fire(case: Case) -> None:
 def _stall(case: Case, why: dict[str, object]) -> None:
     with case.look.write() as db:
         _move_on(db, case, stalled=why)
-    case.look.log("cannot run", **why)
+    case.look.log("cannot run", why=why)
 
 
 def _move_on(db: sa.Connection, case: Case, **details: object) -> None:
@@ -83,8 +84,8 @@ def _plan(case: Case, config: Config, schedule: Schedule, commit: str) -> list[_
         version = cell.latest and newest(cell.latest, recipe.python)
         if isinstance(version, SetupError):
             error = str(version)
-        elif version:
-            pins = (f"{cell.latest}=={version}", *recipe.packages)
+        elif cell.latest and version:
+            pins = pins_for(cell.latest, version) + recipe.packages
             setup = replace(setup, recipe=replace(recipe, packages=pins))
         name = case.look.repository.name
         spec = job_spec(config, setup, id=secrets.token_hex(8), repository=name, head=commit)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import sqlalchemy as sa
 
@@ -39,7 +40,7 @@ class Night:
                 return cls(cell, place, None, doubt.detail or doubt.gap.value, {})
         return cls(cell, place, comparison, None, readings(_numbers(cell)))
 
-    @property
+    @cached_property
     def findings(self) -> list[Finding]:
         """All that show on head, old ones too."""
         found = self.comparison.findings if self.comparison else ()
@@ -83,7 +84,7 @@ def _lost_second_look(cell: RunCell) -> str | None:
 def _numbers(cell: RunCell) -> list[Measurement]:
     found = list(history.measurements(cell.head))
     if cell.follow_up and (pairing := cell.follow_up.side(PAIRING)).complete:
-        gpu = pairing.environment and pairing.environment.gpu
+        gpu = pairing.environment.gpu if pairing.environment else None
         found += history.measurements(pairing)
         for pair in pairing.pairs:
             if pair.timing:

@@ -35,8 +35,8 @@ class Sighting:
 
     @classmethod
     def load(cls, stored: dict[str, Any]) -> "Sighting":
-        typed = {"target": Target.load(stored["target"]), "sight": Sight(stored["sight"])}
-        return cls(**stored | typed)
+        target, sight = Target.load(stored["target"]), Sight(stored["sight"])
+        return replace(cls(**stored), target=target, sight=sight)
 
     def stored(self) -> dict[str, Any]:
         return asdict(self)

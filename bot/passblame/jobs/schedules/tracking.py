@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from passblame.bisection.target import Sight
-from passblame.compare import Basis, Status
+from passblame.compare import Basis, Finding, Status
 from passblame.jobs.case import Case
 from passblame.jobs.schedules import evidence
 from passblame.jobs.schedules.nights import Night
@@ -46,31 +46,38 @@ def observe(case: Case, run: Run, nights: list[Night]) -> dict[str, News]:
     with case.look.read() as db:
         known = history.regressions(db, case.look.repository.id)
     followed = {s.key: sightings_of(it) for s, it in known if it.state in _FOLLOWED and it.cells}
-    seen: dict[str, dict[str, Sighting]] = {id: {} for id in followed}
-    sound, came = [night for night in nights if night.comparison], set()
-    for night in sound:
-        key = f"{case.subject.id}/{night.cell.name}"
-        for id, sightings in followed.items():
-            if key in sightings:
-                seen[id][key] = sightings[key].after(night)
-        for finding in night.findings:
-            # A fault that the last run could not judge is no less there now.
-            if finding.status is not Status.NEW and finding.basis is not Basis.BASE_NOT_JUDGED:
-                continue
-            # A cell's first run sets its baseline, though it can join what other cells opened.
-            opens = finding.basis is not Basis.NO_BASE and finding.accepted is None
-            if opens and finding.id not in followed and len(came) < MAX_NEW:
-                came.add(finding.id)
-            if finding.id in came or finding.id in followed:
-                fresh, earlier = Sighting.first(night, finding), seen.get(finding.id, {}).get(key)
-                still = earlier and earlier.sight is Sight.WRONG
-                seen.setdefault(finding.id, {})[key] = (
-                    fresh.widened(earlier) if earlier and still else fresh
-                )
-    return {
-        id: News(sightings, evidence.opening(case, run, sound, id) if id in came else None)
-        for id, sightings in seen.items()
-    }
+    sound = [night for night in nights if night.comparison]
+    # A cell's first run sets its baseline, though it can join what other cells opened.
+    came = dict.fromkeys(
+        finding.id
+        for night in sound
+        for finding in _fresh(night)
+        if finding.basis is not Basis.NO_BASE and finding.accepted is None
+    )
+    news = {}
+    for id in [*followed, *[id for id in came if id not in followed][:MAX_NEW]]:
+        before = followed.get(id, {})
+        seen = filter(None, (_sighting(night, id, before) for night in sound))
+        if sightings := {each.key: each for each in seen}:
+            news[id] = News(
+                sightings, evidence.opening(case, run, sound, id) if id in came else None
+            )
+    return news
+
+
+def _fresh(night: Night) -> list[Finding]:
+    """A fault that the last run could not judge is no less there now."""
+    return [f for f in night.findings if f.status is Status.NEW or f.basis is Basis.BASE_NOT_JUDGED]
+
+
+def _sighting(night: Night, id: str, before: Mapping[str, Sighting]) -> Sighting | None:
+    earlier = before.get(f"{night.cell.run.subject_id}/{night.cell.name}")
+    earlier = earlier.after(night) if earlier else None
+    finding = next((each for each in _fresh(night) if each.id == id), None)
+    if finding is None:
+        return earlier
+    fresh = Sighting.first(night, finding)
+    return fresh.widened(earlier) if earlier and earlier.sight is Sight.WRONG else fresh
 
 
 def apply(
@@ -85,7 +92,7 @@ def apply(
             sightings = sightings_of(regression) | sightings
         elif each.opening:
             regression = _open(db, subject, regression, run, each.opening)
-        else:  # it was accepted while this run was being judged
+        else:  # it was closed while this run was being judged
             continue
         regression = _settle(db, subject, regression, sightings, run.head_commit)
         if id in known and regression.state is RegressionState.OPEN:
