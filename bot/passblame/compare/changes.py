@@ -52,7 +52,8 @@ class Changes:
         return {
             key_of(head): self.matcher.twins(base, head)
             for head, base in self.matcher.launches()
-            if base and (base.resources != head.resources or self.pairs)
+            # Most launches are unchanged, and a dataclass's own `!=` is several times slower.
+            if base and (self.pairs or vars(base.resources) != vars(head.resources))
         }
 
     @cached_property
