@@ -47,6 +47,7 @@ def upper_half_kernel(x, out):
     tl.store(out + i, ((tl.load(x + i).to(tl.int64) * tl.load(x + 63 - i)).to(tl.uint64) >> 32))
 
 
+@pytest.mark.skipif(RELEASE < (3, 5), reason="this release crashes on the kernel")
 def test_the_upper_half_of_a_product():
     x, out = integers(-(2**31), 2**31, 64), empty(64, "i32")
     Launch(upper_half_kernel, (1,), x, out).run_every_module()
