@@ -24,6 +24,8 @@ from passblame_runner.compilers.tvm.instrument import (
 from passblame_runner.compilers.tvm.watch import Watch
 
 _LIBRARIES = ("tvm", "tvm_ffi", "passblame_runner")
+# For the whole module, since TVM rebuilds a traceback without its frames' locals.
+__tracebackhide__ = True
 
 
 def install(watch: Watch) -> Observer:
@@ -75,7 +77,6 @@ class _Hooks:
 
         @functools.wraps(real)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
             module = args[place] if len(args) > place else kwargs.get("mod")
             if self.observer.session or not isinstance(module, tvm.IRModule | tvm.tirx.PrimFunc):
                 return real(*args, **kwargs)
@@ -128,7 +129,6 @@ class _Hooks:
     def codegen(self, real: Callable[..., Any], place: int, name: str) -> Callable[..., Any]:
         @functools.wraps(real)
         def watched(*args: Any, **kwargs: Any) -> Any:
-            __tracebackhide__ = True
             if not (session := self.observer.session):
                 return real(*args, **kwargs)
             module = args[place]
