@@ -18,6 +18,8 @@ from passblame_runner.capture.worker import Result, Worker, gap_in_stand_in
 from passblame_runner.records import Location, Outcome
 
 BLAME_SECONDS = 300.0
+# TVM rebuilds a traceback from its text, and so pytest cannot hide our hooks' frames in it.
+OWN_FRAME = re.compile(r"^\S*/passblame_runner/\S+:\d+: in watched\n(?: .*\n)*", re.MULTILINE)
 HELP = {
     "configs": "autotune configs to validate each time that a kernel is tuned",
     "pass_seconds": "CPU time after which a compiler pass counts as hung",
@@ -150,7 +152,7 @@ def _result(report: Any, error: BaseException | None) -> Result:
         return Result(Outcome.SKIPPED, why.removeprefix("Skipped: "))
     if gap := gap_in_stand_in(error):
         return Result(Outcome.NOT_JUDGED, f"needs a real GPU: {gap}")
-    log = report.longreprtext
+    log = OWN_FRAME.sub("", report.longreprtext)
     crash = getattr(report.longrepr, "reprcrash", None)
     if crash:
         return Result(Outcome.FAILED, crash.message, log, _own_line(report) or _line(crash), error)

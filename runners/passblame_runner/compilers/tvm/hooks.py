@@ -24,7 +24,6 @@ from passblame_runner.compilers.tvm.instrument import (
 from passblame_runner.compilers.tvm.watch import Watch
 
 _LIBRARIES = ("tvm", "tvm_ffi", "passblame_runner")
-# For the whole module, since TVM rebuilds a traceback without its frames' locals.
 __tracebackhide__ = True
 
 
