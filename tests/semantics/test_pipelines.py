@@ -276,7 +276,7 @@ def test_a_barrier_that_the_executor_cannot_follow_is_not_judged():
         launch.reference.compare(load(without(launch.modules[-1][1], "ttng.barrier_expect")))
 
 
-@pytest.mark.skipif(RELEASE < (3, 6), reason="this release crashes on the kernel")
+@pytest.mark.skipif(RELEASE < (3, 8), reason="earlier releases crash on it or cannot reread it")
 def test_tma_in_a_cluster():
     x, out = normal(3, 16, 32), empty((3, 16, 32))
     Launch(plane_kernel, (3,), HostDescriptor(x, (1, 16, 32)), out, num_ctas=2).run_every_module()
