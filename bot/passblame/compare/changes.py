@@ -58,7 +58,7 @@ class Changes:
 
     @cached_property
     def _causes(self) -> dict[tuple[object, ...], tuple[Key, Attribution]]:
-        causes = {}
+        causes: dict[tuple[object, ...], tuple[Key, Attribution]] = {}
         for key, pair in self.pairs.items():
             found = {Kind.RESOURCES: pair.resources_cause, Kind.SLOWDOWN: pair.time_cause}
             for kind, attribution in found.items():

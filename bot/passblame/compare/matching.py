@@ -212,7 +212,7 @@ def _bad_rows(own: Side, other: Side | None, on_head: bool) -> Iterator[Occurren
     for launch, problem in own.first.problems:
         basis = _problem_basis(launch, problem, own, other, on_head)
         # With no GPU a test sees the source's values, so a miscompile cannot have failed it.
-        name = problem.culprit and problem.culprit.compiler
+        name = problem.culprit.compiler if problem.culprit else None
         ran = on_gpu or (environment and environment.compiler_named(name).oracle is Oracle.TEST)
         if ran or problem.kind is not Kind.WRONG_VALUES:
             explaining.setdefault(launch.test, []).append(basis)

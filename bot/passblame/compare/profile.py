@@ -28,7 +28,7 @@ def tests_to_time(changes: Changes) -> tuple[str, ...]:
 def profile_of(changes: Changes, on_gpu: bool) -> Profile:
     rows: dict[object, Row] = {}
     for head, base in changes.matcher.launches():
-        before, after = base and base.resources, head.resources
+        before, after = base.resources if base else None, head.resources
         assert after
         # With no times to show, a row for each binary is enough.
         inputs = (head.inputs or key_of(head), base and base.inputs) if on_gpu else None
@@ -90,7 +90,7 @@ def tracing_of(follow_up: Results, on_gpu: bool) -> Tracing | Doubt:
         why = str(error) if on_gpu else f"{error} (this run has no GPU)"
         return Doubt(FOLLOW_UP, Gap.NOT_TRACED, why, head.log)
     base = sides.get("base")
-    before, lacking = None, base and base.error
+    before, lacking = None, base.error if base else None
     try:
         if base and base.summary is not None:
             compare(before := Summary.from_json(base.summary), after)

@@ -99,7 +99,8 @@ def trace_report(tracing: Tracing) -> "TraceReport":
 
 
 def trace_facts(cell: CellResult) -> Facts | None:
-    if (tracing := cell.comparison and cell.comparison.tracing) is None:
+    tracing = cell.comparison.tracing if cell.comparison else None
+    if tracing is None:
         return None
     facts = trace_report(tracing).to_json()
     del facts["verdict"]  # tracing disturbs what it measures

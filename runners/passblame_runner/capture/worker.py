@@ -53,7 +53,7 @@ def gap_in_stand_in(error: BaseException | None) -> str | None:
     """What the stand-in could not do, if that is behind the error."""
     standin = sys.modules.get("passblame_runner.capture.standin")
     if standin and (excuse := standin.excuse(error)):
-        return str(excuse).removeprefix("it needs a real GPU: ")
+        return str(excuse)
     no_gpu = "tvm" in sys.modules and os.environ.get("CUDA_VISIBLE_DEVICES") == ""
     return "it runs CUDA code" if no_gpu and TVM_LACKS_GPU.search(str(error)) else None
 

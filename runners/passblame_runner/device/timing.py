@@ -17,6 +17,8 @@ from passblame_runner.device.runnable import Runnable
 from passblame_runner.device.statistics import LOOKS, estimate
 from passblame_runner.records import Timing
 
+Inputs = list[NDArray[np.uint8]]  # a contender's bytes, buffer by buffer
+
 LAUNCH_SECONDS = 60
 LOADS = 4  # of each binary, used in turn: where a load lands in memory shifts its time a little
 BATCH = 12  # rounds queued at a time
@@ -82,45 +84,58 @@ class _Bench:
         self._gpu, self._owner = gpu, owner
         self._random = random.Random()
         self._events: list[object] = []
+        self._round = 0
         self._flush = gpu.allocate(2 * gpu.l2_bytes, owner)
         storages = [calls.storages(runnable.call) for runnable in runnables]
         slots = range(max(map(len, storages)))
         sizes = [max(own[at].data.size for own in storages if at < len(own)) for at in slots]
-        buffers = [gpu.allocate(size, owner) for size in sizes]
-        self._kernels, inputs = [], []
+        self._buffers = [gpu.allocate(size, owner) for size in sizes]
+        self._kernels: list[list[Kernel]] = []
+        inputs: list[Inputs] = []
         for runnable, own in zip(runnables, storages, strict=True):
-            addresses = dict(zip(own, buffers, strict=False))
+            addresses = dict(zip(own, self._buffers, strict=False))
             self._kernels.append([Kernel(gpu, runnable, addresses, owner) for _ in range(LOADS)])
             inputs.append([relocated(runnable.call, storage, addresses) for storage in own])
+        # A third contender is the copy of the first, and changes what that one does.
+        self._restores = self._keep_originals(inputs, self._changing(inputs[:2]))
+        self.run(LOADS, [[] for _ in runnables], None)  # a first launch is slow
 
-        # A buffer is put back before each launch if a kernel changes it or the sides fill it apart.
+    def _changing(self, inputs: list[Inputs]) -> set[int]:
+        """Fills the buffers, and finds those that a kernel changes or the sides fill apart."""
+        gpu, first = self._gpu, inputs[0]
         changing = {
             at
             for own in inputs
             for at, data in enumerate(own)
-            if at >= len(inputs[0]) or not _equal(data, inputs[0][at])
+            if at >= len(first) or not _equal(data, first[at])
         }
         for side, own in enumerate(inputs):
-            if any(runnables[side] is earlier for earlier in runnables[:side]):
-                continue
             for at, data in enumerate(own):
                 if side == 0 or at in changing:
-                    gpu.upload(buffers[at], data)
+                    gpu.upload(self._buffers[at], data)
             self._kernels[side][0].launch()
             gpu.wait(LAUNCH_SECONDS)
             for at in set(range(len(own))) - changing:
-                if not _equal(gpu.download(buffers[at], np.empty_like(own[at])), own[at]):
+                if not _equal(gpu.download(self._buffers[at], np.empty_like(own[at])), own[at]):
                     changing.add(at)
+        return changing
+
+    def _keep_originals(
+        self, inputs: list[Inputs], changing: set[int]
+    ) -> list[list[tuple[int, int, int]]]:
+        """For each contender, the copies to make before a launch: target, source and size."""
         originals: dict[int, int] = {}
-        self._restores: list[list[tuple[int, int, int]]] = [[] for _ in inputs]
-        for restores, own in zip(self._restores, inputs, strict=True):
-            for at in sorted(changing & set(range(len(own)))):
-                if id(own[at]) not in originals:
-                    originals[id(own[at])] = gpu.allocate(own[at].size, owner)
-                    gpu.upload(originals[id(own[at])], own[at])
-                restores.append((buffers[at], originals[id(own[at])], own[at].size))
-        self._round = 0
-        self.run(LOADS, [[] for _ in runnables], None)  # a first launch is slow
+
+        def original(data: NDArray[np.uint8]) -> int:
+            if id(data) not in originals:
+                originals[id(data)] = self._gpu.allocate(data.size, self._owner)
+                self._gpu.upload(originals[id(data)], data)
+            return originals[id(data)]
+
+        return [
+            [(self._buffers[at], original(d), d.size) for at, d in enumerate(own) if at in changing]
+            for own in inputs
+        ]
 
     def run(self, rounds: int, samples: list[list[float]], conditions: Conditions | None) -> None:
         """Adds one time in µs for each round to each contender's samples."""
