@@ -40,7 +40,12 @@ def test_it_writes_a_config_and_a_pinned_workflow_and_links_to_the_least_permiss
     form = parse_qs(link.query)
     assert link.path == "/organizations/kernels/settings/apps/new"
     assert form["webhook_url"] == ["https://bot.example.com/webhook"]
-    assert {key for key in form if form[key] == ["write"]} == {"actions", "checks", "pull_requests"}
+    assert {key for key in form if form[key] == ["write"]} == {
+        "actions",
+        "checks",
+        "issues",
+        "pull_requests",
+    }
 
 
 def test_nothing_is_overwritten_unless_it_is_named():

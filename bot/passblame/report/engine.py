@@ -11,6 +11,7 @@ from jinja2.runtime import Context, Macro
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from passblame.report import escape
+from passblame.report.compiled import CompiledTemplates
 from passblame.report.escape import Safe
 
 Values = Mapping[str, Any]
@@ -109,7 +110,19 @@ def is_markdown(name: str) -> bool:
 
 @cache
 def our_environment(markdown: bool) -> jinja2.Environment:
-    return environment(markdown, jinja2.FunctionLoader(packaged))
+    made = environment(markdown, jinja2.FunctionLoader(packaged))
+    made.bytecode_cache = CompiledTemplates("markdown" if markdown else "text")
+    return made
+
+
+def load_ours(*folders: str) -> None:
+    """Compiles these folders' templates now, so that no later render has to."""
+    for folder in folders:
+        for file in files("passblame").joinpath("templates", folder).iterdir():
+            # One that names neither kind holds macros, which both kinds import.
+            for markdown, other in ((True, ".txt."), (False, ".md.")):
+                if other not in file.name:
+                    our_environment(markdown).get_template(f"{folder}/{file.name}")
 
 
 @cache

@@ -13,6 +13,7 @@ from contextlib import asynccontextmanager
 
 from aiohttp import web
 
+from passblame.config import parse_config
 from passblame.github.auth import AppAuth, TokenAuth
 from passblame.github.client import GitHub
 from passblame.jobs import resync
@@ -21,6 +22,7 @@ from passblame.jobs.metrics import Metrics
 from passblame.jobs.replica import take_replica
 from passblame.jobs.service import Service, logger
 from passblame.jobs.wording import Wording
+from passblame.report import engine
 from passblame.settings import Settings
 from passblame.store.database import Database
 from passblame.web.app import make_app
@@ -68,6 +70,9 @@ async def serving(service: Service, host: str, port: int) -> AsyncIterator[str]:
 
 async def serve_until_signalled(service: Service, host: str, port: int) -> None:
     sys.setswitchinterval(SWITCH_SECONDS)
+    # Left to the first pull requests, every worker would do these at once and starve the listener.
+    engine.load_ours("report", "replies")
+    parse_config(b"tests: tests")
     gc.freeze()  # a full collection would walk all that was imported, and stall the listener
     stop = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):

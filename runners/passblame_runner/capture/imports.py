@@ -1,9 +1,11 @@
 """Acts on a package when the suite imports it, after the suite has set its paths and variables."""
 
+import contextlib
+import gc
 import importlib.abc
 import importlib.util
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
@@ -17,6 +19,19 @@ def when_imported(
         after()
     else:
         sys.meta_path.insert(0, _Watcher(name, before, after))
+
+
+@contextlib.contextmanager
+def _no_collections() -> Iterator[None]:
+    """Torch makes a million objects that never die, and each collection would walk them all."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        if enabled:
+            gc.enable()
 
 
 class _Watcher(importlib.abc.MetaPathFinder):
@@ -40,7 +55,9 @@ class _Watcher(importlib.abc.MetaPathFinder):
                 ours = module.__name__ == self.name
                 if ours:
                     self.before()
-                run(module)
+                large = ours and "." not in self.name
+                with _no_collections() if large else contextlib.nullcontext():
+                    run(module)
                 if ours and self in sys.meta_path:
                     sys.meta_path.remove(self)
                     self.after()

@@ -36,6 +36,17 @@ def flushed(values: Array) -> Array:
     return np.where(size < (2.0**-126 if values.dtype == np.float32 else 0), size, 0)
 
 
+def remainder_error(a: Array, b: Array, exact: Array) -> Array:
+    """A GPU computes `a - trunc(a / b) * b`, whose quotient may be off by one or overflow."""
+    slack = 4 * np.finfo(exact.dtype).eps * np.abs(a)
+    near_a_multiple = np.minimum(np.abs(exact), np.abs(b) - np.abs(exact)) <= slack
+    error = slack + np.where(near_a_multiple, np.abs(b), 0)
+    ordinary = np.isfinite(a / b) & np.isfinite(b) & (flushed(a) == 0) & (flushed(b) == 0)
+    return np.where(ordinary, error + flushed(exact), np.inf).astype(exact.dtype)
+
+
+# With subnormals flushed, these give NaN or the smallest normal number for one.
+LOST_ON_SUBNORMALS = frozenset({"cbrt", "rcbrt", "nextafter"})
 _FAST = Accuracy(absolute=2.0**-20, absolute_per_unit=2.0**-21)
 _OSCILLATING = Accuracy(16, absolute=4e-6)
 DIVISION = Accuracy(2)
@@ -47,7 +58,10 @@ _BY_NAME = {
     **dict.fromkeys(("fast_log", "fast_log2", "fast_log10", "log2"), Accuracy(absolute=2.0**-20)),
     **dict.fromkeys(("fast_pow", "fast_tan"), Accuracy(2.0**13, absolute=2.0**-16)),
     **dict.fromkeys(("j0", "j1", "jn", "lgamma"), _OSCILLATING),
-    **dict.fromkeys(("erfc", "erfcx", "normcdf", "tgamma"), Accuracy(16, ulps_per_unit=2)),
+    # Their tails are exp(-x * x), which magnifies the rounding of the square.
+    **dict.fromkeys(("erfc", "erfcx", "normcdf"), Accuracy(16, ulps_per_unit=40)),
+    "tgamma": Accuracy(16, ulps_per_unit=2),
+    "cyl_bessel_i1": Accuracy(64),
     "powi": Accuracy(256),
 }
 

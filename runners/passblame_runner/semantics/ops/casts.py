@@ -1,6 +1,6 @@
 """Conversions between element types."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -147,9 +147,13 @@ def bitcast(node: Node) -> Meaning:
     return (lambda frame, a: cast(frame, nan_is_open(frame, a))) if source.is_float else cast
 
 
-def nan_is_open(frame: Frame, operand: Value) -> Value:
-    """For a GPU's results, lets whatever comes of a NaN be anything."""
+def open_where(frame: Frame, operand: Value, where: Callable[[Array], Array]) -> Value:
+    """For a GPU's results, lets whatever comes of some of an operand's values be anything."""
     if not frame.machine.on_device:
         return operand
     value, mark = frame.split(operand)
-    return marked(value, worst(mark, bounds.anything(np.isnan(value))))
+    return marked(value, worst(mark, bounds.anything(where(value))))
+
+
+def nan_is_open(frame: Frame, operand: Value) -> Value:
+    return open_where(frame, operand, np.isnan)

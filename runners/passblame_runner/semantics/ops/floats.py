@@ -6,11 +6,13 @@ import numpy as np
 
 from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.machine import Frame
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops import special
-from passblame_runner.semantics.ops.casts import nan_is_open
+from passblame_runner.semantics.ops.casts import nan_is_open, open_where
 from passblame_runner.semantics.ops.table import elementwise, op
 from passblame_runner.semantics.regions import Meaning
+from passblame_runner.semantics.values import Value, marked
 
 Function = Callable[..., Array]
 
@@ -36,7 +38,6 @@ ARITHMETIC: dict[str, tuple[Function, float, bounds.Rule | None]] = {
     "arith.subf": (np.subtract, 1, bounds.additive),
     "arith.mulf": (np.multiply, 1, bounds.product),
     "arith.divf": (np.divide, 2, None),
-    "arith.remf": (np.fmod, 1, lambda values, errors, result: special.unbounded(errors)),
     "arith.negf": (np.negative, 0, bounds.greatest),
     "arith.maximumf": (np.maximum, 0, _extremum(np.maximum)),
     "arith.minimumf": (np.minimum, 0, _extremum(np.minimum)),
@@ -53,9 +54,24 @@ ARITHMETIC: dict[str, tuple[Function, float, bounds.Rule | None]] = {
 @op(*ARITHMETIC)
 def arithmetic(node: Node) -> Meaning:
     function, ulps, rule = ARITHMETIC[node.op.name]
-    accuracy = hardware.DIVISION if rule is None or node.op.name == "arith.remf" else None
+    accuracy = hardware.DIVISION if rule is None else None
     rule = rule or bounds.by_trial(function)
     return elementwise(node, function, ulps=ulps, rule=rule, accuracy=accuracy)
+
+
+@op("arith.remf")
+def remainder(node: Node) -> Meaning:
+    exact = elementwise(node, np.fmod, ulps=1, rule=lambda _, errors, __: special.unbounded(errors))
+
+    def run(frame: Frame, dividend: Value, divisor: Value) -> Value:
+        result = exact(frame, dividend, divisor)
+        if not frame.machine.on_device:
+            return result
+        value, mark = frame.split(result)
+        error = hardware.remainder_error(frame.split(dividend)[0], frame.split(divisor)[0], value)
+        return marked(value, bounds.total(mark, error))
+
+    return run
 
 
 _ALIASES = {"roundeven": "rint", "powf": "pow"}
@@ -71,7 +87,12 @@ def library_function(node: Node, name: str, fast: bool = False) -> Meaning:
     ulps = 0 if name in special.EXACT else 1 if node.result.element.is_narrow else 4
     accuracy = hardware.accuracy(f"fast_{name}" if fast else name) if ulps else hardware.Accuracy(0)
     rule = bounds.by_trial(function)
-    return elementwise(node, function, cost=cost, ulps=ulps, rule=rule, accuracy=accuracy)
+    meaning = elementwise(node, function, cost=cost, ulps=ulps, rule=rule, accuracy=accuracy)
+    if name not in hardware.LOST_ON_SUBNORMALS:
+        return meaning
+    return lambda frame, *xs: meaning(
+        frame, *(open_where(frame, x, lambda a: hardware.flushed(a) > 0) for x in xs)
+    )
 
 
 @op(*(f"math.{name}" for name in _MATH.split()))

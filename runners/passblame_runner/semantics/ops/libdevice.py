@@ -119,7 +119,9 @@ def _other_function(name: str, format: Format) -> Function | None:
         return lambda a: a.view(format.dtype)
     if name.startswith(("llrint", "llround")):
         whole = np.rint if "rint" in name else special.round_half_away
-        return lambda x: saturated(whole(x), format, True)
+        return lambda x: np.where(
+            np.isnan(x), np.int64(-(2**63)), saturated(whole(x), format, True)
+        )
     if found := _ROUNDED.fullmatch(name):
         basic, mode = _BASIC[found[1]], found[2]
         wide = np.longdouble if format.bits == 64 else np.float64

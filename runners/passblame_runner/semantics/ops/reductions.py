@@ -177,6 +177,15 @@ def _either(frame: Frame, first: Value, second: Value) -> Value:
     return marked(a, bounds.total(a_error, b_error, apart))
 
 
+def _open_after_nan(frame: Frame, results: list[Value], rows: Sequence[Value]) -> list[Value]:
+    """A combiner that compares is not associative once it meets a NaN."""
+    for row in (dense(frame.split(value)[0]) for value in rows):
+        if row.dtype.kind == "f":
+            lost = bounds.anything(np.isnan(row).any(-1, keepdims=True))
+            results = [marked(a, bounds.total(own, lost)) for a, own in map(frame.split, results)]
+    return results
+
+
 @op("tt.reduce", "tt.scan")
 def reduction(node: Node) -> Meaning:
     scan = node.op.name == "tt.scan"
@@ -198,6 +207,7 @@ def reduction(node: Node) -> Meaning:
             if frame.machine.on_device:  # a GPU also swaps operands, which decides ties
                 mirrored = tree.reduce(tree.cut(values, slice(None, None, -1)), shape[axis])
                 results = [_either(frame, *pair) for pair in zip(results, mirrored, strict=True)]
+                results = _open_after_nan(frame, results, values)
             return returned(tree.each(lambda a: a[..., 0], results))
         values = tree.scan(values, shape[axis])
         return returned(tree.each(lambda a: np.moveaxis(a[..., ::direction], -1, axis + 1), values))

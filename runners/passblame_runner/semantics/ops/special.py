@@ -125,7 +125,7 @@ FUNCTIONS: dict[str, Function] = {
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("cos", "sin", "tan", "tan2")},
     **{f"a{name}": getattr(np, f"arc{name}") for name in ("cosh", "sinh", "tanh")},
     "cospi": _in_double(lambda x: _sinpi(0.5 - np.abs(np.fmod(x, 2)))),
-    "cyl_bessel_i0": _in_double(np.i0),
+    "cyl_bessel_i0": _in_double(lambda x: np.where(np.isinf(x), np.inf, np.i0(x))),
     "cyl_bessel_i1": _in_double(_bessel_i1),
     "erf": _erf,
     "erfc": _erfc,
@@ -159,7 +159,7 @@ FUNCTIONS: dict[str, Function] = {
     "scalbn": np.ldexp,
     "sinpi": _in_double(_sinpi),
     "tanh": _in_double(np.tanh),  # GELU's `1 + tanh` magnifies the error of numpy's float32 one
-    "tgamma": _one_by_one(math.gamma),
+    "tgamma": lambda x: np.where(x == 0, np.copysign(np.inf, x), _one_by_one(math.gamma)(x)),
 }
 EXACT = {"ceil", "copysign", "fabs", "floor", "logb", "nearbyint", "rint", "round", "trunc"}
 _SLOW = "cyl_bessel_i0 erfc erfcinv erfcx erfinv lgamma normcdf normcdfinv remainder tgamma"
