@@ -45,14 +45,11 @@ class Replays:
     def sanitizer(self, tool: str) -> str | None:
         return sanitizer_view(self.folder, ORIGINAL, tool, self.seconds)
 
-    def outcomes(self, reference: Reference, ran: Replay) -> set[str | int]:
-        """For each run: its fault, or how many values were wrong."""
+    def right(self, reference: Reference, ran: Replay) -> bool:
+        """Whether every run ended, and left what the source means."""
         storages = calls.storages(self.launch.call)
-        found: set[str | int] = {ran.fault} if ran.fault else set()
-        for memory in ran.results:
-            difference = reference.compare_memory(dict(zip(storages, memory, strict=True)))
-            found.add(0 if not difference else difference.values.count if difference.values else 1)
-        return found
+        left = (dict(zip(storages, memory, strict=True)) for memory in ran.results)
+        return not ran.fault and not any(map(reference.compare_memory, left))
 
 
 @contextmanager
@@ -68,7 +65,7 @@ def blame_on_device(subject: Subject, reference: Reference, replays: Replays) ->
 
     def cures(plan: Plan) -> bool:
         ran = replays.of_variant(subject, plan)
-        return ran is not None and replays.outcomes(reference, ran) == {0}
+        return ran is not None and replays.right(reference, ran)
 
     try:
         modules_agree: bool | None = last_difference(subject, reference) is None
@@ -81,8 +78,8 @@ def blame_on_device(subject: Subject, reference: Reference, replays: Replays) ->
         culprit = dataclasses.replace(blame.culprit, confidence=confidence)
         return dataclasses.replace(blame, culprit=culprit)
 
-    outcomes = replays.outcomes(reference, replays.of_original())
-    if len(outcomes) > 1 or 0 in outcomes:
+    again = replays.of_original()
+    if len(again.results) + bool(again.fault) > 1 or replays.right(reference, again):
         return None
     # ptxas first: with LLVM's optimiser off, ptxas is given other code too.
     for backend, stage in (("ptxas", "cubin"), ("llvm", "llir")):

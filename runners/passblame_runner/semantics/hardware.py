@@ -30,10 +30,13 @@ class Accuracy:
         return (error + flushed(result)).astype(format.dtype)  # type: ignore[no-any-return]
 
 
+def below_normal(values: Array) -> Array:
+    return np.asarray(np.abs(values) < (2.0**-126 if values.dtype == np.float32 else 0))
+
+
 def flushed(values: Array) -> Array:
     """What is lost if subnormal float32 values become zero."""
-    size = np.abs(values)
-    return np.where(size < (2.0**-126 if values.dtype == np.float32 else 0), size, 0)
+    return np.where(below_normal(values), np.abs(values), 0)
 
 
 def remainder_error(a: Array, b: Array, exact: Array) -> Array:
@@ -45,7 +48,7 @@ def remainder_error(a: Array, b: Array, exact: Array) -> Array:
     return np.where(ordinary, error + flushed(exact), np.inf).astype(exact.dtype)
 
 
-# With subnormals flushed, these give NaN or the smallest normal number for one.
+# With subnormals flushed, these give NaN or the smallest normal number near zero.
 LOST_ON_SUBNORMALS = frozenset({"cbrt", "rcbrt", "nextafter"})
 _FAST = Accuracy(absolute=2.0**-20, absolute_per_unit=2.0**-21)
 _OSCILLATING = Accuracy(16, absolute=4e-6)

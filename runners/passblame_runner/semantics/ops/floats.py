@@ -91,7 +91,7 @@ def library_function(node: Node, name: str, fast: bool = False) -> Meaning:
     if name not in hardware.LOST_ON_SUBNORMALS:
         return meaning
     return lambda frame, *xs: meaning(
-        frame, *(open_where(frame, x, lambda a: hardware.flushed(a) > 0) for x in xs)
+        frame, *(open_where(frame, x, hardware.below_normal) for x in xs)
     )
 
 

@@ -181,7 +181,7 @@ def _open_after_nan(frame: Frame, results: list[Value], rows: Sequence[Value]) -
     """A combiner that compares is not associative once it meets a NaN."""
     for row in (dense(frame.split(value)[0]) for value in rows):
         if row.dtype.kind == "f":
-            lost = bounds.anything(np.isnan(row).any(-1, keepdims=True))
+            lost = bounds.anything(np.asarray(np.isnan(row).any(-1, keepdims=True)))
             results = [marked(a, bounds.total(own, lost)) for a, own in map(frame.split, results)]
     return results
 
