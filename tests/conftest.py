@@ -16,6 +16,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     # A test that forgets its stand-in must never reach the real GitHub. Port 9 is `discard`.
     os.environ["PASSBLAME_GITHUB_URL"] = "http://127.0.0.1:9"
+    # Options for this run must not reach the suites that it runs.
+    os.environ.pop("PYTEST_ADDOPTS", None)
 
 
 def pytest_collection_modifyitems(config, items):

@@ -132,7 +132,7 @@ def test_the_terminal_needs_none_of_the_service_s_libraries(tmp_path, arguments)
         (["run", "--out", "out", "--python", "/nowhere"], "no Python at /nowhere"),
         (["run", "--out", "out", "--with", "triton=3"], "is not a requirement"),
         (["triage"], "not in a git repository"),
-        (["diff", "bad.yml", "bad.yml"], "line 1"),
+        (["diff", "bad.yml", "bad.yml"], "bad.yml: not results of passblame"),
         (["diff", "gone", "gone"], "No such file"),
     ],
 )
@@ -144,7 +144,7 @@ def test_bad_input_is_an_inconclusive_report(call, tmp_path, arguments, words):
 
 
 def test_an_unexpected_exception_exits_2(call, monkeypatch):
-    monkeypatch.setattr("passblame.cli.diff.read_results", lambda path: 1 / 0)
+    monkeypatch.setattr("passblame.cli.diff.read_run", lambda path, side: 1 / 0)
     code, out, err = call("diff", "a", "b", "--format", "json")
     assert (code, json.loads(out)["verdict"]) == (2, "inconclusive")
     assert "ZeroDivisionError" in err
