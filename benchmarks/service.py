@@ -6,9 +6,12 @@ The bot is a real `passblame serve` with its default pace. GitHub is stood in fo
 """
 
 import asyncio
+import contextlib
 import multiprocessing
+import os
 import statistics
 import tempfile
+import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -54,6 +57,13 @@ def spread(seconds):
     return ", ".join(f"{name} {value * 1000:.1f} ms" for name, value in figures.items())
 
 
+def give_way():
+    """GitHub does not run on the bot's cores, so its stand-in takes only what they have spare."""
+    for thread in threading.enumerate():
+        with contextlib.suppress(ProcessLookupError):
+            os.setpriority(os.PRIO_PROCESS, thread.native_id, 19)
+
+
 def webhooks(hub, repo, bot, seconds, rate):
     gpus = Gpus(hub)
     gpus.automatic()
@@ -63,6 +73,8 @@ def webhooks(hub, repo, bot, seconds, rate):
     hub.hooks.hold = False
     # The sender has a process of its own, or it would time the stand-in's hold on the GIL.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        pool.submit(int).result()  # starts it, at the usual priority
+        give_way()
         before = len(hub.requests)
         answers = pool.submit(send, f"{bot.url}/webhook", requests, rate, seconds * rate).result()
         made, commented = len(hub.requests) - before, sum(bool(pull.comments) for pull in pulls)
