@@ -29,6 +29,8 @@ def test_launches_read_the_same_in_any_layout():
     [
         (b'"registers":7', b'"registers":"7"', "line 2: `resources.registers` must be"),
         (b'"seconds":0.5', b'"seconds":[]', "line 2: `seconds` must be"),
+        (b'"verdict":"agrees",', b"", "line 2: `verdict` is missing"),
+        (b'"ordinal":0', b'"ordinal":00', "line 2, column"),
         (b'"sampled":false', b'"sampled":fals', "line 2, column"),
         (b'{"type":"environment"', b'{oops}\n{"type":"environment"', "line 1, column 2"),
     ],

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any, cast
 
 from passblame.results import limits
@@ -127,7 +127,7 @@ class _Reader:
             if torn and not (self._environment and _SECTION_START.match(line)):
                 raise torn
             torn = None
-            if self._add_quickly(line, parse):
+            if self._add_quickly(line):
                 continue
             while line:
                 try:
@@ -159,19 +159,11 @@ class _Reader:
             raise torn or ResultsError(f"no passblame results: {why}")
         return Results(tuple(self._sections))
 
-    def _add_quickly(self, line: str, parse: Callable[[str], tuple[Any, int]]) -> bool:
+    def _add_quickly(self, line: str) -> bool:
         """For a sound launch. Any other line is left to the code that can say what is wrong."""
         room = self._environment and self._records < limits.MAX_RECORDS
-        if not room or (parts := self._recurring.split(line)) is None:
+        if not room or (launch := self._recurring.launch(line)) is None:
             return False
-        try:
-            fields, end = parse(parts[0])
-            if end < len(parts[0]) or fields.pop("type") != "launch":
-                return False
-            launch = self._checks["launch"](fields)
-        except (ValueError, RecursionError, FieldError):
-            return False
-        launch.__dict__.update(parts[1])
         self._held["launch"].append(launch)
         self._records += 1
         return True

@@ -1,52 +1,77 @@
-"""Two thirds of a launch's line recur on other lines, and are parsed only once."""
+"""Most of a launch's line recurs on other lines, and is parsed and checked only once."""
 
 import json
+import re
 from typing import Any
 
 from passblame.results.decode import Check, FieldError
+from passblame_runner.records import Launch
 
-_START = '{"type":"launch",'
+_PLAIN = r'"([^"\\\x00-\x1f]*)"'  # text that JSON spells as it is
+_FIRST = re.compile(
+    rf'\{{"type":"launch","test":{_PLAIN},"kernel":{_PLAIN},"ordinal":(0|[1-9][0-9]{{0,8}}),'
+)
+_SECONDS = re.compile(r'((?:0|[1-9][0-9]{0,8})\.[0-9]+),"resources":')
+_LAST = re.compile(rf'(?:null|{_PLAIN}),"stages":\[\]\}}')
+_OWN = {"type", "test", "kernel", "ordinal", "seconds", "inputs", "stages"}
 _LEAST = {"test": "", "kernel": "", "ordinal": 0, "verdict": "agrees"}
-_LONGEST = 2000
+_LONGEST = 4000
 _MOST = 20_000
+
+Fields = dict[str, Any]
 
 
 class Recurring:
     def __init__(self, check_launch: Check) -> None:
         self._check = check_launch
-        self._known: dict[tuple[str, str], dict[str, Any] | None] = {}
+        self._known: dict[object, Fields | None] = {}
+        self._strings: dict[str | None, str | None] = {}
 
-    def split(self, line: str) -> tuple[str, dict[str, Any]] | None:
-        """The line less what recurs, and the checked fields of that.
-
-        None unless it is laid out as the runner writes it. Such a line is parsed whole.
-        """
-        first, _, rest = line.partition(',"location":')
-        # With no brace but the opening one ahead of them, the parts cut out are not nested.
-        if not first.startswith(_START) or first.rfind("{") or len(rest) > _LONGEST:
+    def launch(self, line: str) -> Launch | None:
+        """None unless the line is sound and laid out as the runner writes it."""
+        if len(line) > _LONGEST or not (first := _FIRST.match(line)):
             return None
+        # A cut inside a text or an object leaves parts that are not JSON.
+        shapes, _, rest = line[first.end() :].partition(',"location":')
         settings, _, rest = rest.partition(',"seconds":')
-        seconds, _, rest = rest.partition(',"resources":')
-        resources, found, last = rest.partition(',"inputs":')
-        if not found or "{" in seconds:
+        if not (seconds := _SECONDS.match(rest)):
             return None
-        key = (settings, resources)
+        resources, _, rest = rest[seconds.end() :].partition(',"inputs":')
+        if not (last := _LAST.fullmatch(rest)):
+            return None
+        known, build = self._known, (settings, resources)
+        call = known.get(shapes) or self._learn(shapes, shapes)
+        built = known.get(build) or self._learn(
+            build, f'"location":{settings}', f'"resources":{resources}'
+        )
+        if call is None or built is None or "verdict" not in call:
+            return None
+        share = self._strings.setdefault
+        test, kernel, ordinal = first.groups()
+        launch = object.__new__(Launch)  # as the decoder does, and for its reason
+        launch.__dict__.update(
+            call | built,
+            test=share(test, test),
+            kernel=share(kernel, kernel),
+            ordinal=int(ordinal),
+            seconds=float(seconds[1]),
+            inputs=share(last[1], last[1]),
+        )
+        return launch
+
+    def _learn(self, key: object, *parts: str) -> Fields | None:
         if key not in self._known:
             if len(self._known) == _MOST:
                 self._known.clear()
-            self._known[key] = self._fields(settings, resources)
-        if (fields := self._known[key]) is None:
-            return None
-        return f'{first},"seconds":{seconds},"inputs":{last}', fields
+            self._known[key] = self._fields(parts)
+        return self._known[key]
 
-    def _fields(self, settings: str, resources: str) -> dict[str, Any] | None:
+    def _fields(self, parts: tuple[str, ...]) -> Fields | None:
         try:
-            given = json.loads(f'{{"location":{settings}}}') | json.loads(
-                f'{{"resources":{resources}}}'
-            )
-            if "type" in given or given.keys() & _LEAST.keys():
+            given = {k: v for part in parts for k, v in json.loads(f"{{{part}}}").items()}
+            if given.keys() & _OWN:
                 return None
-            checked = vars(self._check(given | _LEAST))
+            checked = vars(self._check(_LEAST | given))
         except (ValueError, RecursionError, FieldError):
             return None
-        return {name: value for name, value in checked.items() if name not in _LEAST}
+        return {name: value for name, value in checked.items() if name in given}
