@@ -169,7 +169,7 @@ def test_a_folder_is_one_run(tmp_path):
         ('<!DOCTYPE a [<!ENTITY a "aa"><!ENTITY b "&a;&a;">]><testsuite/>', "declares entities"),
         ("<testsuite>" * 40, "nested more than 32"),
         ("[" * 100_000, "nested too deep"),
-        (gzip.compress(s.liger().encode())[:-20], "gzip data is cut off"),
+        (gzip.compress(s.liger().encode(), mtime=0)[:-20], "gzip data is cut off"),
     ],
     ids=lambda value: str(value)[:20],
 )
