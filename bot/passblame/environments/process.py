@@ -84,7 +84,7 @@ class Shell:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                preexec_fn=_ending_with_us() if echo else None,
+                preexec_fn=ending_with_us() if echo else None,
             )
         except OSError as error:
             raise SetupError(f"{command[0]} could not be started: {error.strerror}") from None
@@ -96,7 +96,7 @@ class Shell:
                 _end_group(process)
 
 
-def _ending_with_us() -> Callable[[], object] | None:
+def ending_with_us() -> Callable[[], object] | None:
     """A long step has a group of its own, which a SIGKILL sent to ours would miss."""
     if sys.platform != "linux":
         return None

@@ -4,7 +4,6 @@ It reads the git remote and its credentials from stdin, and only its own `git fe
 """
 
 import contextlib
-import ctypes
 import json
 import os
 import shutil
@@ -17,13 +16,13 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from passblame.environments.process import ending_with_us
 from passblame.jobs.engines import State
 from passblame.results.limits import MAX_ARCHIVE_BYTES, MAX_ARTIFACTS_BYTES, MAX_RESULTS_BYTES
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 STOP_SECONDS = 15  # for a job to end its own children
 LAST_WORDS_BYTES = 600
-_PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -122,7 +121,7 @@ class Supervisor:
             env={**os.environ, **variables},
             stdin=subprocess.DEVNULL,
             start_new_session=True,
-            preexec_fn=_end_with_parent,
+            preexec_fn=ending_with_us(),
         )
         try:
             while True:
@@ -145,11 +144,6 @@ class Supervisor:
         with self.files.log.open("rb") as log:
             log.seek(max(self.files.log.stat().st_size - LAST_WORDS_BYTES, 0))
             return " ".join(log.read().decode(errors="replace").split())
-
-
-def _end_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def main() -> None:

@@ -1,18 +1,15 @@
 """A Triton driver that answers as one real GPU and hands each launch to us."""
 
-import re
-import struct
 from collections.abc import Callable
 from typing import Any
 
 from triton.backends.nvidia.driver import CudaDriver
 
+from passblame_runner.compilers.cubin import read_cubin
 from passblame_runner.compilers.triton.pipeline import target_for
 from passblame_runner.gpus import GPUS
 
 REGISTERS_PER_BLOCK = 65_536
-# In a cubin's `.nv.info` section: the register count's tag, a symbol and the count.
-REGISTER_COUNT = re.compile(rb"\x04\x2f\x08\x00.{4}(.{4})", re.DOTALL)
 
 
 class _Utils:
@@ -32,9 +29,7 @@ class _Utils:
 
     def load_binary(self, name: str, cubin: bytes, *_: Any) -> tuple[int, int, int, int, int]:
         """Module, function, registers, spills and most threads. Suites size grids by registers."""
-        found = REGISTER_COUNT.search(cubin)
-        registers = struct.unpack("<I", found[1])[0] if found else 32
-        return 1, 1, registers, 0, 1024
+        return 1, 1, read_cubin(cubin).registers or 32, 0, 1024
 
     def unload_module(self, module: Any) -> None:
         pass
