@@ -11,8 +11,8 @@ import time
 
 import click
 
-from tests.pages.site import Project, Site
 from tests.service.bots import get
+from tests.web.pages.site import Project, Site
 
 GOAL_MS = 300
 

@@ -5,9 +5,9 @@ import os
 import tempfile
 from pathlib import Path
 
-from passblame_runner.capture.settings import Settings
 from passblame_runner.environment import describe
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
+from passblame_runner.recording.settings import Settings
 from passblame_runner.records import RESULTS_FILE, End, to_line
 from passblame_runner.supervisor import Supervisor
 

@@ -13,6 +13,9 @@ MAX_FILES = 500
 MESSAGE_CHARACTERS = 400
 TEXT_CHARACTERS = 6000
 
+# Files that a job leaves in a side's `--save` folder beforehand, when that part is not needed.
+NO_ARGUMENTS, NO_MODULES = "no-arguments", "no-modules"
+
 
 @dataclass(frozen=True)
 class Artifacts:

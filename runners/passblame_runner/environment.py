@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import TextIO
 
 from passblame_runner import __version__, tvm_releases
-from passblame_runner.capture.journal import IMPORTED, LIMIT, USED
 from passblame_runner.compilers.triton import release
+from passblame_runner.recording.journal import IMPORTED, LIMIT, USED
 from passblame_runner.records import Compiler, Environment, Oracle, to_line
 from passblame_runner.tvm_releases import FFI, TVM
 

@@ -7,7 +7,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from passblame_runner.blame.bundle import BundleError, unpack
+from passblame_runner.blame.by_execution.bundle import BundleError, unpack
 from passblame_runner.semantics import NotJudged
 
 

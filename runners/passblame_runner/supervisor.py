@@ -17,14 +17,14 @@ from pathlib import Path
 from typing import TextIO
 
 from passblame_runner.artifacts import one_line, tail
-from passblame_runner.capture import held
-from passblame_runner.capture.journal import FINISHED, SELECTED, Tally, drain
-from passblame_runner.capture.settings import RESTART, Settings
-from passblame_runner.compilers.isolation import describe_exit
 from passblame_runner.environment import restate
+from passblame_runner.processes.fork import describe_exit
+from passblame_runner.recording import held
+from passblame_runner.recording.journal import FINISHED, SELECTED, Tally, drain
+from passblame_runner.recording.settings import RESTART, Settings
 from passblame_runner.records import End, Outcome, Test, to_line
 
-PLUGIN, SCRIPT = "passblame_runner.capture.plugin", "passblame_runner.capture.script"
+PLUGIN, SCRIPT = "passblame_runner.worker.plugin", "passblame_runner.worker.script"
 MAX_DEATHS = 50
 INQUIRY_SHARE = 0.4  # of the time that is left, of which the other side needs its part
 KEPT_OUTPUT = 32_000

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from passblame_runner.blame.outputs import Output, difference, unwritten
+from passblame_runner.blame.by_test.outputs import Output, difference, unwritten
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from passblame_runner.compilers.interface import Plan
+from passblame_runner.compilers.stepped import Plan
 from passblame_runner.records import Confidence, Kind
 from tests.compilers.kernels import matmul_pipeline
 from tests.harness import TESTS, copy_suite, problems_of, run_suite

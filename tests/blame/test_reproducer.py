@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from passblame_runner.blame.bundle import BundleError, unpack
+from passblame_runner.blame.by_execution.bundle import BundleError, unpack
 from tests.harness import case_file, copy_cases, environment, problems_of, run_suite, truth
 
 

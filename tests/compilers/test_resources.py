@@ -9,9 +9,9 @@ import triton
 from triton.compiler import ASTSource
 
 from passblame_runner.compilers.cubin import read_cubin
-from passblame_runner.compilers.interface import LLVM_CODEGEN, LLVM_OPTIMISER, PTXAS, Plan
 from passblame_runner.compilers.ptx import instruction_mix
 from passblame_runner.compilers.resources import measure, resident_blocks
+from passblame_runner.compilers.stepped import LLVM_CODEGEN, LLVM_OPTIMISER, PTXAS, Plan
 from passblame_runner.compilers.triton.origin import code_identity
 from passblame_runner.compilers.triton.pipeline import TritonPipeline, target_for
 from passblame_runner.compilers.triton.spelling import respellings

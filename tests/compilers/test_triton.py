@@ -3,7 +3,7 @@
 import pytest
 import triton
 
-from passblame_runner.compilers.interface import PassRun, Plan
+from passblame_runner.compilers.stepped import PassRun, Plan
 from passblame_runner.compilers.triton import diagnostics, stepper
 from passblame_runner.compilers.triton.pipeline import TritonPipeline, target_for
 from tests.compilers.kernels import matmul_pipeline, matmul_source

@@ -19,7 +19,7 @@ from passblame.config import (
     parse_config,
 )
 from passblame.config.parse import schema
-from passblame.jobs.spec import DEVICES, Cell, Recipe, from_json, to_json
+from passblame.spec import DEVICES, Cell, Recipe, from_json, to_json
 from passblame_runner.gpus import GPUS
 from passblame_runner.records import Kind
 

@@ -5,7 +5,7 @@ import triton
 import triton.language as tl
 from triton.compiler import ASTSource
 
-from passblame_runner.compilers.interface import Plan
+from passblame_runner.compilers.stepped import Plan
 from passblame_runner.compilers.triton.pipeline import TritonPipeline, target_for
 from passblame_runner.device import Runnable
 from passblame_runner.semantics.model import Call, Descriptor, Storage, Tensor

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from passblame_runner import calls
-from passblame_runner.blame.reducer import tidied
+from passblame_runner.blame.by_execution.reducer import tidied
 
 
 def load(file):

@@ -84,7 +84,7 @@ class Run:
     @property
     def spec(self):
         """The `JobSpec` that the bot sent."""
-        from passblame.jobs.spec import from_json
+        from passblame.spec import from_json
 
         return from_json(gzip.decompress(base64.b64decode(self.inputs["spec"])).decode())
 

@@ -18,7 +18,7 @@ from passblame.history import (
 )
 from passblame.history import rounds as paired
 from passblame.history.suspects import Move, nominate
-from passblame.history.units import unit_of
+from passblame.results.units import unit_of
 from passblame_runner.records import Better, Pace
 
 

@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from passblame.jobs.sections import carry_section
-from passblame.jobs.spec import Cell, JobKind, JobSpec, Recipe, Side, to_json
 from passblame.results import read_results
+from passblame.spec import Cell, JobKind, JobSpec, Recipe, Side, to_json
 from passblame_runner.records import End
 from tests.environments.projects import (
     commit,

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from passblame_runner.compilers.interface import PassRun, Step
+from passblame_runner.compilers.stepped import PassRun, Step
 from passblame_runner.pairing.alignment import align
 
 

@@ -12,12 +12,12 @@ from triton._C.libtriton import passes
 from passblame_runner import device
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.compilers.triton.pipeline import TritonPipeline, target_for
-from passblame_runner.pairing import saving
-from passblame_runner.pairing.bundles import Bundle
 from passblame_runner.pairing.pairs import Pairing
-from passblame_runner.pairing.saving import Saver
 from passblame_runner.pairing.sides import SavedSide
 from passblame_runner.records import Confidence, Edit, Launch, Owner, Pace, Untimed, Verdict
+from passblame_runner.saved import write
+from passblame_runner.saved.read import Bundle
+from passblame_runner.saved.write import Saver
 from passblame_runner.semantics.model import Call, Storage, Tensor
 from tests.compilers.kernels import matmul_source
 from tests.pairing.samples import timing
@@ -49,7 +49,7 @@ def head(tmp_path, monkeypatch):
         for name in dropped:
             owner = passes.ttgpuir if hasattr(passes.ttgpuir, name) else passes.ttir
             monkeypatch.setattr(owner, name, lambda *arguments: None)
-        (tmp_path / saving.NO_MODULES).touch()
+        (tmp_path / write.NO_MODULES).touch()
         return side(tmp_path, tests, **options)
 
     return make
@@ -167,8 +167,8 @@ def test_a_launch_that_kills_the_timer_costs_only_its_own_time(base, clock, monk
 
 def test_a_launch_past_the_budget_is_saved_without_its_tensors(base, tmp_path, monkeypatch):
     compiled = compile_in(base.folder)
-    monkeypatch.setattr(saving, "MAX_STORAGES_BYTES", 100)
-    (tmp_path / saving.NO_MODULES).touch()
+    monkeypatch.setattr(write, "MAX_STORAGES_BYTES", 100)
+    (tmp_path / write.NO_MODULES).touch()
     saver = Saver(tmp_path)
     large = Tensor("a", Storage(1 << 41, np.zeros(64, np.uint8)), 0, "f16", (32,), (1,))
     for ordinal, call in enumerate([CALL, CALL, Call((1, 1, 1), (large,))]):

@@ -8,7 +8,7 @@ import numpy as np
 import triton
 from triton.compiler import ASTSource
 
-from passblame_runner.compilers.interface import Plan
+from passblame_runner.compilers.stepped import Plan
 from passblame_runner.compilers.triton.pipeline import TritonPipeline, target_for
 from passblame_runner.semantics import (
     UNWRITTEN_WORD,

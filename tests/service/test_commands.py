@@ -1,7 +1,7 @@
 """Slash commands, forks and the re-run button."""
 
 from passblame.github.commands import COMMANDS
-from passblame.jobs.commands import OUTSIDERS_REPLIES_PER_HOUR
+from passblame.service.commands import OUTSIDERS_REPLIES_PER_HOUR
 from tests.service.gpus import KERNEL
 from tests.service.world import (
     CLEAN,

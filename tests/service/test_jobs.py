@@ -3,9 +3,9 @@
 import pytest
 
 from passblame.environments import sandbox
-from passblame.jobs.attempts import MAX_ATTEMPTS
-from passblame.jobs.runs import cells
 from passblame.results.limits import MAX_ARCHIVE_BYTES
+from passblame.service.attempts import MAX_ATTEMPTS
+from passblame.service.runs import cells
 from tests.github_standin.runs import zipped
 from tests.results import samples
 from tests.service.gpus import KERNEL

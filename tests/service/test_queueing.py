@@ -2,7 +2,7 @@
 
 import pytest
 
-from passblame.jobs.queueing import must_wait
+from passblame.service.queueing import must_wait
 from passblame.store import inbox, jobs, rows
 from passblame.store.database import Database
 from passblame.store.model import JobState, Role, RunState, SubjectKind

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from passblame.jobs.schedules import firing
+from passblame.service.schedules import firing
 from tests.service.gpus import KERNEL
 from tests.service.nights import DAY, NIGHTLY, NO_BISECT
 from tests.service.world import CLEAN, CONFIG, CONFIG_PATH, concluded

@@ -2,7 +2,7 @@
 
 import pytest
 
-from passblame.jobs.schedules import regressions
+from passblame.service.schedules import regressions
 from tests.results.samples import PASS
 from tests.service.gpus import KERNEL
 from tests.service.nights import NIGHTLY, NO_BISECT

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from passblame_runner.processes.group import run_group
 from passblame_runner.traces.capture import CaptureError, capture, injection
 from passblame_runner.traces.capture.__main__ import main
-from passblame_runner.traces.capture.process import run_group
 from tests.traces.samples import DATA, summary_of, text_of
 
 SLOW = pytest.mark.full("runs pytest three times")
@@ -198,7 +198,7 @@ def test_the_whole_group_ends_when_its_caller_is_killed(tmp_path):
     pid_file = tmp_path / "pid"
     caller = f"""
 import os, signal
-from passblame_runner.traces.capture.process import run_group
+from passblame_runner.processes.group import run_group
 die = lambda: os.path.exists({str(pid_file)!r}) and os.kill(os.getpid(), signal.SIGKILL)
 run_group({stubborn(pid_file)!r}, os.environ, die)
 """

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from passblame.cli.trace import trace
-from passblame.traces import TraceReport, page, render_table
+from passblame.report.traces import TraceReport, page, render_table
 from tests.traces.samples import DATA, PAIRS, launch, sample, summary_of, write
 
 BASE, HEAD = sample("iket-4.8-base"), sample("iket-4.8-head")

@@ -8,14 +8,14 @@ from pathlib import Path
 import pytest
 
 from passblame.config import Workflow
-from passblame.jobs.engines import State
-from passblame.jobs.engines.actions import ActionsEngine
-from passblame.jobs.spec import Recipe, Side
+from passblame.engines import State
+from passblame.engines.actions import ActionsEngine
 from passblame.setup.origin import Pin
 from passblame.setup.workflows import FOLDER, JOB_WORKFLOW, TRIAGE_WORKFLOW, pinned
+from passblame.spec import Recipe, Side
+from tests.engines.jobs import NAME, job_of, wait_until_over
 from tests.github_standin import files_of
 from tests.github_standin.runs import Run
-from tests.jobs.engines.jobs import NAME, job_of, wait_until_over
 
 ROOT = Path(__file__).resolve().parents[2]
 PASSES, FAILS = "def test_a(): pass", "def test_a(): assert 1 + 1 == 3"

@@ -9,7 +9,7 @@ from passblame.bisection.target import Seen, Sight
 from passblame.environments import SetupError
 from passblame.environments.companions import pins_for
 from passblame.environments.releases import between
-from passblame.jobs.spec import Recipe
+from passblame.spec import Recipe
 from passblame_runner.records import Environment
 
 _MARKS = {Sight.WRONG: Mark.BAD, Sight.RIGHT: Mark.GOOD, Sight.ABSENT: Mark.GOOD}

@@ -6,10 +6,10 @@ from passblame.bisection.inquiry import Point, Probe
 from passblame.bisection.target import Evidence, Seen, Sight, Target, look_between, look_for
 from passblame.compare import Wishes, compare
 from passblame.history.rounds import ROUNDS
-from passblame.jobs.followup import FollowUp
-from passblame.jobs.retry import selecting
-from passblame.jobs.spec import JobKind, JobSpec, Side
+from passblame.phases.follow_up import FollowUp
+from passblame.phases.retry import selecting
 from passblame.results import Results
+from passblame.spec import JobKind, JobSpec, Side
 from passblame_runner.records import Kind
 
 

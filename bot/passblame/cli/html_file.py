@@ -42,7 +42,7 @@ def write_html(report: "Report") -> None:
 
 
 def _write(report: "Report", path: Path) -> None:
-    from passblame.pages.standalone import report_html
+    from passblame.report.html.standalone import report_html
 
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -14,7 +14,7 @@ from passblame.environments.process import Stopped, stopping_on_signals
 from passblame.environments.sandbox import why_unusable
 from passblame.environments.workspace import Host
 from passblame.jobs.execute import Execution
-from passblame.jobs.spec import MAX_SPEC_BYTES, SpecError, from_json
+from passblame.spec import MAX_SPEC_BYTES, SpecError, from_json
 
 _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 

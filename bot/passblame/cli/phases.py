@@ -11,10 +11,10 @@ from passblame.cli.output import progress
 from passblame.compare import Comparison, Wishes, compare
 from passblame.config import Config
 from passblame.jobs.execute import Execution
-from passblame.jobs.followup import plan_follow_up
-from passblame.jobs.retry import plan_retry, settle
-from passblame.jobs.spec import JobSpec
+from passblame.phases.follow_up import plan_follow_up
+from passblame.phases.retry import plan_retry, settle
 from passblame.results import Results, ResultsError, read_results
+from passblame.spec import JobSpec
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 

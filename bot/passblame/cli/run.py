@@ -6,7 +6,7 @@ import click
 
 from passblame.cli.html_file import html_option
 from passblame.cli.suite import Suite, suite_options, with_option
-from passblame.jobs.spec import Side
+from passblame.spec import Side
 
 
 @click.command(options_metavar="[OPTIONS] [--]")

@@ -24,7 +24,7 @@ from passblame.environments.process import Stopped, stopping_on_signals
 from passblame.environments.sources import as_source
 from passblame.environments.workspace import Host
 from passblame.jobs.execute import Execution
-from passblame.jobs.spec import DEVICES, TRACE_TOOLS, JobKind, JobSpec, Recipe, Side
+from passblame.spec import DEVICES, TRACE_TOOLS, JobKind, JobSpec, Recipe, Side
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.records import RESULTS_FILE
 

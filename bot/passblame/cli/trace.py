@@ -9,7 +9,7 @@ from passblame.cli import COULD_NOT_TELL
 from passblame.cli.output import format_option, progress
 from passblame.report import render_template
 from passblame.report.escape import one_line
-from passblame.traces import TraceReport, render, write_files
+from passblame.report.traces import TraceReport, render, write_files
 from passblame_runner.traces import Summary, Trace, TraceError, read_trace, summarise
 
 

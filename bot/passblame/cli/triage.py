@@ -8,7 +8,7 @@ from passblame.cli.commits import Commits, choose_commits
 from passblame.cli.html_file import html_option
 from passblame.cli.output import progress
 from passblame.cli.suite import Suite, suite_options, with_option
-from passblame.jobs.spec import Side
+from passblame.spec import Side
 
 
 @click.command(options_metavar="[OPTIONS] [--]")

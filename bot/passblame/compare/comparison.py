@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from passblame.compare.changes import Changes
+from passblame.compare.benchmarks import Numbers
+from passblame.compare.costs import Changes
 from passblame.compare.coverage import coverage_of, differences, doubt_about, lost_tests
 from passblame.compare.identity import finding_id
 from passblame.compare.matching import Index, Occurrence, Side, occurrences, troubled_tests
@@ -21,7 +22,6 @@ from passblame.compare.model import (
     Tracing,
     Wishes,
 )
-from passblame.compare.numbers import Numbers
 from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, tracing_of
 from passblame.history import History
 from passblame.results import Results, Section

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from functools import cached_property
 
+from passblame.compare.candidates import narrowed
 from passblame.compare.identity import failure_id, file_of, finding_id
 from passblame.compare.model import Basis, Change, Status
-from passblame.compare.parting import narrowed
 from passblame.results import Section
 from passblame_runner.records import (
     Culprit,

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from passblame.compare.rows import RowTotals, Shift
+from passblame.compare.shifts import RowTotals, Shift
 from passblame_runner.records import (
     Attribution,
     Environment,

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from passblame.compare.changes import Changes
+from passblame.compare.costs import Changes
 from passblame.compare.model import Doubt, Gap, Profile, Row, Tracing
 from passblame.results import Results, Section
-from passblame_runner.pairing.twins import key_of
+from passblame_runner.matching import key_of
 from passblame_runner.records import PAIRING, TRACING, Pace, Trace, Untimed
 
 FOLLOW_UP = "follow-up"  # the side of its doubts

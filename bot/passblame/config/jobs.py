@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from passblame.config.model import Config, MatrixCell
-from passblame.jobs.spec import JobKind, JobSpec, Side
+from passblame.spec import JobKind, JobSpec, Side
 
 
 def job_spec(

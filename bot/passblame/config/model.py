@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from passblame.jobs.spec import Cell, Recipe
+from passblame.spec import Cell, Recipe
 from passblame_runner.records import Kind, Word
 
 CONFIG_PATH = ".github/passblame.yml"

@@ -27,7 +27,7 @@ from passblame.config.model import (
 )
 from passblame.config.schedules import cells_of, schedule_faults
 from passblame.environments.sources import as_source
-from passblame.jobs.spec import Cell, Recipe
+from passblame.spec import Cell, Recipe
 from passblame_runner.records import Kind
 
 SCHEMA_FILE = Path(__file__).with_name("schema.json")

@@ -11,7 +11,7 @@ from passblame.config.document import Where
 from passblame.config.mistakes import did_you_mean
 from passblame.config.model import MatrixCell, ScheduledCell
 from passblame.environments.companions import pins_for
-from passblame.jobs.spec import Cell, Recipe
+from passblame.spec import Cell, Recipe
 
 AXES = ("labels", "arch", "device", "compiler", "python")
 DEFAULT_COMPILER = "triton"

@@ -15,7 +15,7 @@ from passblame.environments.process import Shell
 from passblame.environments.sources import as_source
 from passblame.environments.variables import untrusted_variables
 from passblame.environments.venv import Move, editable_folders, make_venv, names_working_folder
-from passblame.jobs.spec import Recipe
+from passblame.spec import Recipe
 
 RUNNER_PACKAGE = Path(passblame_runner.__file__).resolve().parent
 RUNNER_NEEDS = ("numpy", "pytest")

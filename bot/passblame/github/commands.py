@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from passblame.github.prose import prose_lines
-from passblame.jobs.spec import TRACE_TOOLS
+from passblame.spec import TRACE_TOOLS
 
 PREFIX = "/passblame"
 MAX_COMMANDS = 10  # in one comment

@@ -1,9 +1,8 @@
 """What earlier runs say about a stored number. Pure functions: `docs/history.md` has the method."""
 
-from passblame.history.changes import ChangePoint, change_points, drift, reset
+from passblame.history.change_points import ChangePoint, change_points, drift, reset
 from passblame.history.noise import threshold
 from passblame.history.series import History, Series, history_of, levels, measurements
-from passblame.history.units import spoken
 
 __all__ = [
     "ChangePoint",
@@ -15,6 +14,5 @@ __all__ = [
     "levels",
     "measurements",
     "reset",
-    "spoken",
     "threshold",
 ]

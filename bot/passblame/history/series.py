@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from passblame.history.units import unit_of
 from passblame.results import Section
+from passblame.results.units import unit_of
 from passblame_runner.records import Better, Measurement
 
 

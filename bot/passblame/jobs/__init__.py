@@ -1,1 +1,1 @@
-"""Jobs: what they are, how they are planned, and the engines that run them."""
+"""Carries out one job spec on this machine: its sides, pairing, tracing and benchmarks."""

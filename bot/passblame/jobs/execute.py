@@ -13,7 +13,7 @@ from passblame.environments import SetupError
 from passblame.environments.process import Stopped
 from passblame.environments.workspace import Builder, Host, Workspace
 from passblame.jobs.pairing import SavedLaunches
-from passblame.jobs.spec import JobKind, JobSpec, Side
+from passblame.spec import JobKind, JobSpec, Side
 from passblame_runner import __version__
 from passblame_runner.records import PAIRING, RESULTS_FILE, TRACING, End, Environment
 
@@ -52,7 +52,7 @@ class Execution:
             for side in spec.sides:
                 self._fetch(spec, side, end)
             if spec.sides[0].recipe.command:
-                from passblame.jobs.command import CommandJob
+                from passblame.jobs.benchmark import CommandJob
 
                 waiting.clear()
                 CommandJob(spec, self.scratch, self._workspace, self.host.progress).run(out, end)

@@ -6,8 +6,8 @@ import time
 from pathlib import Path
 
 from passblame.environments.workspace import Workspace
-from passblame.jobs.spec import JobSpec
-from passblame_runner.pairing import NO_ARGUMENTS, NO_MODULES
+from passblame.spec import JobSpec
+from passblame_runner.artifacts import NO_ARGUMENTS, NO_MODULES
 from passblame_runner.records import RESULTS_FILE
 
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 from passblame.environments.workspace import Workspace
 from passblame.jobs.sections import plain_file
+from passblame.report.traces import TraceReport, write_files
 from passblame.results import limits
-from passblame.traces import TraceReport, write_files
 from passblame_runner import traces
 from passblame_runner.artifacts import Artifacts
 from passblame_runner.records import RESULTS_FILE, End, Environment, Record, Trace, to_line

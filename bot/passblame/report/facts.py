@@ -6,7 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from passblame.compare import Comparison, Status
-from passblame.report import changes, numbers
+from passblame.report import benchmarks, costs
 from passblame.report.model import Cause, CellResult, Report
 from passblame_runner.records import Environment, Kind, Location, Problem
 
@@ -34,7 +34,9 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
             "unsupported_ops": dict(coverage.unsupported),
         },
         "tests": {name.replace("-", "_"): count for name, count in coverage.tests.items()},
-        "rows": numbers.totals_facts([each.rows for each in report.comparisons if each.rows], rows),
+        "rows": benchmarks.totals_facts(
+            [each.rows for each in report.comparisons if each.rows], rows
+        ),
         "findings": [each for each in findings if each["accepted"] is None],
         "accepted": [each for each in findings if each["accepted"] is not None],
         "cells": [_cell(cell, rows) for cell in report.cells],
@@ -57,7 +59,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
     command = _command(comparison.head, cause.tests[0]) if on_head else None
     if finding.change and finding.change.after.blocks:  # it takes both sides to show
         test = _operand(cause.tests[0])
-        command = changes.triage_command(comparison, finding.kind, base_commit, test)
+        command = costs.triage_command(comparison, finding.kind, base_commit, test)
     return {
         "id": finding.id,
         "kind": finding.kind.value,
@@ -87,8 +89,8 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "ir_steps": problem.ir_steps,
         "log": problem.log,
         "reproducer": _reproducer(problem, cause.cell),
-        "change": changes.change_facts(finding.change),
-        "rows": [numbers.shift_facts(shift) for shift in finding.rows[:rows]],
+        "change": costs.change_facts(finding.change),
+        "rows": [benchmarks.shift_facts(shift) for shift in finding.rows[:rows]],
         "command": None if finding.rows else command,
     }
 
@@ -134,7 +136,7 @@ def _compiler(comparison: Comparison, name: str | None = None) -> Facts | None:
 def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
     if (reproducer := problem.reproducer) is None:
         return None
-    bundle = changes.artifact_facts(reproducer.bundle, cell)
+    bundle = costs.artifact_facts(reproducer.bundle, cell)
     return asdict(reproducer) | {
         **bundle,
         "job_url": cell.url,
@@ -146,7 +148,7 @@ def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
 def _command(head: Environment | None, test: str) -> str | None:
     if head is None or head.tool:
         return None
-    words = ["passblame", "run", *changes.pins(head, "--with")]
+    words = ["passblame", "run", *costs.pins(head, "--with")]
     return shlex.join([*words, "--device", head.device, "--arch", head.arch, "--", _operand(test)])
 
 
@@ -175,8 +177,8 @@ def _cell(cell: CellResult, rows: int | None) -> Facts:
         "doubts": [asdict(doubt) for doubt in comparison.doubts] if comparison else [],
         "differences": [asdict(each) for each in comparison.differences] if comparison else [],
         "lost_tests": {how: list(tests) for how, tests in lost.items() if tests},
-        "profile": changes.profile_facts(comparison.profile if comparison else None, rows),
-        "trace": changes.trace_facts(cell),
+        "profile": costs.profile_facts(comparison.profile if comparison else None, rows),
+        "trace": costs.trace_facts(cell),
         "follow_up_url": cell.follow_up_url,
     }
 

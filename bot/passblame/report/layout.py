@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from passblame.compare import Finding, Status
-from passblame.report.changes import trace_report, traced_name
+from passblame.report.costs import trace_report, traced_name
 from passblame.report.facts import Facts, report_facts
 from passblame.report.model import Cause, Report
 from passblame_runner.records import Kind
@@ -100,7 +100,7 @@ def _add_trace_tables(values: Facts, report: Report, causes: list[Cause]) -> Non
     for cell, facts in zip(report.cells, values["cells"], strict=True):
         if cell.comparison is None or (tracing := cell.comparison.tracing) is None:
             continue
-        from passblame import traces
+        from passblame.report import traces
 
         traced, shown = trace_report(tracing), set()
         for finding in (cause.finding for cause in causes if cause.cell is cell):

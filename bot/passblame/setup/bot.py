@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from passblame.config import CONFIG_PATH, Config, EngineName
+from passblame.engines.actions import ActionsEngine
 from passblame.github.auth import AppAuth, TokenAuth
 from passblame.github.client import GitHub
 from passblame.github.errors import GitHubError, NotFound, Refused
-from passblame.jobs.engines.actions import ActionsEngine
 from passblame.settings import Settings
 from passblame.setup import app
 from passblame.setup.checkout import read_config

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from passblame.jobs import links
-from passblame.jobs.service import Service
 from passblame.results.archive import ARTIFACT_NAME
+from passblame.service import urls
+from passblame.service.context import Service
 from passblame.store import jobs
-from passblame.web.pages import add_pages, attachment
+from passblame.web.pages.routes import add_pages, attachment
 from passblame.web.webhook import Listener
 from passblame_runner.records import ARTIFACTS_FOLDER
 
@@ -32,7 +32,7 @@ def make_app(service: Service, healthy: Callable[[], bool]) -> web.Application:
 
     async def artifact(request: web.Request) -> web.Response:
         job, given, name = (request.match_info[part] for part in ("job", "signature", "name"))
-        expected = links.signature(service.settings, job, name)
+        expected = urls.signature(service.settings, job, name)
         signed = hmac.compare_digest(expected.encode(), given.encode(errors="replace"))
         if not signed or not ARTIFACT_NAME.fullmatch(name):
             raise web.HTTPNotFound(text="no such link\n")
@@ -45,6 +45,6 @@ def make_app(service: Service, healthy: Callable[[], bool]) -> web.Application:
     app.router.add_post("/webhook", listener.handle)
     app.router.add_get("/healthz", health)
     app.router.add_get("/metrics", metrics)
-    app.router.add_get(links.ROUTE, artifact)
+    app.router.add_get(urls.ARTIFACT_ROUTE, artifact)
     add_pages(app, service)
     return app

@@ -16,13 +16,13 @@ from aiohttp import web
 from passblame.config import parse_config
 from passblame.github.auth import AppAuth, TokenAuth
 from passblame.github.client import GitHub
-from passblame.jobs import resync
-from passblame.jobs.loop import Loop
-from passblame.jobs.metrics import Metrics
-from passblame.jobs.replica import take_replica
-from passblame.jobs.service import Service, logger
-from passblame.jobs.wording import Wording
 from passblame.report import engine
+from passblame.service import resync
+from passblame.service.context import Service, logger
+from passblame.service.loop import Loop
+from passblame.service.metrics import Metrics
+from passblame.service.overrides import Wording
+from passblame.service.replica import take_replica
 from passblame.settings import Settings
 from passblame.store.database import Database
 from passblame.web.app import make_app

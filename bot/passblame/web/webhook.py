@@ -15,8 +15,8 @@ from passblame.github.events import (
     parse_event,
     signature_is_valid,
 )
-from passblame.jobs import intake
-from passblame.jobs.service import Service, logger
+from passblame.service import intake
+from passblame.service.context import Service, logger
 
 # Bodies cannot be verified until they are whole, so those on their way share a budget.
 MAX_BYTES_IN_FLIGHT = 8 * MAX_PAYLOAD_BYTES

@@ -1,1 +1,1 @@
-"""Searches for the pass behind a fault, written against the compilers' interface."""
+"""Searches for the pass behind a fault."""

@@ -1,1 +1,1 @@
-"""Runs a suite with no GPU, and records what it launches."""
+"""One front for each compiler: the hooks that turn its work into launch records."""

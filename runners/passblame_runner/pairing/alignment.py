@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from passblame_runner.compilers.interface import Step
+from passblame_runner.compilers.stepped import Step
 
 
 @dataclass(frozen=True)

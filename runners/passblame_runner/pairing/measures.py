@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
 
-from passblame_runner.pairing.bundles import Binary
-from passblame_runner.pairing.losses import Rule, losses
+from passblame_runner.losses import Rule, losses
 from passblame_runner.pairing.splicing import Splice
 from passblame_runner.records import Resources, Timing
+from passblame_runner.saved.read import Binary
 
 # Of head's loss. A splice between these has a part of it, and convicts no one.
 MOST, LITTLE = 0.6, 0.4

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from passblame_runner.artifacts import one_line
-from passblame_runner.pairing.bundles import Binary, Bundle
+from passblame_runner.matching import Matcher, Twins, key_of
 from passblame_runner.pairing.measures import Measure, StaticMeasure, TimeMeasure
 from passblame_runner.pairing.search import Search
 from passblame_runner.pairing.sides import SavedSide, content
 from passblame_runner.pairing.stopwatch import Contender, Race, Result, run_races
-from passblame_runner.pairing.twins import Matcher, Twins, key_of
 from passblame_runner.records import Attribution, Launch, Owner, Pace, Pair, Timing, Untimed
+from passblame_runner.saved.read import Binary, Bundle
 
 TIMING_SHARE = 0.6  # of the step's time; the searches get the rest
 SEARCH_SECONDS = 300

@@ -12,12 +12,12 @@ from itertools import pairwise
 
 from passblame_runner import artifacts
 from passblame_runner.blame.irdiff import ir_diff
-from passblame_runner.compilers.interface import LLVM_OPTIMISER, PassRun, Pipeline, Plan
-from passblame_runner.pairing.bundles import SavedKernel
+from passblame_runner.compilers.stepped import LLVM_OPTIMISER, PassRun, Pipeline, Plan
+from passblame_runner.pairing.divergence import CAUSES, parting
 from passblame_runner.pairing.measures import Measure, Reading
-from passblame_runner.pairing.parting import CAUSES, parting
 from passblame_runner.pairing.splicing import Splice, Splicer, running
 from passblame_runner.records import Attribution, Confidence, Culprit, Edit, Owner
+from passblame_runner.saved.read import SavedKernel
 
 FRONTEND = "frontend"
 # Parts of names. One pass lays out shared memory, and one chooses the instructions. The MLIR passes

@@ -6,9 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from passblame_runner.pairing.bundles import Bundle
-from passblame_runner.pairing.twins import key_of
+from passblame_runner.matching import key_of
 from passblame_runner.records import Launch, Outcome, Resources, Verdict
+from passblame_runner.saved.read import Bundle
 
 
 @dataclass

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 from passblame_runner.blame.irdiff import without_locations
-from passblame_runner.compilers.interface import (
+from passblame_runner.compilers.resources import measure
+from passblame_runner.compilers.stepped import (
     LLVM_CODEGEN,
     LLVM_OPTIMISER,
     PTXAS,
@@ -18,10 +19,9 @@ from passblame_runner.compilers.interface import (
     Plan,
     Step,
 )
-from passblame_runner.compilers.resources import measure
 from passblame_runner.pairing.alignment import align
-from passblame_runner.pairing.bundles import Binary, SavedKernel
 from passblame_runner.records import Resources
+from passblame_runner.saved.read import Binary, SavedKernel
 
 BACKENDS = (
     Step(LLVM_OPTIMISER, "llir", executable=False),

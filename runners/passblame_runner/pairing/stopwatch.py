@@ -7,9 +7,9 @@ from typing import Any
 
 from passblame_runner import device
 from passblame_runner.artifacts import one_line
-from passblame_runner.compilers.isolation import Parent, isolated
-from passblame_runner.pairing.bundles import Binary, Bundle
+from passblame_runner.processes.fork import Parent, isolated
 from passblame_runner.records import Pace, Timing, Untimed
+from passblame_runner.saved.read import Binary, Bundle
 
 # For one pair, which mostly needs a twentieth of the most.
 LEAST_SECONDS, MOST_SECONDS = 0.25, 5.0

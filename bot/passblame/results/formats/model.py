@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from statistics import median
 from typing import Any, TypeVar
 
-from passblame.history.units import unit_of
 from passblame.results.model import ResultsError
+from passblame.results.units import unit_of
 from passblame_runner.records import Launch, Measurement, Test
 
 MAX_NAME = 400  # a longer part of a name is cut, and ends in a hash of the whole

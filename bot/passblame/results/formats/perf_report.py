@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from passblame.history.units import unit_of
 from passblame.results import limits
 from passblame.results.formats.model import Rows, measured, short
 from passblame.results.formats.table import Table
 from passblame.results.model import ResultsError
+from passblame.results.units import unit_of
 
 # `Triton (TFLOPS)`, or `Triton (Time (ms))`. Older releases write the line's name alone.
 _LABELLED = re.compile(r"(.*?)\s*\(((?:[^()]|\([^()]*\))*)\)")

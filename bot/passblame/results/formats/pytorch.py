@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from passblame.history.units import unit_of
 from passblame.results.formats.model import Origin, Rows, field, measured, middle, number, short
 from passblame.results.formats.source import Values
+from passblame.results.units import unit_of
 
 # Settings name a row. These say where or when it ran instead, and would part it from its twin.
 _NOT_A_SETTING = re.compile(

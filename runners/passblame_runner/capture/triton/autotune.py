@@ -9,10 +9,10 @@ from typing import Any
 from triton.runtime.autotuner import Autotuner
 
 from passblame_runner import calls
-from passblame_runner.blame.judge import Judgement
-from passblame_runner.capture.recorder import OpenLaunch
+from passblame_runner.blame.by_execution.judge import Judgement
 from passblame_runner.capture.triton.agreement import differing_tensor
 from passblame_runner.capture.triton.launches import Launches, Trial
+from passblame_runner.recording.recorder import OpenLaunch
 from passblame_runner.records import Kind, Problem
 from passblame_runner.semantics.model import Call
 

@@ -9,9 +9,9 @@ import numpy as np
 
 from passblame_runner import calls
 from passblame_runner.artifacts import head, one_line
-from passblame_runner.blame.judge import Judge, Judgement, own_faults
-from passblame_runner.blame.on_device import blame_on_device, saved
-from passblame_runner.blame.subject import Subject
+from passblame_runner.blame.by_execution.compiled_kernel import Subject
+from passblame_runner.blame.by_execution.judge import Judge, Judgement, own_faults
+from passblame_runner.blame.by_execution.on_device import blame_on_device, saved
 from passblame_runner.capture.triton.devices import Memory, Run
 from passblame_runner.capture.triton.kernels import Compiled
 from passblame_runner.device import DeviceError, Gpu, Runnable

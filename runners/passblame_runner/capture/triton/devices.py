@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
-from passblame_runner.blame.judge import Judge, Judgement
+from passblame_runner.blame.by_execution.judge import Judge, Judgement
 from passblame_runner.capture.triton.kernels import Compiled
 from passblame_runner.semantics.model import Call, Storage
 
@@ -58,7 +58,7 @@ class _HostMemory:
         self._storages: dict[int, Storage] = {}
 
     def of(self, tensor: Any) -> Storage | None:
-        from passblame_runner.capture import standin
+        from passblame_runner import standin
 
         if not standin.is_device(tensor) and not tensor.is_pinned():
             return None
@@ -66,7 +66,7 @@ class _HostMemory:
         return self._storages.setdefault(address, Storage(address, data, standin.is_fresh(tensor)))
 
     def find(self, address: int) -> Storage | None:
-        from passblame_runner.capture import standin
+        from passblame_runner import standin
 
         found = standin.find_storage(address)
         return self._storages.setdefault(found[0], Storage(*found)) if found else None

@@ -10,16 +10,16 @@ from triton.compiler import compiler
 from triton.runtime.jit import JITFunction
 
 from passblame_runner.artifacts import Artifacts
-from passblame_runner.blame.judge import Judge
-from passblame_runner.capture.imports import when_imported
-from passblame_runner.capture.recorder import Recorder
-from passblame_runner.capture.settings import Limits, Settings
+from passblame_runner.blame.by_execution.judge import Judge
 from passblame_runner.capture.triton.autotune import Tuner
 from passblame_runner.capture.triton.devices import StandIn
 from passblame_runner.capture.triton.driver import StandInDriver, untimed
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.capture.triton.launches import Launches
-from passblame_runner.pairing.saving import Saver
+from passblame_runner.imports import when_imported
+from passblame_runner.recording.recorder import Recorder
+from passblame_runner.recording.settings import Limits, Settings
+from passblame_runner.saved.write import Saver
 
 INDUCTOR = "torch._inductor.runtime.triton_heuristics"
 

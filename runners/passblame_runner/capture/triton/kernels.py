@@ -11,8 +11,8 @@ from typing import Any
 from triton.compiler.compiler import CompiledKernel
 from triton.runtime.errors import PTXASError
 
-from passblame_runner.blame.subject import Subject
-from passblame_runner.compilers.interface import Compilation, Death, PassRun, Plan, Step
+from passblame_runner.blame.by_execution.compiled_kernel import Subject
+from passblame_runner.compilers.stepped import Compilation, Death, PassRun, Plan, Step
 from passblame_runner.compilers.triton.pipeline import TritonPipeline
 from passblame_runner.compilers.triton.resources import resources_of
 from passblame_runner.records import Resources

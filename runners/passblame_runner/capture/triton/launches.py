@@ -13,13 +13,13 @@ from triton.runtime.errors import OutOfResources
 
 from passblame_runner import calls
 from passblame_runner.artifacts import one_line
-from passblame_runner.blame.judge import Judge, Judgement
-from passblame_runner.capture.recorder import OpenLaunch, Recorder
+from passblame_runner.blame.by_execution.judge import Judge, Judgement
 from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.devices import Device, Memory, Run, StandIn
 from passblame_runner.capture.triton.kernels import Compiled, Kernels, error_for
-from passblame_runner.pairing.saving import Saver
+from passblame_runner.recording.recorder import OpenLaunch, Recorder
 from passblame_runner.records import Kind, Location, Problem
+from passblame_runner.saved.write import Saver
 from passblame_runner.semantics.model import Call, NotJudged
 
 Grid = tuple[int, int, int]

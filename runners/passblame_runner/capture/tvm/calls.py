@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from passblame_runner.blame.outputs import wrong_values
+from passblame_runner.blame.by_test.outputs import wrong_values
 from passblame_runner.compilers.tvm import meaning
 from passblame_runner.compilers.tvm.watch import Watch
 

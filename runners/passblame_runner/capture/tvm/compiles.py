@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from passblame_runner.compilers.history import NO_DIGEST, Compile, Role
+from passblame_runner.compilers.observed import NO_DIGEST, Compile, Role
 from passblame_runner.compilers.tvm.resources import Measured, measured
 from passblame_runner.records import Launch, Location, Problem, Stage, Verdict
 

@@ -17,7 +17,7 @@ from triton.backends.compiler import GPUTarget, Language
 from triton.compiler.compiler import make_backend
 
 from passblame_runner import __version__
-from passblame_runner.compilers.interface import (
+from passblame_runner.compilers.stepped import (
     LLVM_CODEGEN,
     LLVM_OPTIMISER,
     PASS_SECONDS,
@@ -28,10 +28,10 @@ from passblame_runner.compilers.interface import (
     Plan,
     Step,
 )
-from passblame_runner.compilers.isolation import Exit, Parent, isolated
 from passblame_runner.compilers.triton import diagnostics, release
 from passblame_runner.compilers.triton.spelling import respellings
 from passblame_runner.compilers.triton.stepper import Stepper
+from passblame_runner.processes.fork import Exit, Parent, isolated
 
 # LLVM and ptxas take far longer on a large kernel than any MLIR pass does.
 BACKEND_FACTOR = 5

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
-from passblame_runner.compilers.interface import PassRun, Plan
-from passblame_runner.compilers.isolation import Parent
+from passblame_runner.compilers.stepped import PassRun, Plan
+from passblame_runner.processes.fork import Parent
 
 # From here on a module has no structured control flow, or is in the LLVM dialect.
 LOWERING = re.compile(r"scf-to-cf|to-llvm")

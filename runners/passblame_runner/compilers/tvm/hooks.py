@@ -12,7 +12,7 @@ from typing import Any
 
 import tvm
 
-from passblame_runner.compilers.history import Role
+from passblame_runner.compilers.observed import Role
 from passblame_runner.compilers.tvm import kernels, passes
 from passblame_runner.compilers.tvm.instrument import (
     Observer,

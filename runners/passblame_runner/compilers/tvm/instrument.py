@@ -10,7 +10,7 @@ from typing import Any
 import tvm
 import tvm_ffi
 
-from passblame_runner.compilers.history import NO_DIGEST, History, Omission, Role
+from passblame_runner.compilers.observed import NO_DIGEST, History, Omission, Role
 from passblame_runner.compilers.tvm import kernels, passes
 from passblame_runner.compilers.tvm.watch import Watch
 

@@ -4,7 +4,7 @@ import hashlib
 import keyword
 import re
 
-from passblame_runner.compilers.history import Role
+from passblame_runner.compilers.observed import Role
 
 SPLIT = "SplitHostDevice"
 HOST_TARGETS = ("llvm", "c", "cuda_host")

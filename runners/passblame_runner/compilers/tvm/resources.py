@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from passblame_runner.compilers.history import Compile
-from passblame_runner.compilers.isolation import Parent, isolated
+from passblame_runner.compilers.observed import Compile
 from passblame_runner.compilers.resources import WARP, measure, resident_blocks
 from passblame_runner.gpus import GPUS
+from passblame_runner.processes.fork import Parent, isolated
 from passblame_runner.records import Kind, Problem, Resources
 
 TOOL_SECONDS = 300

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from passblame_runner.compilers.history import History, Omission
+from passblame_runner.compilers.observed import History, Omission
 
 
 @dataclass

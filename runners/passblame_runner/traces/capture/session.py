@@ -11,10 +11,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from passblame_runner.compilers.isolation import describe_exit
+from passblame_runner.processes.fork import describe_exit
+from passblame_runner.processes.group import run_group
 from passblame_runner.traces.capture import injection, tools
 from passblame_runner.traces.capture.errors import CaptureError
-from passblame_runner.traces.capture.process import run_group
 from passblame_runner.traces.capture.receipt import FOLDER_VARIABLE, MODE_VARIABLE, Mode, Receipt
 from passblame_runner.traces.model import Tool, Trace, TraceError, merge
 from passblame_runner.traces.reading import read_file

@@ -1,0 +1,224 @@
+"""Holds the rows of two runs of a benchmark against each other. See `docs/history.md`."""
+
+import math
+from collections.abc import Collection, Iterator, Mapping
+from statistics import median
+
+from passblame.compare.identity import finding_id
+from passblame.compare.model import Basis, Doubt, Finding, Gap, Status
+from passblame.compare.shifts import Aside, RowTotals, Shift, Unjudged
+from passblame.history import History, Series, drift, measurements
+from passblame.history.noise import limit, share, threshold
+from passblame.history.rounds import MIN_LOSS, pace, paired
+from passblame.history.series import Reading, readings
+from passblame.history.suspects import Move, nominate
+from passblame.results import Results, Section
+from passblame.results.jsonl import collector_paused
+from passblame.results.units import spoken
+from passblame_runner.records import Better, Kind, Measurement, Pace, Problem
+
+_SIGN = {Better.LOWER: 1, Better.HIGHER: -1}
+_WEIGHT = (Basis.PAIRED, Basis.NOMINATED, Basis.DRIFTED, Basis.DRIFTED_ON_BASE)
+
+
+class Numbers:
+    @collector_paused()
+    def __init__(
+        self,
+        base: Section | None,
+        head: Section,
+        history: History,
+        rounds: Results | None,
+        drift: bool,
+    ) -> None:
+        self._before = readings(measurements(base)) if base else {}
+        self._after = readings(measurements(head))
+        self._has_base, self._repeatable = base is not None, bool(head.measurements)
+        self._history = history
+        self._several_gpus = any(
+            len({series.gpu for series in side}) > 1 for side in (self._before, self._after)
+        )
+        self._worse: dict[Series, tuple[Basis, Shift]] = {}
+        self._unjudged: dict[Unjudged, dict[Series, Aside]] = {why: {} for why in Unjudged}
+        self._compared = self._with_history = self._improved = self._cleared = 0
+        self._widening = 1.0
+        if base is None:
+            return
+        self._nominate(list(self._twins()), drift)
+        if rounds:
+            base, head = rounds.side("base"), rounds.side("head")
+        self._settle(base.measurements, head.measurements)
+
+    def _name(self, series: Series) -> str:
+        return (
+            f"{series.name} on {series.gpu}" if self._several_gpus and series.gpu else series.name
+        )
+
+    def _set_aside(
+        self, why: Unjudged, series: Series, base: str | None = None, head: str | None = None
+    ) -> None:
+        self._unjudged[why][series] = Aside(self._name(series), base, head)
+
+    def _twins(self) -> Iterator[tuple[Series, float, float, Measurement, Measurement]]:
+        """The series with a value on both sides. All others are set aside."""
+        lone: dict[str, list[Series]] = {}
+        for series in self._before:
+            if series not in self._after:
+                lone.setdefault(series.name.casefold(), []).append(series)
+        for series, head in self._after.items():
+            base, other = self._before.get(series), None
+            if base is None and (namesakes := lone.get(series.name.casefold())):
+                # The same series but for letter case, or else one that cannot be compared.
+                alike = (i for i, each in enumerate(namesakes[:100]) if each[1:] == series[1:])
+                other = namesakes.pop(next(alike, -1))
+                base = self._before[other] if other[1:] == series[1:] else None
+            if base:
+                if base.value and head.value:
+                    yield series, base.value, head.value, base.row, head.row
+                else:
+                    lacking = (base.row.value, head.row.value).count(None)
+                    why = (Unjudged.ZERO, Unjudged.NO_VALUE, Unjudged.NO_VALUES)[lacking]
+                    self._set_aside(why, series, _said(base, series), _said(head, series))
+            elif other:
+                if other.gpu != series.gpu:
+                    self._set_aside(Unjudged.OTHER_GPU, series, other.gpu, series.gpu)
+                elif other.method != series.method:
+                    self._set_aside(Unjudged.OTHER_METHOD, series, other.method, series.method)
+                else:
+                    self._set_aside(Unjudged.OTHER_UNIT, series, other.unit, series.unit)
+            else:
+                self._set_aside(Unjudged.ADDED, series)
+        for series in (series for namesakes in lone.values() for series in namesakes):
+            self._set_aside(Unjudged.VANISHED, series)
+
+    def _nominate(
+        self, twins: list[tuple[Series, float, float, Measurement, Measurement]], drift: bool
+    ) -> None:
+        moves = []
+        for series, base, head, old, row in twins:
+            sign = _SIGN[row.better] if row.better else 1
+            change = sign * (math.log(head) - math.log(base))
+            spread = (old.spread or 0) + (row.spread or 0)
+            move = Move(row.group, change if row.better else abs(change), row.exact, spread)
+            if self._history and (earlier := self._history.get(series)):
+                move.learn([*earlier, base], head, sign)
+                self._with_history += move.noise is not None
+            if row.better is None:
+                move.from_usual = abs(move.from_usual)
+            moves.append(move)
+        found = nominate(moves)
+        suspects, self._widening, self._compared = set(found.suspects), found.widening, len(twins)
+        for index, (series, base, head, _, row) in enumerate(twins):
+            move, earlier = moves[index], self._history.get(series, ()) if self._history else ()
+            if index in suspects and row.better:
+                most = share(found.limits[index])
+                shift = Shift(
+                    series, self._name(series), row.better, base, head, most, len(earlier)
+                )
+                self._worse[series] = (Basis.NOMINATED, shift)
+            elif index in suspects:
+                values = (spoken(value, series.unit) for value in (base, head))
+                self._set_aside(Unjudged.NO_DIRECTION, series, *values)
+                self._compared -= 1
+            elif -move.change > found.limits[index] and -move.change > limit(move.noise, row.exact):
+                self._improved += 1
+            elif drift and earlier and row.better:
+                self._drifted(series, [*earlier, base, head], row.better, row.exact)
+
+    def _drifted(self, series: Series, values: list[float], better: Better, exact: bool) -> None:
+        if point := drift(values, better, exact):
+            most, runs = threshold(values, exact), len(values) - point.index
+            shift = Shift(series, self._name(series), better, point.before, point.after, most, runs)
+            old = drift(values[:-1], better, exact)
+            self._worse[series] = (Basis.DRIFTED_ON_BASE if old else Basis.DRIFTED, shift)
+
+    def _settle(self, base: Collection[Measurement], head: Collection[Measurement]) -> None:
+        """What one job measured in turns outweighs what was stored."""
+        if not (pairs := paired(base, head)):
+            return
+        rows = {series: each.row for series, each in readings(head).items()}
+        known = {series.name for series in self._after}
+        stored = {series.name: series for series in self._after if series not in pairs}
+        for series, values in pairs.items():
+            row = rows[series]
+            if row.better is None or series.name not in known:
+                continue
+            # The second job may have met another GPU than the first.
+            first = series if series in self._after else stored.get(series.name, series)
+            self._after.setdefault(series, Reading(values[0][1], row))
+            for why in (Unjudged.OTHER_GPU, Unjudged.OTHER_METHOD):
+                self._compared += self._unjudged[why].pop(first, None) is not None
+            basis, named = self._worse.get(first, (None, None))
+            found = pace(
+                [_SIGN[row.better] * (math.log(b) - math.log(a)) for a, b in values],
+                len(pairs),
+                math.log(named.loss) if named and basis is Basis.NOMINATED else math.inf,
+            )
+            if found is Pace.SAME and basis is not Basis.NOMINATED:
+                continue
+            self._worse.pop(first, None)
+            self._cleared += found is Pace.SAME
+            if found is not Pace.SAME:
+                before, after = map(median, zip(*values, strict=True))
+                name, runs = self._name(series), len(self._history.get(series, ()))
+                shift = Shift(series, name, row.better, before, after, MIN_LOSS, runs, len(values))
+                basis = Basis.PAIRED if found is Pace.SLOWER else Basis.NOMINATED
+                self._worse[series] = (basis, shift)
+
+    def findings(
+        self, accepted: Mapping[str, str], blocking: Collection[Kind] | None
+    ) -> Iterator[Finding]:
+        """One for each kernel's timings, and one for its counts."""
+        groups: dict[tuple[Kind, str], dict[Basis, list[Shift]]] = {}
+        for series, (basis, shift) in self._worse.items():
+            row = self._after[series].row
+            cause = (Kind.RESOURCES if row.exact else Kind.SLOWDOWN, row.group or row.series)
+            groups.setdefault(cause, {}).setdefault(basis, []).append(shift)
+        for (kind, group), by_basis in groups.items():
+            id, basis = finding_id(kind, group, None), min(by_basis, key=_WEIGHT.index)
+            rows = sorted(by_basis.pop(basis), key=lambda shift: (-shift.loss, shift.name))
+            rest: dict[Status, tuple[str, ...]] = {}
+            for other, shifts in by_basis.items():
+                names = (*rest.get(other.status, ()), *(shift.name for shift in shifts))
+                rest[other.status] = tuple(sorted(names))
+            yield Finding(
+                id=id,
+                basis=basis,
+                kernel=group,
+                tests=tuple(shift.name for shift in rows),
+                launches=0,
+                problem=Problem(kind, ""),
+                elsewhere=rest,
+                accepted=accepted.get(id),
+                blocking=blocking is None or kind in blocking,
+                rows=tuple(rows),
+            )
+
+    def doubts(self) -> Iterator[Doubt]:
+        if self._unjudged[Unjudged.NO_DIRECTION]:
+            yield Doubt("head", Gap.NO_DIRECTION)
+        elif self._has_base and (self._before or self._after) and not self._compared:
+            yield Doubt("head", Gap.NONE_COMPARED)
+
+    def totals(self, findings: Collection[Finding]) -> RowTotals | None:
+        if not (self._before or self._after):
+            return None
+        suspects = (f for f in findings if f.is_open and f.basis is Basis.NOMINATED)
+        again = {shift.series for finding in suspects for shift in finding.rows}
+        again.update(self._unjudged[Unjudged.OTHER_GPU])
+        return RowTotals(
+            measured=len(self._after),
+            compared=self._compared,
+            with_history=self._with_history,
+            improved=self._improved,
+            cleared=self._cleared,
+            widening=self._widening,
+            unjudged={why: tuple(rows.values()) for why, rows in self._unjudged.items() if rows},
+            to_repeat=tuple(sorted({each.name for each in again})) if self._repeatable else (),
+        )
+
+
+def _said(reading: Reading, series: Series) -> str:
+    if reading.value:
+        return spoken(reading.value, series.unit)
+    return reading.row.note or ("NaN" if reading.row.value is None else f"{reading.row.value:g}")

@@ -1,0 +1,166 @@
+"""Base's binaries and times against head's: `resources` and `slowdown` findings."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+
+from passblame.compare.identity import finding_id
+from passblame.compare.matching import Occurrence
+from passblame.compare.model import Basis, Change
+from passblame.results import Results, Section
+from passblame_runner import losses
+from passblame_runner.matching import Key, Matcher, Twins, key_of
+from passblame_runner.records import (
+    PAIRING,
+    Attribution,
+    Kind,
+    Launch,
+    Owner,
+    Pace,
+    Pair,
+    Problem,
+    Timing,
+)
+
+MAX_EXPLAINED = 20  # causes that one follow-up job is asked to search for
+
+
+class Changes:
+    def __init__(self, base: Section | None, head: Section, follow_up: Results | None) -> None:
+        self._followed = follow_up is not None
+        follow_up = follow_up or Results(())
+        self.pairs: dict[Key, Pair] = {
+            (pair.test, pair.kernel, pair.ordinal): _checked(pair)
+            for pair in follow_up.side(PAIRING).pairs
+        }
+        # A follow-up that times lets the autotuner choose, so its launches are the ones that count.
+        paired = {test for test, _, _ in self.pairs}
+        if base and paired and not follow_up.side("base").complete:
+            paired &= {launch.test for launch in follow_up.side("base").launches}
+
+        def launches(first: Section | None, name: str) -> list[Launch]:
+            again = [each for each in follow_up.side(name).launches if each.test in paired]
+            return [*(x for x in (first.launches if first else ()) if x.test not in paired), *again]
+
+        self.matcher = Matcher(launches(base, "base"), launches(head, "head"))
+        builds = [_build(side) for side in (base, head)]
+        self._one_compiler = builds[0] == builds[1]
+
+    @cached_property
+    def _changed(self) -> dict[Key, Twins]:
+        return {
+            key_of(head): self.matcher.twins(base, head)
+            for head, base in self.matcher.launches()
+            # Most launches are unchanged, and a dataclass's own `!=` is several times slower.
+            if base and (self.pairs or vars(base.resources) != vars(head.resources))
+        }
+
+    @cached_property
+    def _causes(self) -> dict[tuple[object, ...], tuple[Key, Attribution]]:
+        causes: dict[tuple[object, ...], tuple[Key, Attribution]] = {}
+        for key, pair in self.pairs.items():
+            found = {Kind.RESOURCES: pair.resources_cause, Kind.SLOWDOWN: pair.time_cause}
+            for kind, attribution in found.items():
+                if attribution and key in self._changed:
+                    causes[(kind, *self._changed[key].cause)] = key, attribution
+        return causes
+
+    def occurrences(self) -> Iterator[Occurrence]:
+        slower = set()
+        for key, twins in self._changed.items():
+            if (timing := self._timing(key)) and timing.pace is Pace.SLOWER:
+                found = self._occurrence(Kind.SLOWDOWN, key, twins)
+                slower |= {twins.cause} if found.basis is not Basis.RETUNED else set()
+                yield found
+        for key, twins in self._changed.items():
+            # A slowdown shows its own resources. A launch that does not fit has its own problem.
+            if not twins.guide or twins.cause in slower or twins.retuned or not twins.after.blocks:
+                continue
+            timing, found = self._timing(key), self._occurrence(Kind.RESOURCES, key, twins)
+            if found.change and found.change.losses and not (timing and timing.pace is Pace.FASTER):
+                yield found
+
+    def explained(self, occurrence: Occurrence) -> Occurrence:
+        """A launch that fitted on base and is over a limit on head gets its cause."""
+        if occurrence.problem.kind is not Kind.RESOURCES or occurrence.launch is None:
+            return occurrence
+        key = key_of(occurrence.launch)
+        twins = self._changed.get(key)
+        if twins is None or not twins.guide or twins.after.blocks:
+            return occurrence
+        found = self._occurrence(Kind.RESOURCES, key, twins)
+        own = occurrence.problem
+        problem = replace(found.problem, message=own.message, fault=own.fault)
+        return replace(found, basis=occurrence.basis, problem=problem)
+
+    def tests_to_explain(self, shown: set[str]) -> tuple[str, ...]:
+        """One for each cause. `shown` holds the kernels that have an open finding of resources."""
+        tests: dict[object, str] = {}
+        for twins in sorted(self._changed.values(), key=lambda each: each.head.kernel not in shown):
+            # When the kernel and the compiler both changed, only crossing them tells whose it is.
+            unclear = not twins.same_kernel and not self._one_compiler
+            searchable = twins.guide and not twins.retuned and not twins.head.stages
+            if searchable and (unclear or twins.head.kernel in shown):
+                tests.setdefault(twins.cause, twins.head.test)
+        return tuple(sorted(set(list(tests.values())[:MAX_EXPLAINED])))
+
+    def _timing(self, key: Key) -> Timing | None:
+        return self.pairs[key].timing if key in self.pairs else None
+
+    def _occurrence(self, kind: Kind, key: Key, twins: Twins) -> Occurrence:
+        before, after, launch = twins.before, twins.after, twins.head
+        searched, attribution = self._causes.get((kind, *twins.cause)) or (None, self._guess(twins))
+        lost = losses.losses(before, after)
+        on_purpose = attribution.owner not in (Owner.COMPILER, Owner.BOTH)
+        if kind is Kind.RESOURCES and on_purpose and after.blocks:
+            lost = losses.grave_losses(before, after)
+        fields, timing = tuple(dict.fromkeys(rule.field for rule in lost)), self._timing(key)
+        words = [f"{name} {getattr(before, name)} -> {getattr(after, name)}" for name in fields]
+        if kind is Kind.SLOWDOWN and timing:
+            words.insert(0, f"{timing.ratio - 1:.1%} slower")
+        problem = Problem(
+            kind,
+            ", ".join(words),
+            attribution.culprit,
+            fault=fields[0].replace("_", "-") if fields and kind is Kind.RESOURCES else None,
+            ir_diff=attribution.ir_diff,
+        )
+        return Occurrence(
+            id=finding_id(kind, launch.kernel, attribution.culprit and attribution.culprit.name),
+            basis=Basis.RETUNED if attribution.owner is Owner.AUTOTUNER else Basis.RIGHT_ON_BASE,
+            test=launch.test,
+            problem=problem,
+            location=launch.location,
+            launch=launch,
+            change=Change(before, after, fields, attribution, timing),
+            rank=(searched != key, -timing.ratio if timing else 0),
+        )
+
+    def _guess(self, twins: Twins) -> Attribution:
+        """What the records alone say."""
+        reason = "the follow-up job gave no answer" if self._followed else None
+        if twins.retuned:
+            return Attribution(Owner.AUTOTUNER if self._one_compiler else Owner.UNKNOWN)
+        if twins.same_kernel and twins.before.binary != twins.after.binary:
+            return Attribution(Owner.COMPILER, reason=reason)
+        if self._one_compiler:
+            return Attribution(Owner.PR)
+        return Attribution(Owner.UNKNOWN, reason=reason)
+
+
+def _build(side: Section | None) -> tuple[str | None, ...]:
+    """A compiler built from source keeps its release number, but its package names the commit."""
+    if side is None or (it := side.environment) is None:
+        return ()
+    used = it.compilers or (it.compiler_named(),)
+    return tuple(part for each in used for part in (each.version, it.packages.get(each.name)))
+
+
+def _checked(pair: Pair) -> Pair:
+    """JSON as Python reads it can hold NaN."""
+    t = pair.timing
+    times = (t.ratio, t.low, t.high, t.base_us, t.head_us, t.control, t.seconds) if t else ()
+    if all(math.isfinite(each) and each >= 0 for each in (*times, pair.alone_us or 0)):
+        return pair
+    return replace(pair, timing=None, alone_us=None)

@@ -1,1 +1,0 @@
-"""The pages that the bot serves, and the report as one HTML file. See `docs/pages.md`."""

@@ -1,0 +1,1 @@
+"""Which job comes next in a run, and the comparison so far. Pure."""

@@ -1,0 +1,110 @@
+"""What the HTML view of a report needs beyond the comment's values: the artifacts."""
+
+import json
+from typing import Protocol
+
+from passblame.report import CellResult, Report
+from passblame.report.html.engine import Values
+from passblame.report.layout import template_values
+from passblame.results.archive import ARTIFACT_NAME
+
+MAX_TESTS = 1000  # listed for one finding
+MAX_STEPS_BYTES = 8 << 20  # of pass-by-pass diffs, in one report
+MAX_STEPS, MAX_STEP_LINES = 2000, 60_000
+
+
+class Artifacts(Protocol):
+    """Each method takes a well-formed name, and gives None for a file that is not to be had."""
+
+    def read(self, cell: CellResult, name: str) -> bytes | None: ...
+
+    def download(self, cell: CellResult, name: str) -> str | None:
+        """An address for a link."""
+
+    def frame(self, cell: CellResult, name: str) -> Values | None:
+        """For a sandboxed frame: its `src`, or its `srcdoc`."""
+
+
+def report_values(report: Report, artifacts: Artifacts, on_github: bool) -> Values:
+    values: Values = template_values(report) | {"on_github": on_github}
+    causes = {cause.finding.id: cause for cause in report.causes}
+    steps = _Steps(artifacts)
+    for finding in (*values["open"], *values["accepted"], *values["settled"]):
+        cause = causes[finding["id"]]
+        problem = cause.finding.problem
+        files = {
+            "bundle": problem.reproducer.bundle if problem.reproducer else None,
+            "before": problem.ir_before,
+            "after": problem.ir_after,
+        }
+        finding["files"] = _downloads(artifacts, cause.cell, files)
+        finding["steps"] = steps.of(cause.cell, finding.get("ir_steps"))
+        finding["all_tests"] = cause.tests[:MAX_TESTS]
+    for cell, facts in zip(report.cells, values["cells"], strict=True):
+        if tracing := cell.comparison and cell.comparison.tracing:
+            page = tracing.page if ARTIFACT_NAME.fullmatch(tracing.page or "") else None
+            facts["timeline"] = page and artifacts.frame(cell, page)
+            facts["files"] = _downloads(artifacts, cell, {"perfetto": tracing.perfetto})
+    return {"report": values, **values}
+
+
+def _downloads(artifacts: Artifacts, cell: CellResult, names: dict[str, str | None]) -> Values:
+    return {
+        role: {"name": name, "url": url}
+        for role, name in names.items()
+        if name and ARTIFACT_NAME.fullmatch(name) and (url := artifacts.download(cell, name))
+    }
+
+
+class _Steps:
+    """Reads the pass-by-pass diffs. The weightiest findings come first, and share one budget."""
+
+    def __init__(self, artifacts: Artifacts) -> None:
+        self._artifacts = artifacts
+        self._bytes, self._steps, self._lines = MAX_STEPS_BYTES, MAX_STEPS, MAX_STEP_LINES
+
+    def of(self, cell: CellResult, name: str | None) -> Values | None:
+        """Either `passes`, or in `trouble` why there are none."""
+        if not name or not ARTIFACT_NAME.fullmatch(name):
+            return None
+        content = self._artifacts.read(cell, name) if self._bytes > 0 else b""
+        if content is None:
+            return {"passes": [], "trouble": "missing"}
+        self._bytes -= len(content) + 1
+        passes = _parse(content) if self._bytes >= 0 else []
+        if passes is None:
+            return {"passes": [], "trouble": "damaged"}
+        self._steps -= len(passes)
+        if self._bytes < 0 or self._steps < 0:
+            return {
+                "passes": [],
+                "trouble": "too-large",
+                "url": self._artifacts.download(cell, name),
+            }
+        for step in sorted(passes, key=lambda step: not step["culprit"]):
+            lines = step["diff"].count("\n") + 1
+            step["shown"] = lines <= self._lines
+            self._lines -= lines if step["shown"] else 0
+        whole = all(step["shown"] for step in passes)
+        return {"passes": passes, "url": None if whole else self._artifacts.download(cell, name)}
+
+
+def _parse(content: bytes) -> list[Values] | None:
+    try:
+        listed = json.loads(content)
+    except (ValueError, RecursionError):
+        return None
+    if not isinstance(listed, list):
+        return None
+    passes = []
+    for step in listed:
+        match step:
+            case {"pass": str(name), "stage": str() | None, "culprit": bool(), "diff": str(diff)}:
+                counts = {sign: f"\n{diff}".count(f"\n{sign}") for sign in "+-"}
+                passes.append(
+                    {"name": name, "stage": step["stage"], "culprit": step["culprit"], "diff": diff}
+                    | {"added": counts["+"], "removed": counts["-"]}
+                )
+            case _:
+                return None
+    return passes

@@ -1,0 +1,102 @@
+"""The HTML page: the tables, and each kernel's timelines. It has no script and loads nothing."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from passblame.report import engine
+from passblame.report.traces.figures import duration, label
+from passblame.report.traces.report import TraceReport
+from passblame.report.traces.timeline import Event, Lane, Timeline, timeline
+from passblame.report.traces.views import DETAILED_KERNELS, template_values
+from passblame_runner.traces import Clock, KernelChange, Trace
+
+Values = dict[str, Any]
+
+# For each side of each kernel. They keep the page to a few megabytes, whatever the trace's size.
+MAX_WARPS, MAX_EVENTS, MAX_LEVELS = 8, 2000, 8
+COLOURS = 8  # as in the template; further ranges are grey
+_WIDTH = 1000  # of a timeline, in its own units
+
+
+def page_html(report: TraceReport, traces: Mapping[str, Trace]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(engine.packaged),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    plain = engine.our_environment(markdown=False).filters
+    environment.filters |= {name: plain[name] for name in ("count", "number")}
+    environment.filters["code"] = Markup("<code>{}</code>").format
+    # Only macros' results, which are escaped already, pass through `line`.
+    environment.filters["line"] = lambda text: Markup(plain["line"](Markup.escape(text)))
+    values = template_values(report)
+    clock = report.comparison.clock
+    sections = []
+    for kernel in report.comparison.kernels[:DETAILED_KERNELS]:
+        timelines = {
+            side: found
+            for side, trace in traces.items()
+            if (found := timeline(trace, kernel.name, MAX_WARPS, MAX_EVENTS))
+        }
+        if timelines or kernel.ranges:
+            own = template_values(report, kernel.name)
+            tables = {"time": own["times"]["rows"][0], "tables": own["kernels"]}
+            sections.append(tables | _chart(kernel, timelines, clock))
+    return environment.get_template("traces/page.html").render(trace=values, sections=sections)
+
+
+def _chart(kernel: KernelChange, timelines: Mapping[str, Timeline], clock: Clock) -> Values:
+    """Both sides are drawn to one scale, and in the same colours."""
+    colours = {change.name: at for at, change in enumerate(kernel.ranges[:COLOURS])}
+    lanes = [lane for side in timelines.values() for lane in side.lanes]
+    ends = [event.end for lane in lanes for event in (*lane.ranges, *lane.markers)]
+    longest = max([1, *ends, *(lane.end for lane in lanes)])
+
+    def shape(event: Event) -> Values:
+        payload = f"{event.payload:.7g}" if isinstance(event.payload, float) else event.payload
+        return {
+            "name": label(event.name, 40),
+            "x": round(event.start / longest * _WIDTH, 2),
+            "width": max(round((event.end - event.start) / longest * _WIDTH, 2), 0.5),
+            "level": min(event.level, MAX_LEVELS - 1),
+            "colour": colours.get(event.name, COLOURS),
+            "start": duration(event.start, clock),
+            "length": duration(event.end - event.start, clock),
+            "payload": payload,
+        }
+
+    def row(lane: Lane) -> Values:
+        ranges = [shape(event) for event in lane.ranges]
+        return {
+            "block": ",".join(map(str, lane.block if any(lane.block[1:]) else lane.block[:1])),
+            "warp": lane.warp,
+            "life": shape(Event("", lane.start, lane.end, None)),
+            "levels": 1 + max((each["level"] for each in ranges), default=0),
+            "ranges": ranges,
+            "markers": [shape(event) for event in lane.markers],
+        }
+
+    step = _round_step(longest)
+    return {
+        "legend": [label(name, 40) for name in colours],
+        "more_ranges": len(kernel.ranges) > COLOURS,
+        "ticks": [
+            {"percent": round(time / longest * 100, 2), "label": duration(time, clock)}
+            for time in range(0, longest - longest // 12, step)
+        ],
+        "sides": [
+            {"name": name, "lanes": list(map(row, t.lanes)), "warps": t.warps, "left": t.left_out}
+            for name, t in timelines.items()
+        ],
+    }
+
+
+def _round_step(longest: int) -> int:
+    power: int = 10 ** int(math.log10(max(longest / 6, 1)))
+    return next(power * factor for factor in (1, 2, 5, 10) if power * factor * 6 >= longest)

@@ -1,0 +1,1 @@
+"""The reconcile loop, and all that needs the database and GitHub together."""

@@ -1,0 +1,85 @@
+"""A subject's issue: made once, edited in place, and opened or closed only when its state turns."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from passblame.github.errors import NotFound
+from passblame.github.model import IssueState
+from passblame.report import render_template
+from passblame.service.publish import posts
+from passblame.service.publish.comments import Comment
+from passblame.service.subject_turn import Case
+
+KEY = "issue"
+
+
+@dataclass(frozen=True)
+class _Issue:
+    """Its marker names what it is about, so it is found again even by a new database."""
+
+    case: Case = field(repr=False)
+    marker: str
+    title: str
+    text: str
+
+    def find(self, nonce: str) -> posts.Posted | None:
+        issue = self.case.look.repo.issues.ours(self.marker)
+        return posts.Posted(issue.number, issue.html_url) if issue else None
+
+    def create(self, nonce: str) -> posts.Posted:
+        api = self.case.look.repo.issues
+        if found := self.find(nonce):
+            self.edit(found.id, nonce)
+            api.set_state(found.id, IssueState.REOPENED)
+            return found
+        made = api.create(self.title, f"{self.marker}\n{self.text}")
+        self.case.look.log("issue opened", issue=made.number)
+        return posts.Posted(made.number, made.html_url)
+
+    def edit(self, id: int, nonce: str) -> None:
+        self.case.look.repo.issues.edit(id, self.title, f"{self.marker}\n{self.text}")
+
+
+@dataclass(frozen=True)
+class _Turn:
+    """The comment comes last, so that finding it shows that both were done."""
+
+    comment: Comment = field(repr=False)  # once told, it is never edited
+    state: IssueState
+    told: bool = field(repr=False)
+
+    def find(self, nonce: str) -> posts.Posted | None:
+        return self.comment.find(nonce)
+
+    def create(self, nonce: str) -> posts.Posted:
+        if self.told:
+            return posts.Posted(0, None)
+        try:
+            self.comment.case.look.repo.issues.set_state(self.comment.number, self.state)
+            return self.comment.create(nonce)
+        except NotFound:  # someone deleted the issue
+            return posts.Posted(0, None)
+
+    def edit(self, id: int, nonce: str) -> None:
+        pass
+
+
+def say(case: Case, template: str, /, **values: Any) -> str:
+    overrides = case.overrides(case.config_file)
+    return render_template(f"issues/{template}.j2", values, overrides).strip()
+
+
+def show(case: Case, about: str, title: str, text: str, may_create: bool) -> posts.Posted | None:
+    """None while there is no issue, or it is in doubt."""
+    marker = f"{posts.MARKER_START} {about} -->"
+    if not posts.show(case, KEY, _Issue(case, marker, title, text), may_create):
+        return None
+    post = posts.known(case, KEY)
+    return posts.Posted(post.github_id, post.url) if post and post.github_id else None
+
+
+def show_turn(
+    case: Case, issue: int, turn: int, state: IssueState, text: str, told: bool = False
+) -> None:
+    """So an issue that a person has closed stays closed, until the next turn."""
+    posts.show(case, f"turn/{turn}", _Turn(Comment(case, issue, text), state, told))

@@ -1,0 +1,135 @@
+"""A run's cells: their jobs, and the comparison of what those left."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import sqlalchemy as sa
+
+from passblame.compare import Comparison, Wishes, compare
+from passblame.config import Config
+from passblame.history import History, measurements
+from passblame.phases.retry import Retry, settle
+from passblame.results import Results, Section
+from passblame.service import ingest
+from passblame.service.lazy import lazy
+from passblame.service.repo_config import run_config
+from passblame.service.runs.planning import Filter
+from passblame.spec import JobSpec, Side, from_json
+from passblame.store import history, jobs, rows
+from passblame.store.database import Database
+from passblame.store.model import Job, JobState, Role, Run, SubjectKind
+
+
+@dataclass
+class RunCell:
+    database: Database
+    run: Run
+    config: Config
+    name: str
+    steps: list[jobs.Step]
+    scheduled: bool  # then its base is the head of its last run, if it has had one
+    _compared: dict[frozenset[tuple[str, str]], Comparison] = field(default_factory=dict)
+
+    def step(self, role: Role) -> jobs.Step | None:
+        return next((step for step in self.steps if step.role is role), None)
+
+    @property
+    def job(self) -> Job:
+        """Head's."""
+        return next(step.job for step in self.steps if step.role is Role.HEAD)
+
+    @property
+    def second_looks(self) -> list[jobs.Step]:
+        return [step for step in self.steps if step.role in (Role.RETRY, Role.PAIR)]
+
+    @property
+    def failed(self) -> bool:
+        return self.job.state is JobState.FAILED
+
+    @property
+    def over(self) -> bool:
+        """With no head there is nothing to compare, so base is not waited for."""
+        return self.failed or all(step.job.state.over for step in self.steps)
+
+    @lazy
+    def base(self) -> Section | None:
+        step, name = self.step(Role.BASE), "head" if self.scheduled else "base"
+        return ingest.side_of(self.database, step.job, name) if step else None
+
+    @lazy
+    def head(self) -> Section:
+        return ingest.side_of(self.database, self.job, "head")
+
+    @lazy
+    def follow_up(self) -> Results | None:
+        step = self.step(Role.PAIR)
+        return (ingest.results_of(self.database, step.job) or Results(())) if step else None
+
+    @lazy
+    def history(self) -> History:
+        """A pull request borrows that of a schedule, to know each series' noise."""
+        step, run = self.step(Role.BASE), self.run
+        if step is None or not measurements(self.head):
+            return {}
+        with self.database.read() as db:
+            if self.scheduled and step.plan:
+                return history.values_before(db, run.subject_id, self.name, step.plan["run"])
+            schedule = history.schedule_measuring(db, run.subject_id, self.name)
+            return history.values_before(db, schedule, self.name, run.id) if schedule else {}
+
+    def both_sides(self, id: str) -> JobSpec:
+        """For a job that runs them on one machine."""
+        spec, step = from_json(self.job.spec), self.step(Role.BASE)
+        base = [replace(from_json(step.job.spec).sides[0], name="base")] if step else []
+        return replace(spec, id=id, sides=(*base, *spec.sides))
+
+    def side_before(self, runs: int) -> Side | None:
+        """Its head as it was that many scheduled runs ago, or as long ago as is still stored."""
+        c = rows.cell_runs.c
+        with self.database.read() as db:
+            sound = (c.run_id < self.run.id, c.broken.is_(None))
+            for old in history.last_runs(db, self.run.subject_id, self.name, runs, *sound)[::-1]:
+                if job := rows.jobs.find(db, id=old.job_id):
+                    return replace(from_json(job.spec).sides[0], name="base")
+        return None
+
+    def compare(self, accepted: Mapping[str, str]) -> Comparison:
+        key = frozenset(accepted.items())
+        if key not in self._compared:
+            self._compared[key] = self._compare(accepted)
+        return self._compared[key]
+
+    def _compare(self, accepted: Mapping[str, str]) -> Comparison:
+        config, asked = self.config, Filter.of(self.run)
+        wishes = Wishes(config.profile, config.trace)
+        rules: dict[str, Any] = {
+            "accepted": {**config.known_reasons, **accepted},
+            "blocking": config.block,
+            "wishes": Wishes(True, asked.trace, asked=True) if asked.profile else wishes,
+            "follow_up": self.follow_up,
+            "history": self.history,
+            "drift": self.scheduled,
+        }
+        if not (step := self.step(Role.RETRY)) or not step.plan or self.base is None:
+            return compare(self.base, self.head, **rules)
+        plan = Retry(tuple(step.plan["tests"]), step.plan["on_base"], tuple(step.plan["drift"]))
+        again = ingest.results_of(self.database, step.job)
+        return settle(self.base, self.head, plan, again, **rules)
+
+
+def cells_of(db: sa.Connection, database: Database, run: Run) -> list[RunCell]:
+    """In the order of the matrix. A bisection and a run for baselines have none."""
+    steps: dict[str, list[jobs.Step]] = {}
+    for step in jobs.steps(db, run):
+        steps.setdefault(step.cell, []).append(step)
+    if not any(step.role is Role.HEAD for own in steps.values() for step in own):
+        return []
+    config, subject = run_config(run.config), rows.subjects.get(db, id=run.subject_id)
+    schedule = config.schedule(subject.key) if subject.kind is SubjectKind.SCHEDULE else None
+    config = config.during(schedule) if schedule else config
+    return [
+        RunCell(database, run, config, cell.name, steps[cell.name], schedule is not None)
+        for cell in config.matrix
+        if cell.name in steps
+    ]

@@ -1,0 +1,146 @@
+"""Makes and stops runs, and the jobs that they need. All of it happens inside a transaction."""
+
+import dataclasses
+import secrets
+import time
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from passblame.config import Config, MatrixCell, job_spec
+from passblame.service import queueing
+from passblame.service.repo_config import run_config
+from passblame.service.subject_turn import Case
+from passblame.spec import JobSpec, baseline_key, to_json
+from passblame.store import jobs, rows
+from passblame.store.model import BaselineKey, Job, Role, Run, RunState, TaskKind
+from passblame_runner import __version__
+
+
+@dataclass(frozen=True)
+class Filter:
+    cells: tuple[str, ...] = ()  # none means all
+    keyword: str | None = None
+    profile: bool = False  # asked for by a command, as is `trace`
+    trace: str | None = None
+
+    @classmethod
+    def of(cls, run: Run) -> "Filter":
+        stored = cls(**run.filter or {})
+        return dataclasses.replace(stored, cells=tuple(stored.cells))
+
+    def takes(self, cell: MatrixCell) -> bool:
+        return not self.cells or cell.name in self.cells
+
+
+WHOLE = Filter()
+
+
+def prepare(case: Case) -> tuple[str, bool]:
+    """Asks GitHub for what `begin` needs, so call it before the transaction."""
+    return case.base, case.untrusted
+
+
+def begin(db: sa.Connection, case: Case, asked_at: float, only: Filter = WHOLE) -> Run:
+    base, untrusted = prepare(case)
+    run = add_run(
+        db,
+        case,
+        case.change.head,
+        case.change.target,
+        state=RunState.RUNNING,
+        base_commit=base,
+        untrusted=untrusted,
+        asked_at=asked_at,
+        filter=None if only == WHOLE else dataclasses.asdict(only),
+    )
+    config = run_config(run.config)
+    for cell in filter(only.takes, config.matrix):
+        # Each side is a job of its own, so base's results never meet the pull request's code.
+        shared = base_job(db, case, run, config, cell)
+        head = _spec_of(case, run, cell, head=run.head_commit)
+        head_job = add_job(db, case, run, head, run.untrusted)
+        jobs.link(db, run, jobs.Step(cell.name, Role.BASE, shared))
+        jobs.link(db, run, jobs.Step(cell.name, Role.HEAD, head_job))
+    case.look.log("run started", run=run.id, head=run.head_commit, base=base)
+    return run
+
+
+def hold(db: sa.Connection, case: Case, state: RunState, reason: str | None) -> Run:
+    head, target = case.change.head, case.change.target
+    run = add_run(db, case, head, target, state=state, reason=reason, untrusted=True, asked_at=0.0)
+    case.look.log(f"run {state}", run=run.id, head=run.head_commit, reason=reason)
+    return run
+
+
+def stop(db: sa.Connection, case: Case, run: Run, state: RunState, by: str | None = None) -> None:
+    rows.runs.change(db, run, state=state, reason=by, published=False)
+    release_jobs(db, case, run)
+    case.look.log(f"run {state}", run=run.id, by=by)
+
+
+def release_jobs(db: sa.Connection, case: Case, run: Run) -> None:
+    """Each job that has not ended finds for itself whether another run still needs it."""
+    for step in jobs.steps(db, run):
+        if not step.job.state.over:
+            case.look.wake(db, TaskKind.JOB, step.job.id)
+
+
+def add_job(db: sa.Connection, case: Case, run: Run, spec: JobSpec, untrusted: bool) -> Job:
+    case.look.wake(db, TaskKind.JOB, spec.id)
+    return rows.jobs.add(
+        db,
+        id=spec.id,
+        repository_id=case.look.repository.id,
+        spec=to_json(spec),
+        config=run.config,
+        pool=queueing.pool_of(run_config(run.config), spec),
+        untrusted=untrusted,
+        created_at=time.time(),
+    )
+
+
+def add_run(db: sa.Connection, case: Case, head: str, target: str, **values: object) -> Run:
+    return rows.runs.add(
+        db,
+        subject_id=case.subject.id,
+        head_commit=head,
+        target=target,
+        config=case.config_file,
+        created_at=time.time(),
+        **{"asked_at": time.time()} | values,
+    )
+
+
+def _spec_of(
+    case: Case, run: Run, cell: MatrixCell, base: str | None = None, head: str | None = None
+) -> JobSpec:
+    spec = job_spec(
+        run_config(run.config),
+        cell,
+        id=secrets.token_hex(8),  # Actions remembers ids that a new database would count out again
+        repository=case.look.repository.name,
+        base=base,
+        head=head,
+        keyword=Filter.of(run).keyword,
+    )
+    return spec if head else dataclasses.replace(spec, reduce=False)
+
+
+def base_job(db: sa.Connection, case: Case, run: Run, config: Config, cell: MatrixCell) -> Job:
+    spec = _spec_of(case, run, cell, base=run.base_commit)
+    # A merge group's base can be the group ahead of it.
+    untrusted = run.untrusted and case.change.queued
+    if Filter.of(run).keyword:
+        return add_job(db, case, run, spec, untrusted)
+    config_hash = f"{config.engine}-{baseline_key(spec, spec.sides[0])}"
+    assert run.base_commit is not None
+    key = BaselineKey(case.look.repository.id, run.base_commit, cell.name, config_hash, __version__)
+    job = jobs.baseline(db, key)
+    case.look.service.metrics.baselines.labels("reused" if job else "made").inc()
+    if job is None:
+        job = add_job(db, case, run, spec, untrusted)
+        jobs.set_baseline(db, key, job)
+    elif not job.state.over:  # a push may have asked for it, and then it is being held back
+        case.look.wake(db, TaskKind.JOB, job.id)
+    return job

@@ -1,0 +1,37 @@
+"""Where a run stands, as the values of the templates for its check and for `status`."""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+from passblame.service import urls
+from passblame.service.context import Look
+from passblame.service.runs.cells import cells_of
+from passblame.service.runs.stored_verdict import Outcome
+from passblame.store.model import Run
+
+
+def standing(db: sa.Connection, look: Look, run: Run) -> dict[str, Any]:
+    jobs = [
+        {
+            "cell": cell.name,
+            "role": step.role.value,
+            "state": step.job.state.value,
+            "over": step.job.state.over,
+            "error": step.job.error,
+            "url": step.job.url,
+        }
+        for cell in cells_of(db, look.service.database, run)
+        for step in cell.steps
+    ]
+    return {
+        "state": run.state.value,
+        "phase": run.phase.value,
+        "head": run.head_commit,
+        "base": run.base_commit,
+        "reason": run.reason,
+        "verdict": Outcome.load(run.outcome).status if run.outcome else None,
+        "filtered": run.filter is not None,
+        "jobs": jobs,
+        "url": urls.run_url(look.settings, look.repository, run.id),
+    }

@@ -1,0 +1,38 @@
+"""A finding's title and evidence, rendered while its results are at hand."""
+
+from dataclasses import dataclass, replace
+
+from passblame.report import Report, render_template
+from passblame.report.layout import levels, template_values
+from passblame.service.runs import verdicts
+from passblame.service.schedules.cell_runs import Night
+from passblame.service.subject_turn import Case
+from passblame.store.model import Role, Run
+
+BUDGET_BYTES = 35_000  # the rest of an issue's 65,536 is for its grid
+
+
+@dataclass(frozen=True)
+class Opening:
+    title: str
+    text: str
+    culprit: str | None  # for a slow drift, which no one commit is to blame for
+
+
+def opening(case: Case, run: Run, nights: list[Night], id: str) -> Opening:
+    """One cause, shown once, from the cell that has the best evidence."""
+    cells, culprit, overrides = [], None, case.overrides(run.config)
+    for night in nights:
+        if night.comparison and (own := tuple(f for f in night.findings if f.id == id)):
+            narrowed = replace(night.comparison, findings=own)
+            cells.append(verdicts.with_downloads(case, night.cell, narrowed)[0])
+            if (step := night.cell.step(Role.RETRY)) and step.plan and "since" in step.plan:
+                culprit = render_template("issues/drift.md.j2", step.plan, overrides).strip()
+    values = template_values(Report(tuple(cells)))
+    values |= {"finding": values["open"][0], "on_github": False, "cells": values["cells"][:1]}
+    for level in levels():
+        text = render_template("issues/evidence.md.j2", values | level, overrides)
+        if len(text.encode()) <= BUDGET_BYTES:
+            break
+    title = render_template("issues/title.txt.j2", values, overrides)
+    return Opening(" ".join(title.split()), text, culprit)

@@ -1,0 +1,135 @@
+"""One regression in one cell, and whether a later night still shows it."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from passblame.bisection.target import Evidence, Sight, Target, look_for, not_launched
+from passblame.compare import Finding
+from passblame.service.schedules.cell_runs import Night
+from passblame_runner import losses
+from passblame_runner.records import PAIRING, Launch, Resources
+
+# A number is back when this share of its loss is left. Well under half, so that noise does not
+# close what is still slow.
+LEFT_WHEN_FIXED = 1 / 3
+MAX_SERIES = 500
+
+
+@dataclass(frozen=True)
+class Sighting:
+    schedule: int  # its subject
+    cell: str
+    run: int  # the first that showed it
+    commit: str
+    target: Target
+    sight: Sight = Sight.WRONG  # or else RIGHT or ABSENT
+    memory: dict[str, Any] | None = None  # for relative evidence: what it was before
+
+    @classmethod
+    def first(cls, night: Night, finding: Finding) -> "Sighting":
+        cell, run = night.cell, night.cell.run
+        target = Target.of(finding, cell.head)
+        memory = _remember(night, finding, target) if target.evidence.relative else None
+        return cls(run.subject_id, cell.name, run.id, run.head_commit, target, memory=memory)
+
+    @classmethod
+    def load(cls, stored: dict[str, Any]) -> "Sighting":
+        target, sight = Target.load(stored["target"]), Sight(stored["sight"])
+        return replace(cls(**stored), target=target, sight=sight)
+
+    def stored(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def key(self) -> str:
+        return f"{self.schedule}/{self.cell}"
+
+    def after(self, night: Night) -> "Sighting":
+        """Only evidence changes it: a test that is skipped or not judged leaves it as it is."""
+        memory = self.memory
+        if memory is None:
+            sight = look_for(self.target, night.cell.head).sight
+        elif self.target.evidence is Evidence.ROWS:
+            sight = _rows(self.target, memory["levels"], night)
+        else:
+            sight, memory = _launch(self.target, memory, night)
+        told = sight in (Sight.WRONG, Sight.RIGHT, Sight.ABSENT)
+        return replace(self, sight=sight if told else self.sight, memory=memory)
+
+    def widened(self, earlier: "Sighting") -> "Sighting":
+        """It has spread or grown while it was open. It is fixed only when the first is too."""
+        if earlier.memory and self.memory and "levels" in earlier.memory:
+            levels = self.memory.get("levels", {}) | earlier.memory["levels"]
+            return replace(earlier, memory={"levels": levels})
+        if earlier.memory or self.memory or not earlier.target.older:
+            return earlier
+        tests = tuple(dict.fromkeys(earlier.target.tests + self.target.tests))
+        return replace(earlier, target=replace(earlier.target, tests=tests[:200]))
+
+
+def _remember(night: Night, finding: Finding, target: Target) -> dict[str, Any]:
+    if (change := finding.change) is None:
+        return {
+            "levels": {row.series.id: [row.base, row.head] for row in finding.rows[:MAX_SERIES]}
+        }
+    own = _launches(target, night)
+    launch = next((each for each in own if each.resources == change.after), own[0] if own else None)
+    ratio = change.timing.ratio if change.timing else 1.0
+    return {
+        "ordinal": launch.ordinal if launch else 0,
+        "before": asdict(change.before),
+        "losses": change.losses,
+        "ratio": ratio,
+        "left": ratio,
+    }
+
+
+def _launches(target: Target, night: Night) -> list[Launch]:
+    """Of the finding's first test, which its figures come from."""
+    launches = night.cell.head.launches
+    return [e for e in launches if e.test == target.tests[0] and target.is_about(e.kernel)]
+
+
+def _rows(target: Target, levels: dict[str, list[float]], night: Night) -> Sight:
+    """A row that was timed on another GPU or in another way is another series, and says nothing."""
+    now = {series.id: each.value for series, each in night.numbers.items()}
+    left = [
+        math.log(value / before) / math.log(after / before)
+        for key, (before, after) in levels.items()
+        if (value := now.get(key)) and after != before
+    ]
+    if not left:
+        still_run = any(series.name in target.tests for series in night.numbers)
+        return Sight.UNKNOWN if still_run or not night.numbers else Sight.ABSENT
+    # One row in ten may be noise.
+    still = sum(share > LEFT_WHEN_FIXED for share in left)
+    return Sight.WRONG if still > len(left) // 10 else Sight.RIGHT
+
+
+def _launch(target: Target, memory: dict[str, Any], night: Night) -> tuple[Sight, dict[str, Any]]:
+    launch = next((e for e in _launches(target, night) if e.ordinal == memory["ordinal"]), None)
+    if launch is None:
+        tests = {test.id: test for test in night.cell.head.tests}
+        return not_launched(target.tests[0], tests).sight, memory
+    if launch.resources is None:
+        return Sight.UNKNOWN, memory
+    if target.evidence is Evidence.RESOURCES:
+        lost = {
+            rule.field for rule in losses.losses(Resources(**memory["before"]), launch.resources)
+        }
+        return Sight.WRONG if lost & set(memory["losses"]) else Sight.RIGHT, memory
+    # Each night is timed against the one before, so the ratios multiply.
+    left, follow_up = memory["left"], night.cell.follow_up
+    for pair in follow_up.side(PAIRING).pairs if follow_up else ():
+        same = (pair.test, pair.kernel, pair.ordinal) == (
+            launch.test,
+            launch.kernel,
+            launch.ordinal,
+        )
+        if same and pair.timing and 0 < pair.timing.ratio < math.inf:
+            left *= pair.timing.ratio
+    back = left <= memory["ratio"] ** LEFT_WHEN_FIXED or (
+        launch.resources.binary == memory["before"]["binary"]
+    )
+    return Sight.RIGHT if back else Sight.WRONG, memory | {"left": left}

@@ -1,0 +1,79 @@
+"""What one look at a subject knows. GitHub is asked only for what is needed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from passblame.config import Config, ConfigError
+from passblame.report import render_template
+from passblame.service import proposal
+from passblame.service.context import Look
+from passblame.service.lazy import lazy
+from passblame.service.repo_config import fetch_config, read_config
+from passblame.store import rows
+from passblame.store.model import Run, Subject, SubjectKind
+
+
+@dataclass
+class Case:
+    """The lazy properties call GitHub: read them before opening a transaction."""
+
+    look: Look
+    subject: Subject
+
+    @property
+    def number(self) -> int:
+        """Of the pull request or issue where it is talked about."""
+        subject = self.subject
+        return int(subject.key if subject.kind is SubjectKind.PULL else subject.details["number"])
+
+    @lazy
+    def change(self) -> proposal.Change:
+        return proposal.observe(self.look.repo, self.subject)
+
+    @lazy
+    def config_file(self) -> bytes | None:
+        return fetch_config(self.look.repo)
+
+    @lazy
+    def config(self) -> Config | ConfigError | None:
+        return None if self.config_file is None else read_config(self.config_file)
+
+    @lazy
+    def base(self) -> str:
+        change = self.change
+        return change.base or self.look.repo.merge_base(change.target, change.head)
+
+    @lazy
+    def untrusted(self) -> bool:
+        return proposal.holds_a_fork(self.look.repo, self.change)
+
+    @property
+    def needs_approval(self) -> bool:
+        """Only someone who can write can queue a merge, so that is an approval too."""
+        change = self.change
+        unapproved = self.subject.approved_commit != change.head
+        return change.pull.from_fork and not change.queued and unapproved
+
+    def update(self, db: sa.Connection, **values: Any) -> None:
+        self.subject = rows.subjects.change(db, self.subject, **values)
+
+    def runs(self, db: sa.Connection, **equal: Any) -> list[Run]:
+        """Oldest first."""
+        return rows.runs.all(db, subject_id=self.subject.id, **equal)
+
+    def latest(self, db: sa.Connection, *where: sa.ColumnElement[bool]) -> Run | None:
+        """The newest whole run. With no condition, the one that the check shows."""
+        c = rows.runs.c
+        query = rows.runs.table.select().where(c.subject_id == self.subject.id, c.filter.is_(None))
+        row = db.execute(query.where(*where).order_by(c.id.desc()).limit(1)).first()
+        return None if row is None else rows.runs.load(row)
+
+    def overrides(self, config_file: bytes | None) -> Mapping[str, str]:
+        return self.look.service.wording.overrides(self.look.repo, config_file)
+
+    def say(self, template: str, config_file: bytes | None, /, **values: Any) -> str:
+        overrides = self.overrides(config_file)
+        return render_template(f"replies/{template}.j2", values, overrides).strip()

@@ -1,0 +1,1 @@
+"""The pages that the bot serves. See `docs/pages.md`."""

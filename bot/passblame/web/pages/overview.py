@@ -1,0 +1,73 @@
+"""The queue and the recent runs, of one repository or of all that the visitor may see."""
+
+import time
+
+import sqlalchemy as sa
+
+from passblame.report.html.engine import Values
+from passblame.service.urls import Access
+from passblame.store import history, rows
+from passblame.store.model import JobState, Repository, RunState, SubjectKind
+from passblame.store.tables import jobs, run_jobs, runs, subjects
+from passblame.web.pages.visit import Visit
+
+RUNS_PER_PAGE, MAX_JOBS = 30, 100
+
+
+def everything(visit: Visit) -> Values:
+    with visit.database.read() as db:
+        every = rows.repositories.all(db)
+        shown = [each for each in every if visit.access(each) in (Access.PUBLIC, Access.KEYED)]
+        keyed = next((each for each in shown if visit.key(each)), None)
+        return _activity(visit, db, shown) | {"repository": None, "keyed": keyed}
+
+
+def repository(visit: Visit, id: int) -> Values:
+    with visit.database.read() as db:
+        one = visit.enter(db, id)
+        tracked = [each for _, each in history.regressions(db, id) if each.state == "open"]
+        return _activity(visit, db, [one]) | {
+            "repository": one,
+            "keyed": one,
+            "schedules": history.schedules(db, id),
+            "regressions": tracked,
+        }
+
+
+def _activity(visit: Visit, db: sa.Connection, shown: list[Repository]) -> Values:
+    by_id = {each.id: each for each in shown}
+    here = subjects.c.repository_id.in_(by_id)
+    about = (runs.c.id, subjects.c.repository_id, subjects.c.kind, subjects.c.key)
+
+    facts = (runs.c.state, runs.c.head_commit, runs.c.created_at, runs.c.reason, runs.c.outcome)
+    query = sa.select(*about, *facts).join_from(runs, subjects).where(here)
+    if before := visit.number("before", 0):
+        query = query.where(runs.c.id < before)
+    recent = db.execute(query.order_by(runs.c.id.desc()).limit(RUNS_PER_PAGE + 1)).all()
+
+    step = (run_jobs.c.job_id, run_jobs.c.cell, run_jobs.c.role)
+    waiting = db.execute(
+        sa.select(*about, *step, jobs.c.state, jobs.c.created_at, jobs.c.error)
+        .select_from(runs.join(subjects).join(run_jobs).join(jobs, jobs.c.id == run_jobs.c.job_id))
+        .where(here, runs.c.state == RunState.RUNNING)
+        .where(jobs.c.state.in_([state for state in JobState if not state.over]))
+        .order_by(runs.c.id.desc())
+    )
+    # A baseline that several runs wait for is one job, listed with the oldest of them.
+    queue = sorted(
+        {row.job_id: row for row in waiting}.values(),
+        key=lambda row: (
+            row.state is not JobState.RUNNING,
+            row.kind not in (SubjectKind.PULL, SubjectKind.MERGE_GROUP),
+            row.created_at,
+        ),
+    )
+    return {
+        "repositories": by_id,
+        "runs": recent[:RUNS_PER_PAGE],
+        "older": recent[RUNS_PER_PAGE - 1].id if len(recent) > RUNS_PER_PAGE else None,
+        "queue": queue[:MAX_JOBS],
+        "running": sum(row.state is JobState.RUNNING for row in queue),
+        "queued": sum(row.state is JobState.QUEUED for row in queue),
+        "now": time.time(),
+    }

@@ -1,0 +1,81 @@
+"""A compiled kernel, with the modules that the searches ask for made once and kept."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from passblame_runner import semantics
+from passblame_runner.compilers.stepped import Compilation, PassRun, Pipeline, Plan, Step
+from passblame_runner.records import Culprit
+from passblame_runner.semantics import NotJudged, ParseError, Program
+
+
+@dataclass(frozen=True)
+class Change:
+    """A pass that changed the module."""
+
+    step: Step
+    before: str
+    after: str
+
+
+@dataclass(frozen=True)
+class Blame:
+    culprit: Culprit
+    run: PassRun | None = None
+    before: str | None = None  # the culprit's input and output
+    after: str | None = None
+
+
+@dataclass
+class Subject:
+    pipeline: Pipeline
+    compilation: Compilation
+    _programs: dict[str, Program | NotJudged] = field(default_factory=dict)
+    _variants: dict[Plan, Compilation] = field(default_factory=dict)
+
+    def program(self, module: str) -> Program:
+        """Raises NotJudged if the executor cannot run the module."""
+        if module not in self._programs:
+            self._programs[module] = _load(self.pipeline, module)
+        program = self._programs[module]
+        if isinstance(program, NotJudged):
+            raise NotJudged(str(program), program.ops)
+        return program
+
+    def variant(self, plan: Plan) -> Compilation:
+        if plan not in self._variants:
+            self._variants[plan] = self.pipeline.compile(plan)
+        return self._variants[plan]
+
+    @cached_property
+    def changes(self) -> tuple[Change, ...]:
+        """In order: up to the lowering, or up to its death if the compile died."""
+        executable = [step.run for step in self.compilation.steps if step.executable]
+        death = self.compilation.death
+        steps = self.compilation.steps
+        stop = (steps[-1].run if steps else None) if death else next(reversed(executable), None)
+        if stop is None:
+            return ()
+        changes, before = [], self.pipeline.source
+        for step in self.pipeline.compile(Plan(stop_after=stop, keep_modules=True)).steps:
+            if step.module is not None:
+                changes.append(Change(step, before, step.module))
+                before = step.module
+        return tuple(changes)
+
+    def without(self, run: PassRun) -> list[Plan]:
+        """Ways to leave a pass out. A later run of it may redo what one run did."""
+        plans = [Plan(leave_out=frozenset({run}))]
+        names = [step.run.name for step in self.compilation.steps]
+        if self.compilation.death or names.count(run.name) > 1:
+            plans.append(Plan(leave_out_always=run.name))
+        return plans
+
+
+def _load(pipeline: Pipeline, module: str) -> Program | NotJudged:
+    try:
+        return semantics.load(pipeline.generic(module))
+    except NotJudged as error:
+        return error.with_traceback(None)
+    except (ParseError, ValueError) as error:
+        return NotJudged(f"the IR could not be read: {error}")

@@ -1,0 +1,112 @@
+"""Judges one launch: the kernel's own faults, then the compiler's, with the evidence for each."""
+
+import dataclasses
+from dataclasses import dataclass, field
+
+from passblame_runner.artifacts import Artifacts, head, one_line, tail
+from passblame_runner.blame.by_execution.compiled_kernel import Blame, Subject
+from passblame_runner.blame.by_execution.crash import blame_crash
+from passblame_runner.blame.by_execution.values import blame_values, last_difference
+from passblame_runner.blame.irdiff import ir_diff, ir_steps
+from passblame_runner.compilers.stepped import Death
+from passblame_runner.records import Kind, Problem
+from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference, execute
+
+
+@dataclass(frozen=True)
+class Judgement:
+    problems: tuple[Problem, ...] = ()
+    # Reported only if the test fails: a test that passes expected them or does not mind.
+    excusable: tuple[Problem, ...] = ()
+    reason: str | None = None  # why the rest was not judged
+    unsupported: tuple[str, ...] = ()
+    sampled: bool = False
+    whole: bool = True  # the test now sees every value that the kernel writes
+    repeat: bool = False
+    lost: str | None = None  # how the launch left the GPU unusable to this process
+
+
+@dataclass
+class Judge:
+    artifacts: Artifacts
+    reduce_seconds: float = 0
+    _causes: set[tuple[str, Kind, str | None]] = field(default_factory=set)
+
+    def launch(self, kernel: str, subject: Subject, call: Call) -> Judgement:
+        """Leaves the source's results in the call's storages."""
+        try:
+            reference = Reference(subject.program(subject.pipeline.source), call)
+            execution = reference.execution
+        except NotJudged as error:
+            return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
+        judgement = own_faults(execution)
+        problems = list(judgement.problems)
+        try:
+            if difference := last_difference(subject, reference):
+                problem = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
+                blame = blame_values(subject, reference)
+                problems.append(self.with_evidence(problem, blame, kernel, subject, call))
+        except NotJudged as error:
+            reason = one_line(str(error))
+            judgement = dataclasses.replace(judgement, reason=reason, unsupported=error.ops)
+        execution.commit()
+        return dataclasses.replace(judgement, problems=tuple(problems))
+
+    def repeat(self, subject: Subject, call: Call, earlier: Judgement) -> Judgement:
+        """Only gives the test its values."""
+        try:
+            source = subject.program(subject.pipeline.source)
+            execution = execute(source, call, check_faults=False)
+        except NotJudged as error:
+            return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
+        execution.commit()
+        return dataclasses.replace(earlier, repeat=True, whole=not execution.sampled)
+
+    def crash(self, kernel: str, subject: Subject, death: Death) -> Problem:
+        message = one_line(death.message)
+        problem = Problem(Kind.CRASH, message, location=death.location, log=tail(death.log))
+        return self.with_evidence(problem, blame_crash(subject, death), kernel, subject, None)
+
+    def with_evidence(
+        self, problem: Problem, blame: Blame, kernel: str, subject: Subject, call: Call | None
+    ) -> Problem:
+        before, after = blame.before, blame.after
+        problem = dataclasses.replace(
+            problem,
+            culprit=blame.culprit,
+            ir_diff=head(ir_diff(before, after)) if before and after else None,
+            ir_before=self.artifacts.put(before.encode(), ".mlir") if before else None,
+            ir_after=self.artifacts.put(after.encode(), ".mlir") if after else None,
+        )
+        cause = (kernel, problem.kind, blame.culprit.name)
+        if cause in self._causes:  # a finding shows its first problem, and the rest is slow to make
+            return problem
+        self._causes.add(cause)
+        steps = ir_steps(
+            (c.step.run.name, c.step.stage, c.step.run == blame.run, c.before, c.after)
+            for c in subject.changes
+            if c.step.executable
+        )
+        problem = dataclasses.replace(problem, ir_steps=self.artifacts.put(steps, ".json"))
+        if not self.reduce_seconds:
+            return problem
+        from passblame_runner.blame.by_execution.reproducer import make_reproducer
+
+        reproducer = make_reproducer(
+            problem, blame, subject, call, self.artifacts, self.reduce_seconds
+        )
+        return dataclasses.replace(problem, reproducer=reproducer)
+
+
+def own_faults(execution: Execution) -> Judgement:
+    return Judgement(
+        problems=tuple(_kernel_fault(fault) for fault in execution.faults if fault.certain),
+        excusable=tuple(_kernel_fault(fault) for fault in execution.faults if not fault.certain),
+        sampled=execution.sampled,
+        whole=not execution.sampled,
+    )
+
+
+def _kernel_fault(fault: Fault) -> Problem:
+    message = one_line(fault.message)
+    return Problem(Kind.KERNEL_FAULT, message, fault=fault.kind.value, location=fault.location)

@@ -1,0 +1,1 @@
+"""Child processes that may die or hang, and that never outlive us."""

@@ -1,0 +1,139 @@
+"""Gathers what happens to each launch of the running test, and words it as records at its end."""
+
+import dataclasses
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Verdict
+
+if TYPE_CHECKING:
+    from passblame_runner.blame.by_execution.judge import Judgement
+
+
+@dataclass
+class OpenLaunch:
+    """One call of a kernel by the test. Its autotune trials belong to it."""
+
+    kernel: str
+    location: Location | None
+    shapes: tuple[str, ...]
+    ordinal: int
+    grid: tuple[int, ...] = ()
+    resources: Resources | None = None
+    inputs: str | None = None
+    judgements: list["Judgement"] = field(default_factory=list)
+    configs: list[str] = field(default_factory=list)
+    configs_left_out: list[str] = field(default_factory=list)
+    # An earlier launch left its outputs unwritten, so this one's inputs are not the real ones.
+    tainted: bool = False
+    seconds: float = 0.0
+
+
+class Recorder:
+    def __init__(self, root: Path, on_lost: Callable[[str], None]) -> None:
+        self._on_lost = on_lost
+        self._root = os.path.realpath(root)
+        self._launches: list[OpenLaunch] = []
+        self._ordinals: Counter[str] = Counter()
+        self.test = ""
+        self._thread = threading.local()
+        self.incomplete: str | None = None  # why the test has not seen all of its kernels' values
+
+    def begin(self, test: str) -> None:
+        self.test, self._launches, self._ordinals, self.incomplete = test, [], Counter(), None
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Launches made inside are not recorded."""
+        kept = self.test, self._launches, self._ordinals, self.incomplete
+        self.begin("")
+        try:
+            yield
+        finally:
+            self.test, self._launches, self._ordinals, self.incomplete = kept
+
+    @contextmanager
+    def launch(
+        self, kernel: str, location: Location | None, shapes: tuple[str, ...]
+    ) -> Iterator[OpenLaunch]:
+        """The autotuner, the JIT and the launcher each open one. The outermost counts."""
+        outer: OpenLaunch | None = getattr(self._thread, "launch", None)
+        if outer and outer.kernel == kernel:
+            yield outer
+            return
+        launch = OpenLaunch(kernel, location, shapes, self._ordinals[kernel])
+        launch.tainted = self.incomplete is not None
+        self._thread.launch = launch
+        started = time.perf_counter()
+        try:
+            yield launch
+        finally:
+            self._thread.launch = outer
+            launch.seconds = time.perf_counter() - started
+            if launch.judgements:
+                self._launches.append(launch)
+                self._ordinals[kernel] += 1
+
+    def abandon(self, why: str) -> None:
+        """The open launch has cost this process its GPU. This does not return."""
+        self._launches.append(self._thread.launch)
+        self._on_lost(why)
+
+    def records(self, failed: bool) -> list[Launch]:
+        return [self._record(launch, failed) for launch in self._launches]
+
+    def relative(self, location: Location | None) -> Location | None:
+        """Each side has a folder of its own, so a path inside it must not name it."""
+        if location is None:
+            return None
+        path = os.path.realpath(os.path.join(self._root, location.path))
+        if path.startswith(self._root + os.sep):
+            return Location(os.path.relpath(path, self._root), location.line)
+        return location
+
+    def _record(self, launch: OpenLaunch, failed: bool) -> Launch:
+        judgements = launch.judgements
+        problems: dict[object, Problem] = {}
+        for judgement in judgements:
+            # A test that has not seen its kernels' values may fail for that alone.
+            unexcused = (
+                problem
+                for problem in judgement.excusable
+                if failed and not (self.incomplete and problem.kind is Kind.KERNEL_FAULT)
+            )
+            for problem in (*judgement.problems, *unexcused):
+                if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT):
+                    culprit = problem.culprit and problem.culprit.name
+                    problems.setdefault(
+                        (problem.kind, problem.fault, problem.location, culprit),
+                        dataclasses.replace(problem, location=self.relative(problem.location)),
+                    )
+        # The last judgement is the launch's own. Those before it are its autotune trials'.
+        own = judgements[-1]
+        verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES
+        return Launch(
+            test=self.test,
+            kernel=launch.kernel,
+            ordinal=launch.ordinal,
+            verdict=Verdict.FAULTY if problems else verdict,
+            grid=launch.grid,
+            shapes=launch.shapes,
+            location=self.relative(launch.location),
+            reason=own.reason,
+            unsupported=own.unsupported,
+            sampled=own.sampled,
+            repeat=own.repeat,
+            configs=tuple(launch.configs),
+            configs_left_out=tuple(launch.configs_left_out),
+            problems=tuple(problems.values()),
+            resources=launch.resources,
+            inputs=launch.inputs,
+            seconds=round(launch.seconds, 4),
+        )

@@ -1,0 +1,41 @@
+"""What the supervisor tells its workers. It travels in one variable, which xdist passes on."""
+
+import dataclasses
+import json
+import os
+from dataclasses import dataclass
+
+from passblame_runner.compilers.stepped import PASS_SECONDS
+
+VARIABLE = "PASSBLAME_WORKER"
+RESTART = 75  # a worker's exit status when it has recorded its test and cannot run another
+
+
+@dataclass(frozen=True)
+class Settings:
+    root: str  # the tested folder
+    out: str
+    journals: str
+    cache: str
+    device: str  # "cpu" or "cuda"
+    arch: str
+    selection: str  # a file with the tests to run and those that are done
+    reduce: bool = False
+    save: str | None = None  # a folder for the launches, when they are to be paired
+
+    def to_environment(self) -> dict[str, str]:
+        return {VARIABLE: json.dumps(dataclasses.asdict(self))}
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        return cls(**json.loads(os.environ[VARIABLE]))
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a suite can tune through pytest's options."""
+
+    configs: int = 3  # autotune configs validated each time that a kernel is tuned
+    pass_seconds: float = PASS_SECONDS
+    reduce_seconds: float = 30
+    launch_seconds: float = 60

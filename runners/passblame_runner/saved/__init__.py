@@ -1,0 +1,1 @@
+"""Launches that a side saves for the pairing step."""

@@ -1,0 +1,1 @@
+"""The process that runs tests: the pytest plugin, scripts, and running failed tests again."""

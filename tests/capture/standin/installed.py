@@ -1,9 +1,0 @@
-"""A pytest plugin that turns the stand-in on. To run one file of checks:
-
-pytest -p tests.capture.standin.installed tests/capture/standin/checks/check_tensors.py
-"""
-
-from passblame_runner.capture import standin
-from passblame_runner.gpus import GPUS
-
-standin.install(GPUS["sm_90"])
