@@ -29,7 +29,7 @@ class SpecError(ValueError):
 class JobKind(Word):
     VALIDATE = "validate"  # the whole suite
     RETRY = "retry"  # the affected tests again, before anything is blamed
-    PAIR = "pair"  # the affected tests with their launches saved, then the pairing step
+    FOLLOW_UP = "pair"  # the affected tests with their launches saved, then the pairing step
     TRACE = "trace"  # only the traced runs
 
 
@@ -175,7 +175,7 @@ def _check(spec: JobSpec) -> None:
             raise SpecError(f"the commit of {side.name} must be a full SHA in lower case")
     if spec.trace is not None or spec.kind is JobKind.TRACE:
         _require_one_of(list(TRACE_TOOLS), spec.trace, "spec.trace")
-    if spec.kind is JobKind.PAIR and "head" not in names:
+    if spec.kind is JobKind.FOLLOW_UP and "head" not in names:
         raise SpecError("a job of kind pair needs a head side")
     commands = {bool(getattr(s.recipe, key)) for s in spec.sides for key in ("command", "results")}
     if len(commands) > 1:

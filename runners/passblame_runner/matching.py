@@ -15,7 +15,7 @@ def key_of(launch: Launch) -> Key:
 
 
 @dataclass(frozen=True)
-class Twins:
+class MatchedLaunch:
     """One launch on both sides, with equal shapes and a binary on each."""
 
     base: Launch
@@ -44,7 +44,7 @@ class Twins:
 
     @property
     def cause(self) -> tuple[str, str | None, bool]:
-        """Twins that are equal in this are taken to have one cause, which is searched for once."""
+        """Launches that are equal in this are taken to have one cause, searched for once."""
         return self.head.kernel, self.lost, self.same_kernel
 
 
@@ -57,17 +57,17 @@ class Matcher:
         """Each launch of head that has a binary, with base's if that is comparable."""
         find = self._base.get
         for launch in self._head:
-            twin = find((launch.test, launch.kernel, launch.ordinal))
-            yield launch, twin if twin and twin.shapes == launch.shapes else None
+            other = find((launch.test, launch.kernel, launch.ordinal))
+            yield launch, other if other and other.shapes == launch.shapes else None
 
-    def twins(self, base: Launch, head: Launch) -> Twins:
+    def match(self, base: Launch, head: Launch) -> MatchedLaunch:
         before, after = base.resources, head.resources
         assert before and after
         retuned = False
         if base.configs and head.configs and base.configs[0] != head.configs[0]:
             chosen = {(head.kernel, base.configs[0]), (head.kernel, head.configs[0])}
             retuned = before.code == after.code and chosen <= self._offered
-        return Twins(base, head, before, after, retuned)
+        return MatchedLaunch(base, head, before, after, retuned)
 
     @cached_property
     def _offered(self) -> set[tuple[str, str]]:

@@ -303,7 +303,7 @@ class Launch:
 
 @dataclass(frozen=True)
 class Pair:
-    """A launch of head held against its twin on base, or timed alone when there is no base."""
+    """A launch of head held against its match on base, or timed alone when there is no base."""
 
     test: str
     kernel: str

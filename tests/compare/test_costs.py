@@ -2,8 +2,8 @@
 
 import pytest
 
-from passblame.compare import Conclusion, Status, Wishes, compare
-from passblame.compare.model import NO_WISHES, Gap
+from passblame.compare import Conclusion, Profiling, Status, compare
+from passblame.compare.model import NO_PROFILING, Gap
 from passblame.phases.follow_up import FollowUp, plan_follow_up
 from passblame.results import Results
 from passblame_runner.records import Attribution, Kind, Owner, Pace, Problem, Trace, Untimed
@@ -11,7 +11,7 @@ from tests.pairing.samples import USUAL, by_pass, changed, follow_up, pair, timi
 from tests.results.samples import TEST, failed, launch, passed, section
 from tests.traces.samples import sample, summary_of
 
-PROFILE = Wishes(profile=True, asked=True)
+PROFILE = Profiling(profile=True, asked=True)
 SHUFFLES = changed(shuffles=17)
 
 
@@ -20,8 +20,8 @@ def sides(after, before=USUAL, old="3.8.0", device="cpu", **fields):
     return base, section(launch(resources=after, **{"inputs": "i", **fields}), device=device)
 
 
-def followed(base, head, *pairs, wishes=NO_WISHES):
-    return compare(base, head, wishes=wishes, follow_up=follow_up(base, head, *pairs))
+def followed(base, head, *pairs, profiling=NO_PROFILING):
+    return compare(base, head, profiling=profiling, follow_up=follow_up(base, head, *pairs))
 
 
 def test_a_harmless_change_needs_no_follow_up():
@@ -87,14 +87,16 @@ def test_a_limit_that_the_test_expects_is_no_finding():
 
 
 def test_only_launches_that_differ_are_timed():
-    assert plan_follow_up(compare(*sides(USUAL, device="cuda"), wishes=PROFILE)) is None
+    assert plan_follow_up(compare(*sides(USUAL, device="cuda"), profiling=PROFILE)) is None
     for different in (sides(changed(), device="cuda"), sides(USUAL, device="cuda", inputs="j")):
-        assert plan_follow_up(compare(*different, wishes=PROFILE)) == FollowUp((TEST,), True, None)
+        assert plan_follow_up(compare(*different, profiling=PROFILE)) == FollowUp(
+            (TEST,), True, None
+        )
 
 
 def test_a_slowdown_takes_in_its_loss_of_resources():
     slower = pair(timing=timing(1.124), time_cause=by_pass(), resources_cause=by_pass())
-    (found,) = followed(*sides(SHUFFLES, device="cuda"), slower, wishes=PROFILE).findings
+    (found,) = followed(*sides(SHUFFLES, device="cuda"), slower, profiling=PROFILE).findings
     assert (found.kind, found.status) == (Kind.SLOWDOWN, Status.NEW)
     assert found.change.losses == ("shuffles",)
 
@@ -104,7 +106,7 @@ def test_a_slowdown_takes_in_its_loss_of_resources():
     [(timing(0.9), []), (timing(1), ["resources"]), (timing(1.03, Pace.UNSURE), ["resources"])],
 )
 def test_only_a_gain_in_time_excuses_a_loss_of_resources(measured, kinds):
-    comparison = followed(*sides(SHUFFLES, device="cuda"), pair(timing=measured), wishes=PROFILE)
+    comparison = followed(*sides(SHUFFLES, device="cuda"), pair(timing=measured), profiling=PROFILE)
     assert [found.kind for found in comparison.findings] == kinds
     assert comparison.profile.paces == {measured.pace: 1}
 
@@ -116,19 +118,21 @@ def test_an_autotuners_other_choice_blames_nobody():
 
     base = side("base", "A", "B", USUAL)
     head = side("head", "B", "A", changed(settings="B", spilled=400))
-    comparison = followed(base, head, pair(timing=timing(1.5)), wishes=PROFILE)
+    comparison = followed(base, head, pair(timing=timing(1.5)), profiling=PROFILE)
     assert [found.status for found in comparison.findings] == [Status.FLAKY]
     assert comparison.verdict is Conclusion.CLEAN
     # The PR took base's config away.
     head = side("head", "B", "C", changed(settings="B", spilled=400))
-    (found,) = followed(base, head, pair(timing=timing(1.5)), wishes=PROFILE).findings
+    (found,) = followed(base, head, pair(timing=timing(1.5)), profiling=PROFILE).findings
     assert (found.status, found.change.attribution.owner) == (Status.NEW, Owner.PR)
 
 
 def test_timing_that_did_not_happen_is_not_clean():
     base, head = sides(changed(), device="cuda")
-    lost = compare(base, head, wishes=PROFILE, follow_up=Results(()))
-    broke = followed(base, head, pair(untimed=Untimed.FAILED, detail="it faults"), wishes=PROFILE)
+    lost = compare(base, head, profiling=PROFILE, follow_up=Results(()))
+    broke = followed(
+        base, head, pair(untimed=Untimed.FAILED, detail="it faults"), profiling=PROFILE
+    )
     for comparison in (lost, broke):
         assert comparison.verdict is Conclusion.INCONCLUSIVE
         assert [doubt.gap for doubt in comparison.doubts] == [Gap.NOT_TIMED]
@@ -138,29 +142,29 @@ def test_timing_that_did_not_happen_is_not_clean():
 def test_a_base_that_breaks_in_the_follow_up_hides_nothing():
     base, head = sides(SHUFFLES, device="cuda")
     again = follow_up(section(side="base", error="no disk"), head, pair(alone_us=3.0))
-    comparison = compare(base, head, wishes=PROFILE, follow_up=again)
+    comparison = compare(base, head, profiling=PROFILE, follow_up=again)
     assert [found.kind for found in comparison.findings] == [Kind.RESOURCES]
     assert [doubt.detail for doubt in comparison.doubts] == ["no disk"]
 
 
 def test_a_time_that_is_not_a_number_convicts_no_one():
     slower = pair(timing=timing(float("nan"), Pace.SLOWER))
-    assert not followed(*sides(changed(), device="cuda"), slower, wishes=PROFILE).findings
+    assert not followed(*sides(changed(), device="cuda"), slower, profiling=PROFILE).findings
 
 
 def test_with_no_gpu_a_profile_has_resources_and_the_configs_wishes_lapse():
-    comparison = compare(*sides(changed()), wishes=PROFILE)
+    comparison = compare(*sides(changed()), profiling=PROFILE)
     assert (comparison.verdict, plan_follow_up(comparison)) == (Conclusion.CLEAN, None)
     assert [(row.before, row.untimed) for row in comparison.profile.rows] == [(USUAL, "no-gpu")]
-    comparison = compare(*sides(changed()), wishes=Wishes(True, "proton"))
+    comparison = compare(*sides(changed()), profiling=Profiling(True, "proton"))
     assert (comparison.profile, plan_follow_up(comparison)) == (None, None)
 
 
 def traced(*traces):
     base, head = (section(passed(), side=name, device="cuda") for name in ("base", "head"))
-    wishes = Wishes(trace="iket")
-    assert plan_follow_up(compare(base, head, wishes=wishes)) == FollowUp((), False, "iket")
-    return compare(base, head, wishes=wishes, follow_up=follow_up(None, None, traces=traces))
+    profiling = Profiling(trace="iket")
+    assert plan_follow_up(compare(base, head, profiling=profiling)) == FollowUp((), False, "iket")
+    return compare(base, head, profiling=profiling, follow_up=follow_up(None, None, traces=traces))
 
 
 def trace(side):

@@ -38,7 +38,7 @@ def pytest_collection_finish():
             for at, storage in enumerate(storages):
                 if not np.array_equal(storage.data, arrays[f"before{at}"]):
                     arrays[f"after{at}"] = storage.data
-            pipeline = compiled.subject.pipeline
+            pipeline = compiled.kernel.pipeline
             about = {
                 "test": os.environ["PYTEST_CURRENT_TEST"].split("::")[-1].removesuffix(" (call)"),
                 "module": tidied(pipeline.generic(pipeline.source)),

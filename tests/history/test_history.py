@@ -12,13 +12,12 @@ from passblame.history import (
     drift,
     noise,
     reset,
-    spoken,
     suspects,
     threshold,
 )
 from passblame.history import rounds as paired
 from passblame.history.suspects import Move, nominate
-from passblame.results.units import unit_of
+from passblame.results.units import spoken, unit_of
 from passblame_runner.records import Better, Pace
 
 

@@ -33,7 +33,7 @@ def compile_in(folder, **options):
 
 def side(folder, tests=("test",), **options):
     compiled = compile_in(folder, **options)
-    Saver(folder).save(tests[0], "matmul", 0, compiled.subject, compiled.folder, CALL)
+    Saver(folder).save(tests[0], "matmul", 0, compiled.kernel, compiled.folder, CALL)
     launch = Launch("", "matmul", 0, Verdict.AGREES, resources=compiled.resources, inputs="i")
     return SavedSide(folder, [replace(launch, test=test) for test in tests], device="cuda")
 
@@ -172,7 +172,7 @@ def test_a_launch_past_the_budget_is_saved_without_its_tensors(base, tmp_path, m
     saver = Saver(tmp_path)
     large = Tensor("a", Storage(1 << 41, np.zeros(64, np.uint8)), 0, "f16", (32,), (1,))
     for ordinal, call in enumerate([CALL, CALL, Call((1, 1, 1), (large,))]):
-        saver.save("test", "matmul", ordinal, compiled.subject, compiled.folder, call)
+        saver.save("test", "matmul", ordinal, compiled.kernel, compiled.folder, call)
     *kept, over = (Bundle.find(tmp_path, "test", "matmul", ordinal) for ordinal in range(3))
     assert [bytes(each.call().arguments[0].storage.data) for each in kept] == [bytes(range(64))] * 2
     assert over.lacking and over.kernel().binary.metadata["name"] == "matmul"

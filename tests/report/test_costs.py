@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from passblame.compare import Wishes, compare
+from passblame.compare import Profiling, compare
 from passblame.report import CellResult, Report, render
 from passblame_runner.records import Attribution, Confidence, Culprit, Edit, Owner, Trace
 from tests.pairing.samples import USUAL, by_pass, changed, follow_up, pair, timing
@@ -19,9 +19,9 @@ KERNEL, PAGE = "kernels.tiles", "ab" * 32 + ".html"
 def report(*pairs, after=SPILLS, device="cuda", traces=(), **fields):
     base = section(launch(kernel=KERNEL, resources=USUAL), side="base", device=device)
     head = section(launch(kernel=KERNEL, resources=after), device=device)
-    wishes = Wishes(True, "iket" if traces else None, asked=True)
+    profiling = Profiling(True, "iket" if traces else None, asked=True)
     again = follow_up(base, head, *pairs, traces=traces)
-    comparison = compare(base, head, wishes=wishes, follow_up=again)
+    comparison = compare(base, head, profiling=profiling, follow_up=again)
     cell = CellResult(comparison=comparison, downloads={PAGE: "https://bot.example/page"})
     return Report((cell,), "a" * 40, "b" * 40, **fields)
 

@@ -1,4 +1,4 @@
-"""Baselines, second looks, and jobs that go wrong."""
+"""Baselines, retries, and jobs that go wrong."""
 
 import pytest
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from passblame.bisection.inquiry import Point, Probe
 from passblame.bisection.target import Evidence, Seen, Sight, Target, look_between, look_for
-from passblame.compare import Wishes, compare
+from passblame.compare import Profiling, compare
 from passblame.history.rounds import ROUNDS
 from passblame.phases.follow_up import FollowUp
 from passblame.phases.retry import selecting
@@ -34,7 +34,7 @@ def read_probe(target: Target, point: Point, turn: int, results: Results | str) 
     base = results.side("base")
     if not target.evidence.relative:
         return Probe(point, turn, look_for(target, base), base.environment)
-    head, wishes = results.side("head"), Wishes(profile=target.evidence is Evidence.TIME)
+    head, profiling = results.side("head"), Profiling(profile=target.evidence is Evidence.TIME)
     follow_up = None if target.evidence is Evidence.ROWS else results
-    comparison = compare(base, head, wishes=wishes, follow_up=follow_up)
+    comparison = compare(base, head, profiling=profiling, follow_up=follow_up)
     return Probe(point, turn, look_between(target, comparison, head), head.environment)

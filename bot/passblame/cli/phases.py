@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from passblame.cli.output import progress
-from passblame.compare import Comparison, Wishes, compare
+from passblame.compare import Comparison, Profiling, compare
 from passblame.config import Config
 from passblame.jobs.execute import Execution
 from passblame.phases.follow_up import plan_follow_up
@@ -19,7 +19,7 @@ from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 
 def compare_and_follow_up(
-    execution: Execution, spec: JobSpec, out: Path, config: Config, wishes: Wishes
+    execution: Execution, spec: JobSpec, out: Path, config: Config, profiling: Profiling
 ) -> Comparison:
     """`out` holds the results of `spec`. Each later job gets a folder inside it."""
     results = _read(out)
@@ -28,7 +28,7 @@ def compare_and_follow_up(
     rules: dict[str, Any] = {
         "accepted": config.known_reasons,
         "blocking": config.block,
-        "wishes": wishes,
+        "profiling": profiling,
     }
     comparison = comparing(**rules)
     if base and (retry := plan_retry(comparison, same_job=True)):

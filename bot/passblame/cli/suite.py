@@ -172,13 +172,13 @@ class Suite:
         execution.run(spec, out)
 
         from passblame.cli.phases import compare_and_follow_up
-        from passblame.compare import Wishes
+        from passblame.compare import Profiling
 
         config = self.project.config or Config()
-        wishes = Wishes(bool(self.profile), self.trace, asked=True)
+        profiling = Profiling(bool(self.profile), self.trace, asked=True)
         if self.profile is None and self.trace is None:
-            wishes = Wishes(config.profile, config.trace)
-        return compare_and_follow_up(execution, spec, out, config, wishes)
+            profiling = Profiling(config.profile, config.trace)
+        return compare_and_follow_up(execution, spec, out, config, profiling)
 
     def out_folder(self) -> Path:
         try:

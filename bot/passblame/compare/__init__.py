@@ -2,7 +2,7 @@
 
 from passblame.compare.comparison import compare
 from passblame.compare.identity import FINDING_ID, finding_id
-from passblame.compare.model import Basis, Comparison, Conclusion, Finding, Status, Wishes
+from passblame.compare.model import Basis, Comparison, Conclusion, Finding, Profiling, Status
 
 __all__ = [
     "FINDING_ID",
@@ -10,8 +10,8 @@ __all__ = [
     "Comparison",
     "Conclusion",
     "Finding",
+    "Profiling",
     "Status",
-    "Wishes",
     "compare",
     "finding_id",
 ]

@@ -44,7 +44,7 @@ class Numbers:
         self._widening = 1.0
         if base is None:
             return
-        self._nominate(list(self._twins()), drift)
+        self._nominate(list(self._matched()), drift)
         if rounds:
             base, head = rounds.side("base"), rounds.side("head")
         self._settle(base.measurements, head.measurements)
@@ -59,7 +59,7 @@ class Numbers:
     ) -> None:
         self._unjudged[why][series] = Aside(self._name(series), base, head)
 
-    def _twins(self) -> Iterator[tuple[Series, float, float, Measurement, Measurement]]:
+    def _matched(self) -> Iterator[tuple[Series, float, float, Measurement, Measurement]]:
         """The series with a value on both sides. All others are set aside."""
         lone: dict[str, list[Series]] = {}
         for series in self._before:
@@ -92,10 +92,10 @@ class Numbers:
             self._set_aside(Unjudged.VANISHED, series)
 
     def _nominate(
-        self, twins: list[tuple[Series, float, float, Measurement, Measurement]], drift: bool
+        self, matched: list[tuple[Series, float, float, Measurement, Measurement]], drift: bool
     ) -> None:
         moves = []
-        for series, base, head, old, row in twins:
+        for series, base, head, old, row in matched:
             sign = _SIGN[row.better] if row.better else 1
             change = sign * (math.log(head) - math.log(base))
             spread = (old.spread or 0) + (row.spread or 0)
@@ -107,8 +107,8 @@ class Numbers:
                 move.from_usual = abs(move.from_usual)
             moves.append(move)
         found = nominate(moves)
-        suspects, self._widening, self._compared = set(found.suspects), found.widening, len(twins)
-        for index, (series, base, head, _, row) in enumerate(twins):
+        suspects, self._widening, self._compared = set(found.suspects), found.widening, len(matched)
+        for index, (series, base, head, _, row) in enumerate(matched):
             move, earlier = moves[index], self._history.get(series, ()) if self._history else ()
             if index in suspects and row.better:
                 most = share(found.limits[index])

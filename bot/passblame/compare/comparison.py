@@ -10,7 +10,7 @@ from passblame.compare.coverage import coverage_of, differences, doubt_about, lo
 from passblame.compare.identity import finding_id
 from passblame.compare.matching import Index, Occurrence, Side, occurrences, troubled_tests
 from passblame.compare.model import (
-    NO_WISHES,
+    NO_PROFILING,
     Basis,
     Comparison,
     Conclusion,
@@ -18,9 +18,9 @@ from passblame.compare.model import (
     Finding,
     Gap,
     LostTests,
+    Profiling,
     Status,
     Tracing,
-    Wishes,
 )
 from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, tracing_of
 from passblame.history import History
@@ -39,7 +39,7 @@ def compare(
     head_retries: Sequence[Section] = (),
     accepted: Mapping[str, str] | None = None,
     blocking: Collection[Kind] | None = None,
-    wishes: Wishes = NO_WISHES,
+    profiling: Profiling = NO_PROFILING,
     follow_up: Results | None = None,
     history: History | None = None,
     drift: bool = False,
@@ -88,20 +88,20 @@ def compare(
         tests_to_explain=changes.tests_to_explain(costly),
         rows=numbers.totals(findings),
     )
-    return _with_wishes(comparison, wishes, changes, follow_up)
+    return _with_wishes(comparison, profiling, changes, follow_up)
 
 
 def _with_wishes(
-    comparison: Comparison, wishes: Wishes, changes: Changes, follow_up: Results | None
+    comparison: Comparison, profiling: Profiling, changes: Changes, follow_up: Results | None
 ) -> Comparison:
     on_gpu = comparison.head is not None and comparison.head.device != "cpu"
-    if not (wishes.profile or wishes.trace) or not (on_gpu or wishes.asked):
+    if not (profiling.profile or profiling.trace) or not (on_gpu or profiling.asked):
         return comparison
     profile, tracing, doubts = profile_of(changes, on_gpu), None, list(comparison.doubts)
     can_run = not any(d.side == "head" and d.gap in (Gap.BROKE, Gap.NO_TEST) for d in doubts)
     if follow_up is not None:
         doubts += filter(None, [timing_doubt(profile, follow_up, comparison.has_base)])
-        found = tracing_of(follow_up, on_gpu) if wishes.trace and can_run else None
+        found = tracing_of(follow_up, on_gpu) if profiling.trace and can_run else None
         if found:  # a trace shows kernels that the runner does not see, such as the CuTe DSL's
             doubts = [doubt for doubt in doubts if doubt.gap is not Gap.NO_LAUNCH]
         if isinstance(found, Tracing):
@@ -112,11 +112,11 @@ def _with_wishes(
         comparison,
         verdict=_verdict(comparison.findings, tuple(doubts), comparison.has_base),
         doubts=tuple(doubts),
-        wishes=wishes,
+        profiling=profiling,
         profile=profile,
         tracing=tracing,
         tests_to_time=tests_to_time(changes) if on_gpu else (),
-        to_trace=wishes.trace if can_run else None,
+        to_trace=profiling.trace if can_run else None,
     )
 
 

@@ -10,7 +10,7 @@ from passblame.compare.matching import Occurrence
 from passblame.compare.model import Basis, Change
 from passblame.results import Results, Section
 from passblame_runner import losses
-from passblame_runner.matching import Key, Matcher, Twins, key_of
+from passblame_runner.matching import Key, MatchedLaunch, Matcher, key_of
 from passblame_runner.records import (
     PAIRING,
     Attribution,
@@ -48,9 +48,9 @@ class Changes:
         self._one_compiler = builds[0] == builds[1]
 
     @cached_property
-    def _changed(self) -> dict[Key, Twins]:
+    def _changed(self) -> dict[Key, MatchedLaunch]:
         return {
-            key_of(head): self.matcher.twins(base, head)
+            key_of(head): self.matcher.match(base, head)
             for head, base in self.matcher.launches()
             # Most launches are unchanged, and a dataclass's own `!=` is several times slower.
             if base and (self.pairs or vars(base.resources) != vars(head.resources))
@@ -68,16 +68,21 @@ class Changes:
 
     def occurrences(self) -> Iterator[Occurrence]:
         slower = set()
-        for key, twins in self._changed.items():
+        for key, matched in self._changed.items():
             if (timing := self._timing(key)) and timing.pace is Pace.SLOWER:
-                found = self._occurrence(Kind.SLOWDOWN, key, twins)
-                slower |= {twins.cause} if found.basis is not Basis.RETUNED else set()
+                found = self._occurrence(Kind.SLOWDOWN, key, matched)
+                slower |= {matched.cause} if found.basis is not Basis.RETUNED else set()
                 yield found
-        for key, twins in self._changed.items():
+        for key, matched in self._changed.items():
             # A slowdown shows its own resources. A launch that does not fit has its own problem.
-            if not twins.guide or twins.cause in slower or twins.retuned or not twins.after.blocks:
+            if (
+                not matched.guide
+                or matched.cause in slower
+                or matched.retuned
+                or not matched.after.blocks
+            ):
                 continue
-            timing, found = self._timing(key), self._occurrence(Kind.RESOURCES, key, twins)
+            timing, found = self._timing(key), self._occurrence(Kind.RESOURCES, key, matched)
             if found.change and found.change.losses and not (timing and timing.pace is Pace.FASTER):
                 yield found
 
@@ -86,10 +91,10 @@ class Changes:
         if occurrence.problem.kind is not Kind.RESOURCES or occurrence.launch is None:
             return occurrence
         key = key_of(occurrence.launch)
-        twins = self._changed.get(key)
-        if twins is None or not twins.guide or twins.after.blocks:
+        matched = self._changed.get(key)
+        if matched is None or not matched.guide or matched.after.blocks:
             return occurrence
-        found = self._occurrence(Kind.RESOURCES, key, twins)
+        found = self._occurrence(Kind.RESOURCES, key, matched)
         own = occurrence.problem
         problem = replace(found.problem, message=own.message, fault=own.fault)
         return replace(found, basis=occurrence.basis, problem=problem)
@@ -97,20 +102,25 @@ class Changes:
     def tests_to_explain(self, shown: set[str]) -> tuple[str, ...]:
         """One for each cause. `shown` holds the kernels that have an open finding of resources."""
         tests: dict[object, str] = {}
-        for twins in sorted(self._changed.values(), key=lambda each: each.head.kernel not in shown):
+        for matched in sorted(
+            self._changed.values(), key=lambda each: each.head.kernel not in shown
+        ):
             # When the kernel and the compiler both changed, only crossing them tells whose it is.
-            unclear = not twins.same_kernel and not self._one_compiler
-            searchable = twins.guide and not twins.retuned and not twins.head.stages
-            if searchable and (unclear or twins.head.kernel in shown):
-                tests.setdefault(twins.cause, twins.head.test)
+            unclear = not matched.same_kernel and not self._one_compiler
+            searchable = matched.guide and not matched.retuned and not matched.head.stages
+            if searchable and (unclear or matched.head.kernel in shown):
+                tests.setdefault(matched.cause, matched.head.test)
         return tuple(sorted(set(list(tests.values())[:MAX_EXPLAINED])))
 
     def _timing(self, key: Key) -> Timing | None:
         return self.pairs[key].timing if key in self.pairs else None
 
-    def _occurrence(self, kind: Kind, key: Key, twins: Twins) -> Occurrence:
-        before, after, launch = twins.before, twins.after, twins.head
-        searched, attribution = self._causes.get((kind, *twins.cause)) or (None, self._guess(twins))
+    def _occurrence(self, kind: Kind, key: Key, matched: MatchedLaunch) -> Occurrence:
+        before, after, launch = matched.before, matched.after, matched.head
+        searched, attribution = self._causes.get((kind, *matched.cause)) or (
+            None,
+            self._guess(matched),
+        )
         lost = losses.losses(before, after)
         on_purpose = attribution.owner not in (Owner.COMPILER, Owner.BOTH)
         if kind is Kind.RESOURCES and on_purpose and after.blocks:
@@ -137,12 +147,12 @@ class Changes:
             rank=(searched != key, -timing.ratio if timing else 0),
         )
 
-    def _guess(self, twins: Twins) -> Attribution:
+    def _guess(self, matched: MatchedLaunch) -> Attribution:
         """What the records alone say."""
         reason = "the follow-up job gave no answer" if self._followed else None
-        if twins.retuned:
+        if matched.retuned:
             return Attribution(Owner.AUTOTUNER if self._one_compiler else Owner.UNKNOWN)
-        if twins.same_kernel and twins.before.binary != twins.after.binary:
+        if matched.same_kernel and matched.before.binary != matched.after.binary:
             return Attribution(Owner.COMPILER, reason=reason)
         if self._one_compiler:
             return Attribution(Owner.PR)

@@ -192,16 +192,16 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Profiling:
     """What a run is to do beyond validating. Tracing includes profiling."""
 
     profile: bool = False
     trace: str | None = None  # the tool
-    # By a flag or a command, which gets an answer. A config's wishes lapse with no GPU.
+    # By a flag or a command, which gets an answer. A config's profiling lapse with no GPU.
     asked: bool = False
 
 
-NO_WISHES = Wishes()
+NO_PROFILING = Profiling()
 
 
 @dataclass(frozen=True)
@@ -247,7 +247,7 @@ class Comparison:
     differences: tuple[Difference, ...] = ()
     tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything
     rows: RowTotals | None = None  # of benchmarks
-    wishes: Wishes = NO_WISHES
+    profiling: Profiling = NO_PROFILING
     profile: Profile | None = None
     tracing: Tracing | None = None
     # What a follow-up job is to do.

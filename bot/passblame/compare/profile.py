@@ -20,7 +20,7 @@ def tests_to_time(changes: Changes) -> tuple[str, ...]:
         head.test
         for head, base in matcher.launches()
         if not head.stages  # a compile, which has no arguments to be launched with
-        if base is None or head.configs or not matcher.twins(base, head).identical
+        if base is None or head.configs or not matcher.match(base, head).identical
     }
     return tuple(sorted(tests))
 
@@ -43,7 +43,7 @@ def profile_of(changes: Changes, on_gpu: bool) -> Profile:
             untimed, detail = pair.untimed, pair.detail
         elif on_gpu and head.stages:
             untimed = Untimed.NOT_SAVED
-        elif on_gpu and base and changes.matcher.twins(base, head).identical:
+        elif on_gpu and base and changes.matcher.match(base, head).identical:
             untimed = Untimed.IDENTICAL
         rows[key] = Row(head, before, after, timing, alone_us, untimed, detail)
     return Profile(

@@ -45,7 +45,7 @@ class Execution:
         (out / RESULTS_FILE).write_bytes(b"")
         end = time.monotonic() + spec.budget_seconds
         waiting = [] if spec.kind is JobKind.TRACE else list(spec.sides)
-        saved = SavedLaunches(spec, self.scratch) if spec.kind is JobKind.PAIR else None
+        saved = SavedLaunches(spec, self.scratch) if spec.kind is JobKind.FOLLOW_UP else None
         traced = len(spec.sides) if spec.trace else 0
         try:
             # All fetching is over before any tested code runs.

@@ -18,7 +18,7 @@ class FollowUp:
         return replace(
             spec,
             id=id,
-            kind=JobKind.PAIR if self.tests else JobKind.TRACE,
+            kind=JobKind.FOLLOW_UP if self.tests else JobKind.TRACE,
             only_tests=selecting(self.tests, spec),
             reduce=False,
             profile=self.profile,

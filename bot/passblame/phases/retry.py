@@ -3,9 +3,9 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from passblame.compare import Basis, Comparison, Wishes, compare
+from passblame.compare import Basis, Comparison, Profiling, compare
 from passblame.compare.coverage import differences
-from passblame.compare.model import NO_WISHES
+from passblame.compare.model import NO_PROFILING
 from passblame.environments.interpreter import canonical
 from passblame.history import History
 from passblame.history.rounds import ROUNDS
@@ -74,7 +74,7 @@ def settle(
     *,
     accepted: Mapping[str, str] | None = None,
     blocking: Collection[Kind] | None = None,
-    wishes: Wishes = NO_WISHES,
+    profiling: Profiling = NO_PROFILING,
     follow_up: Results | None = None,
     history: History | None = None,
     drift: bool = False,
@@ -94,7 +94,7 @@ def settle(
         head_retries=head_retries,
         accepted=accepted,
         blocking=blocking,
-        wishes=wishes,
+        profiling=profiling,
         follow_up=follow_up,
         history=history,
         drift=drift,

@@ -77,7 +77,7 @@ class Report:
         """Whether there is more to say than a status holds. A clean PR gets the status alone."""
         if any(cause.finding.is_open for cause in self.causes):
             return True
-        if any(comparison.wishes.asked for comparison in self.comparisons):
+        if any(comparison.profiling.asked for comparison in self.comparisons):
             return True
         return not self.pending and self.verdict is not Conclusion.CLEAN
 

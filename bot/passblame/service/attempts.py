@@ -1,4 +1,4 @@
-"""One look at a job: starts an attempt, follows it, collects it, or gives it up."""
+"""One turn of a job: starts an attempt, follows it, collects it, or gives it up."""
 
 import dataclasses
 import logging
@@ -12,7 +12,7 @@ from passblame.engines.actions import ActionsEngine
 from passblame.engines.local import LocalEngine
 from passblame.github.errors import RateLimited, Transient
 from passblame.service import ingest, queueing
-from passblame.service.context import Look
+from passblame.service.context import Turn
 from passblame.service.repo_config import run_config
 from passblame.spec import from_json
 from passblame.store import jobs, rows, tasks
@@ -20,7 +20,7 @@ from passblame.store.model import Attempt, AttemptState, Job, JobState
 
 MAX_ATTEMPTS = 3
 MAX_STARTS = 10  # of one attempt, when none of them leaves a trace
-MAX_REFUSALS = 5  # failed looks in a row before an error that is not passing ends the job
+MAX_REFUSALS = 5  # failed turns in a row before an error that is not passing ends the job
 LOCAL_POLL_SECONDS = {engines.State.RUNNING: 0.5, engines.State.QUEUED: 1.0}
 
 
@@ -29,23 +29,23 @@ def job_of_attempt(name: str) -> str:
     return name.rpartition("-")[0]
 
 
-def reconcile(look: Look) -> None:
-    with look.read() as db:
-        job = rows.jobs.find(db, id=look.task.key)
+def reconcile(turn: Turn) -> None:
+    with turn.read() as db:
+        job = rows.jobs.find(db, id=turn.task.key)
     if job is not None:
-        _JobLook(look, job).reconcile()
+        _JobTurn(turn, job).reconcile()
 
 
-class _JobLook:
-    def __init__(self, look: Look, job: Job) -> None:
-        self.look, self.job = look, job
+class _JobTurn:
+    def __init__(self, turn: Turn, job: Job) -> None:
+        self.turn, self.job = turn, job
         self.config = run_config(job.config)
         self.local = self.config.engine is EngineName.LOCAL
         self.engine = self._engine()
-        look.labels["job"] = job.id
+        turn.labels["job"] = job.id
 
     def _engine(self) -> engines.Engine:
-        service, settings = self.look.service, self.look.settings
+        service, settings = self.turn.service, self.turn.settings
         if self.local:
             hidden = (settings.data_dir, *settings.secret_files, *service.database.files)
             folder = service.replica.folder / "jobs"
@@ -67,30 +67,30 @@ class _JobLook:
 
     def _hopeless(self, error: Exception) -> bool:
         passing = RateLimited | Transient | tasks.LeaseLost | sa.exc.OperationalError
-        return not isinstance(error, passing) and self.look.task.failures >= MAX_REFUSALS
+        return not isinstance(error, passing) and self.turn.task.failures >= MAX_REFUSALS
 
     def _active_attempt(self) -> Attempt | None:
         """None when others go first, or no run needs the job any more, which cancels it."""
-        with self.look.read() as db:
+        with self.turn.read() as db:
             made = rows.attempts.all(db, job_id=self.job.id)
             waiting = jobs.waiting_runs(db, self.job.id)
         active = next((each for each in made if each.state is AttemptState.ACTIVE), None)
-        self.look.labels["run"] = ",".join(str(run.id) for run in waiting)
+        self.turn.labels["run"] = ",".join(str(run.id) for run in waiting)
         if waiting and active:
             return None if self._gives_way() else active
-        with self.look.write() as db:
+        with self.turn.write() as db:
             if not jobs.waiting_runs(db, self.job.id):  # again, now that no run can join
-                self.look.log("job cancelled")
+                self.turn.log("job cancelled")
                 self._settle(db, active, JobState.CANCELLED)
                 return None
             if not active and queueing.must_wait(db, self.job, first_attempt=not made):
-                self.look.again_in(self.look.settings.poll_seconds)
+                self.turn.again_in(self.turn.settings.poll_seconds)
                 return None
             return active or rows.attempts.add(
                 db,
                 job_id=self.job.id,
                 number=len(made) + 1,
-                replica=self.look.service.replica.id if self.local else None,
+                replica=self.turn.service.replica.id if self.local else None,
                 created_at=time.time(),
             )
 
@@ -98,13 +98,13 @@ class _JobLook:
         """A local job starts on a poll, so one that is queued can still let another pass."""
         if not self.local or self.job.state is not JobState.QUEUED:
             return False
-        with self.look.read() as db:
+        with self.turn.read() as db:
             if waits := queueing.must_wait(db, self.job, first_attempt=False):
-                self.look.again_in(LOCAL_POLL_SECONDS[engines.State.QUEUED])
+                self.turn.again_in(LOCAL_POLL_SECONDS[engines.State.QUEUED])
         return waits
 
     def _move_on(self, attempt: Attempt) -> None:
-        if self.local and not self.look.settings.local_jobs:
+        if self.local and not self.turn.settings.local_jobs:
             raise engines.CannotStart("this bot runs no jobs itself: set `engine: actions`")
         if attempt.handle is None and (attempt := self._start(attempt)).handle is None:
             return
@@ -114,22 +114,22 @@ class _JobLook:
         if progress.state is engines.State.FINISHED:
             known = self._for_engine(attempt)
             output = self.engine.collect(known, progress.handle)
-            ingest.keep(self.look, self.job, output)
+            ingest.keep(self.turn, self.job, output)
             whole = all(output.results.side(side.name).complete for side in known.spec.sides)
             self._end(attempt, JobState.DONE, reusable=whole)
         elif progress.state.over:
             error = progress.detail or progress.state.value
             if progress.state.worth_retrying and attempt.number < MAX_ATTEMPTS:
                 self._end(attempt, JobState.QUEUED, error)
-                self.look.again_in(0)
+                self.turn.again_in(0)
             else:
                 tries = f" ({attempt.number} attempts)" if attempt.number > 1 else ""
                 self._end(attempt, JobState.FAILED, error + tries)
         elif self.local:
-            self.look.again_in(LOCAL_POLL_SECONDS[progress.state])
+            self.turn.again_in(LOCAL_POLL_SECONDS[progress.state])
         else:  # a webhook tells of its end sooner, so the older it is the less it is asked
-            poll, age = self.look.settings.poll_seconds, time.time() - attempt.created_at
-            self.look.again_in(min(max(poll, age / 10), 5 * poll))
+            poll, age = self.turn.settings.poll_seconds, time.time() - attempt.created_at
+            self.turn.again_in(min(max(poll, age / 10), 5 * poll))
 
     def _start(self, attempt: Attempt) -> Attempt:
         """An earlier start that gave no handle may have worked, so look before repeating it."""
@@ -137,7 +137,7 @@ class _JobLook:
         if handle is None:
             patience = self.engine.patience
             if (left := attempt.asked_at + patience - time.time()) > 0:
-                self.look.again_in(min(left, patience / 4))
+                self.turn.again_in(min(left, patience / 4))
                 return attempt
             if attempt.starts >= MAX_STARTS:
                 raise engines.CannotStart(f"it was asked for {MAX_STARTS} times and never started")
@@ -148,7 +148,7 @@ class _JobLook:
                 self._change(asked, starts=attempt.starts, asked_at=attempt.asked_at)
                 raise
             attempt = asked
-        self.look.log("job started", attempt=attempt.number)
+        self.turn.log("job started", attempt=attempt.number)
         return self._change(attempt, handle=handle)
 
     def _note(self, attempt: Attempt, progress: engines.Progress) -> Attempt:
@@ -157,7 +157,7 @@ class _JobLook:
         url = progress.url or job.url
         if (progress.handle, state, url) == (attempt.handle, job.state, job.url):
             return attempt
-        with self.look.write() as db:
+        with self.turn.write() as db:
             self.job = rows.jobs.change(db, job, state=state, url=url)
             if state is not job.state:
                 jobs.wake_runs(db, job)
@@ -169,9 +169,9 @@ class _JobLook:
     ) -> None:
         level = logging.WARNING if error else logging.INFO
         result = "retried" if state is JobState.QUEUED else state.value
-        self.look.log(f"job {result}", level, attempt=attempt.number, error=error)
-        self.look.service.metrics.attempts.labels(result).inc()
-        with self.look.write() as db:
+        self.turn.log(f"job {result}", level, attempt=attempt.number, error=error)
+        self.turn.service.metrics.attempts.labels(result).inc()
+        with self.turn.write() as db:
             self._settle(db, attempt, state, error, reusable)
 
     def _settle(
@@ -192,7 +192,7 @@ class _JobLook:
 
     def _close_attempts(self) -> None:
         """Stops what the engine still has of each ended attempt, a doubled dispatch included."""
-        with self.look.read() as db:
+        with self.turn.read() as db:
             closing = rows.attempts.all(db, job_id=self.job.id, state=AttemptState.CLOSING)
         for attempt in closing:
             try:
@@ -204,10 +204,10 @@ class _JobLook:
             if gone:
                 self._change(attempt, state=AttemptState.OVER, replica=None)
             else:
-                self.look.again_in(1 if self.local else self.engine.patience / 4)
+                self.turn.again_in(1 if self.local else self.engine.patience / 4)
 
     def _change(self, attempt: Attempt, **values: object) -> Attempt:
-        with self.look.write() as db:
+        with self.turn.write() as db:
             return rows.attempts.change(db, attempt, **values)
 
     def _for_engine(self, attempt: Attempt) -> engines.Job:

@@ -1,4 +1,4 @@
-"""One look at a bisection: searches again with the probes so far, and starts the one that lacks."""
+"""One turn of a bisection: searches again with the probes so far, and starts the one that lacks."""
 
 import dataclasses
 import hashlib
@@ -22,8 +22,8 @@ from passblame.service import ingest
 from passblame.service.publish import comments, posts
 from passblame.service.runs import planning
 from passblame.service.runs.cells import cells_of
-from passblame.service.runs.stored_verdict import Outcome
-from passblame.service.subject_turn import Case
+from passblame.service.runs.stored_verdict import StoredVerdict
+from passblame.service.subject_turn import SubjectTurn
 from passblame.spec import JobSpec, from_json, to_json
 from passblame.store import inbox, jobs, rows
 from passblame.store.model import Role, Run, RunState, Subject, SubjectKind
@@ -37,9 +37,9 @@ class _CannotBegin(Exception):
     """The text is one that `bisection/words.j2` has words for."""
 
 
-def ask(db: sa.Connection, parent: Case, run_id: int, finding: str, occasion: str) -> None:
+def ask(db: sa.Connection, parent: SubjectTurn, run_id: int, finding: str, occasion: str) -> None:
     """Bisects a finding of a stored run, once for each occasion."""
-    key, repository = f"{parent.subject.id}/{finding}/{occasion}", parent.look.repository.id
+    key, repository = f"{parent.subject.id}/{finding}/{occasion}", parent.repository.id
     if rows.subjects.find(db, repository_id=repository, kind=SubjectKind.BISECTION, key=key):
         return
     details = {
@@ -63,34 +63,34 @@ def cancel(db: sa.Connection, parent: Subject) -> bool:
     return bool(found)
 
 
-def reconcile(case: Case) -> None:
-    with case.look.read() as db:
-        run = case.latest(db)
-    if case.subject.open:
+def reconcile(turn: SubjectTurn) -> None:
+    with turn.read() as db:
+        run = turn.latest(db)
+    if turn.subject.open:
         try:
-            run = run or _begin(case)
-            facts = _Search(case, run).facts()
+            run = run or _begin(turn)
+            facts = _Search(turn, run).facts()
         except _Waiting:
             return
         except _CannotBegin as why:
             facts = empty_facts(str(why))
-        _end(case, run, facts)
+        _end(turn, run, facts)
     elif run and run.state is RunState.RUNNING:
-        with case.look.write() as db:
-            planning.stop(db, case, run, RunState.CANCELLED)
-    text = case.subject.details.get("answer")
-    if not text or posts.show(case, "answer", comments.Comment(case, case.number, text)):
-        with case.look.write() as db:
-            for each in case.runs(db):
+        with turn.write() as db:
+            planning.stop(db, turn, run, RunState.CANCELLED)
+    text = turn.subject.details.get("answer")
+    if not text or posts.show(turn, "answer", comments.Comment(turn, turn.number, text)):
+        with turn.write() as db:
+            for each in turn.runs(db):
                 rows.runs.change(db, each, published=True)
 
 
-def _begin(case: Case) -> Run:
-    """Fixes what is looked for and where, so that each look asks the same questions."""
-    details = case.subject.details
-    with case.look.read() as db:
+def _begin(turn: SubjectTurn) -> Run:
+    """Fixes what is looked for and where, so that each turn asks the same questions."""
+    details = turn.subject.details
+    with turn.read() as db:
         origin = rows.runs.find(db, id=details["run"])
-        cells = cells_of(db, case.look.service.database, origin) if origin else []
+        cells = cells_of(db, turn.service.database, origin) if origin else []
     shown = [
         (finding, cell)
         for cell in cells
@@ -104,25 +104,25 @@ def _begin(case: Case) -> Run:
     spec = cell.both_sides("probe")
     good, bad = (side.commit or "" for side in spec.sides)
     # Of a fork, only the commit that was approved may run.
-    commits = {good: None, bad: None} if origin.untrusted else _commits(case, good, bad)
+    commits = {good: None, bad: None} if origin.untrusted else _commits(turn, good, bad)
     plan: dict[str, object] = {
         "spec": to_json(spec),
         "target": Target.of(finding, cell.head).stored(),
     }
     plan |= {"commits": list(commits.items()), "releases": {}}
-    case.config_file = origin.config
-    with case.look.write() as db:
-        case.update(db, details=details | plan)
+    turn.config_file = origin.config
+    with turn.write() as db:
+        turn.update(db, details=details | plan)
         facts = {"base_commit": good, "untrusted": origin.untrusted}
-        run = planning.add_run(db, case, bad, origin.target, state=RunState.RUNNING, **facts)
-    case.look.log("bisection started", run=run.id, good=good, bad=bad, commits=len(commits) - 1)
+        run = planning.add_run(db, turn, bad, origin.target, state=RunState.RUNNING, **facts)
+    turn.log("bisection started", run=run.id, good=good, bad=bad, commits=len(commits) - 1)
     return run
 
 
-def _commits(case: Case, good: str, bad: str) -> dict[str, str | None]:
+def _commits(turn: SubjectTurn, good: str, bad: str) -> dict[str, str | None]:
     """With their subjects. The first is the parent of the second, even after a forced push."""
     try:
-        line = case.look.repo.first_parents(good, bad) if good != bad else []
+        line = turn.repo.first_parents(good, bad) if good != bad else []
     except (NotFound, TooLarge):
         raise _CannotBegin("no-history") from None
     if good != bad and not line:
@@ -133,16 +133,16 @@ def _commits(case: Case, good: str, bad: str) -> dict[str, str | None]:
 
 @dataclass
 class _Search:
-    case: Case
+    turn: SubjectTurn
     run: Run
 
     def __post_init__(self) -> None:
-        details = self.case.subject.details
+        details = self.turn.subject.details
         self.spec: JobSpec = from_json(details["spec"])
         self.target = Target.load(details["target"])
         self.subjects: dict[str, str | None] = dict(details["commits"])
         self.points = over_commits([*self.subjects], *(side.recipe for side in self.spec.sides))
-        with self.case.look.read() as db:
+        with self.turn.read() as db:
             steps = jobs.steps(db, self.run)
         self.jobs = {step.plan["probe"]: step.job for step in steps if step.plan}
 
@@ -155,54 +155,54 @@ class _Search:
         facts = facts_of(answer, self.target, self._describe)
         return facts | {"whole_pull": True} if self.run.untrusted else facts
 
-    def _probe(self, point: Point, turn: int) -> Probe:
-        look, asked = self.case.look, json.dumps([dataclasses.asdict(point), turn], sort_keys=True)
+    def _probe(self, point: Point, repeat: int) -> Probe:
+        turn, asked = self.turn, json.dumps([dataclasses.asdict(point), repeat], sort_keys=True)
         key = hashlib.sha256(asked.encode()).hexdigest()[:16]
         if job := self.jobs.get(key):
-            results = ingest.results_of(look.service.database, job)
-            return read_probe(self.target, point, turn, results or job.error or job.state.value)
+            results = ingest.results_of(turn.service.database, job)
+            return read_probe(self.target, point, repeat, results or job.error or job.state.value)
         spec = probe_job(self.spec, secrets.token_hex(8), self.target, self.points[0], point)
-        with look.write() as db:
-            job = planning.add_job(db, self.case, self.run, spec, self.run.untrusted)
+        with turn.write() as db:
+            job = planning.add_job(db, self.turn, self.run, spec, self.run.untrusted)
             jobs.link(db, self.run, jobs.Step(spec.cell.name, Role.PROBE, job, {"probe": key}))
         raise _Waiting
 
     def _releases(self, package: str) -> list[str]:
-        details = self.case.subject.details
+        details = self.turn.subject.details
         if package not in details["releases"]:
             try:
                 found: list[str] | str = releases(package)
             except SetupError as error:
                 found = str(error)
-            with self.case.look.write() as db:
-                self.case.update(db, details=details | {"releases": {package: found}})
-        if isinstance(known := self.case.subject.details["releases"][package], str):
+            with self.turn.write() as db:
+                self.turn.update(db, details=details | {"releases": {package: found}})
+        if isinstance(known := self.turn.subject.details["releases"][package], str):
             raise SetupError(known)
         return list(known)
 
     def _describe(self, commit: str) -> Described:
         try:
-            return Described(self.subjects[commit], self.case.look.repo.pull_of(commit))
+            return Described(self.subjects[commit], self.turn.repo.pull_of(commit))
         except NotFound:
             return Described(self.subjects[commit])
 
 
-def _end(case: Case, run: Run | None, facts: Facts) -> None:
-    overrides = case.overrides(run.config if run else None)
+def _end(turn: SubjectTurn, run: Run | None, facts: Facts) -> None:
+    overrides = turn.overrides(run.config if run else None)
     text, line, plain = (
         render_template(f"bisection/{name}.j2", facts, overrides).strip()
         for name in ("answer.md", "line.md", "answer.txt")
     )
     title = plain.partition("\n")[0]
     verdict = Conclusion.REGRESSED if facts["outcome"] == "found" else Conclusion.INCONCLUSIVE
-    details = case.subject.details
-    with case.look.write() as db:
-        case.update(db, open=False, updated_at=time.time(), details=details | {"answer": text})
+    details = turn.subject.details
+    with turn.write() as db:
+        turn.update(db, open=False, updated_at=time.time(), details=details | {"answer": text})
         if run:
-            outcome = Outcome(verdict, True, text, title, title, text)
+            outcome = StoredVerdict(verdict, True, text, title, title, text)
             rows.runs.change(db, run, state=RunState.DONE, outcome=outcome.stored())
         tracked = rows.regressions.find(db, subject_id=details["parent"], run_id=details["run"])
         if tracked:
             rows.regressions.change(db, tracked, culprit=line)
             inbox.wake(db, rows.subjects.get(db, id=tracked.subject_id))
-    case.look.log("bisection ended", outcome=facts["outcome"])
+    turn.log("bisection ended", outcome=facts["outcome"])

@@ -1,4 +1,4 @@
-"""What the whole service shares, and what one look at one thing is handed."""
+"""What the whole service shares, and what one turn of one task is handed."""
 
 import logging
 import threading
@@ -56,14 +56,14 @@ class Service:
 
 
 @dataclass
-class Look:
+class Turn:
     """One turn of one task. It may die at any line, and the next turn carries on."""
 
     service: Service
     task: Task
     repository: Repository
     labels: dict[str, object] = field(default_factory=dict)  # for each line that it logs
-    due_at: float | None = None
+    alarms: list[float] = field(default_factory=list)  # when it asked for another turn
 
     @property
     def settings(self) -> Settings:
@@ -90,9 +90,8 @@ class Look:
         tasks.wake(db, self.repository.id, kind, key)
 
     def again_in(self, seconds: float) -> None:
-        """Asks for another look even if nothing wakes the task."""
-        at = time.time() + seconds
-        self.due_at = at if self.due_at is None else min(at, self.due_at)
+        """Asks for another turn even if nothing wakes the task."""
+        self.alarms.append(time.time() + seconds)
 
     def log(self, message: str, level: int = logging.INFO, **labels: object) -> None:
         fields = {"repository": self.repository.name, **self.labels, **labels}

@@ -1,19 +1,19 @@
 """Moves a finished job's output into the database, and reads it back."""
 
 from passblame.results import Artifact, Results, Section, read_results
-from passblame.service.context import Look
+from passblame.service.context import Turn
 from passblame.store import jobs
 from passblame.store.database import Database
 from passblame.store.model import Job, JobState
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 
-def keep(look: Look, job: Job, output: Artifact) -> None:
+def keep(turn: Turn, job: Job, output: Artifact) -> None:
     """A transaction for each file, so that a large output keeps no webhook waiting."""
     files = {f"{ARTIFACTS_FOLDER}/{name}": content for name, content in output.files.items()}
     for name, content in {**files, RESULTS_FILE: output.content}.items():
         packed = jobs.pack(content)
-        with look.write() as db:
+        with turn.write() as db:
             jobs.put_file(db, job.id, name, packed)
 
 

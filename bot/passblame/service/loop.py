@@ -12,11 +12,11 @@ import sqlalchemy as sa
 
 from passblame.github.errors import GitHubError, RateLimited, Transient
 from passblame.service import attempts, resync, subjects
-from passblame.service.context import Look, Service, logger
+from passblame.service.context import Service, Turn, logger
 from passblame.store import rows, tasks
 from passblame.store.model import Task, TaskKind
 
-HANDLERS: dict[TaskKind, Callable[[Look], None]] = {
+HANDLERS: dict[TaskKind, Callable[[Turn], None]] = {
     TaskKind.SUBJECT: subjects.reconcile,
     TaskKind.JOB: attempts.reconcile,
     TaskKind.REPOSITORY: resync.reconcile,
@@ -32,7 +32,7 @@ class Loop:
         self._lease = max(SHORTEST_LEASE_SECONDS, service.settings.poll_seconds)
         self._renewed_at = 0.0
         self._held: set[Task] = set()
-        self._failing: set[int] = set()  # repositories whose last look failed
+        self._failing: set[int] = set()  # repositories whose last turn failed
         self._queue: queue.SimpleQueue[Task | None] = queue.SimpleQueue()
         self._stopping = threading.Event()
         work = [self._dispatch, self._keep_house] + [self._work] * service.settings.workers
@@ -49,7 +49,7 @@ class Loop:
             thread.start()
 
     def stop(self, seconds: float) -> None:
-        """Lets the looks under way end. Jobs go on, and the next start picks them up."""
+        """Lets the turns under way end. Jobs go on, and the next start picks them up."""
         deadline = time.monotonic() + seconds
         self._stopping.set()
         self._service.news.set()
@@ -107,41 +107,41 @@ class Loop:
     def _take_turn(self, task: Task) -> None:
         service = self._service
         with service.database.read() as db:
-            look = Look(service, task, rows.repositories.get(db, id=task.repository_id))
+            turn = Turn(service, task, rows.repositories.get(db, id=task.repository_id))
         result, failures, paused_until = "ok", 0, None
         try:
-            if service.settings.allows(look.repository.name):
-                HANDLERS[task.kind](look)
+            if service.settings.allows(turn.repository.name):
+                HANDLERS[task.kind](turn)
             else:  # it has left the list, and may come back
-                look.again_in(service.settings.resync_seconds)
+                turn.again_in(service.settings.resync_seconds)
         except tasks.LeaseLost:
             raise
         except RateLimited as limit:
             result, failures, paused_until = "rate-limited", task.failures, limit.retry_at
-            look.log("rate limited", logging.WARNING, seconds=round(limit.retry_at - time.time()))
-            look.again_in(0)
+            turn.log("rate limited", logging.WARNING, seconds=round(limit.retry_at - time.time()))
+            turn.again_in(0)
         except Exception as error:
             result, failures = "failed", task.failures + 1
-            self._back_off(look, error)
+            self._back_off(turn, error)
         (self._failing.add if result == "failed" else self._failing.discard)(task.repository_id)
-        service.metrics.looks.labels(task.kind.value, result).inc()
+        service.metrics.turns.labels(task.kind.value, result).inc()
         with service.database.write(task.repository_id) as db:
             if paused_until:
-                rows.repositories.change(db, look.repository, paused_until=paused_until)
-            tasks.release(db, task, look.due_at, failures)
+                rows.repositories.change(db, turn.repository, paused_until=paused_until)
+            tasks.release(db, task, min(turn.alarms, default=None), failures)
 
-    def _back_off(self, look: Look, error: Exception) -> None:
-        poll, failures = look.settings.poll_seconds, look.task.failures
+    def _back_off(self, turn: Turn, error: Exception) -> None:
+        poll, failures = turn.settings.poll_seconds, turn.task.failures
         passing = isinstance(error, Transient | sa.exc.OperationalError)
         level = logging.WARNING if passing or isinstance(error, GitHubError) else logging.ERROR
-        if look.task.kind is TaskKind.SUBJECT and not passing and failures >= GIVE_UP_AFTER:
-            look.log("giving up until the next event", level, error=error)
-            look.due_at = None
+        if turn.task.kind is TaskKind.SUBJECT and not passing and failures >= GIVE_UP_AFTER:
+            turn.log("giving up until the next event", level, error=error)
+            turn.alarms.clear()
             return
         longest = poll * (5 if passing else 60)
         seconds = min(min(1, poll / 4) * 2 ** min(failures, 30), longest) * random.uniform(0.5, 1)
-        look.log("will try again", level, error=error, seconds=round(seconds, 1))
-        look.again_in(seconds)
+        turn.log("will try again", level, error=error, seconds=round(seconds, 1))
+        turn.again_in(seconds)
 
     def _keep_house(self) -> None:
         seconds = 0.0

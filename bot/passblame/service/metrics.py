@@ -20,7 +20,7 @@ class Metrics:
         ProcessCollector(registry=self.registry)
         self.registry.register(_Backlog(database))
         self.webhooks = self._counter("webhooks", "Deliveries answered.", "result")
-        self.looks = self._counter("looks", "Turns of the reconcile loop.", "kind", "result")
+        self.turns = self._counter("looks", "Turns of the reconcile loop.", "kind", "result")
         self.runs = self._counter("runs", "Runs that reached a verdict.", "verdict")
         self.attempts = self._counter("attempts", "Attempts at a job that ended.", "result")
         self.baselines = self._counter("baselines", "Baselines that runs needed.", "result")
@@ -46,5 +46,5 @@ class _Backlog(Collector):
                 count = sa.select(sa.func.count()).where(tables.jobs.c.state == state)
                 jobs.add_metric([state.value], db.scalar(count) or 0)
         yield jobs
-        yield GaugeMetricFamily("passblame_due_tasks", "Looks that wait for a worker.", due)
+        yield GaugeMetricFamily("passblame_due_tasks", "Turns that wait for a worker.", due)
         yield GaugeMetricFamily("passblame_lag_seconds", "The longest such wait.", oldest)

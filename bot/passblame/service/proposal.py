@@ -18,7 +18,7 @@ class Gone(NotFound):
 
 
 @dataclass(frozen=True)
-class Change:
+class Proposal:
     open: bool
     head: str
     target: str
@@ -36,11 +36,11 @@ class Change:
         return hashlib.sha256(repr(seen).encode()).hexdigest()[:32]
 
 
-def of_pull(pull: PullRequest) -> Change:
-    return Change(pull.open, pull.head_sha, pull.base_ref, pull)
+def of_pull(pull: PullRequest) -> Proposal:
+    return Proposal(pull.open, pull.head_sha, pull.base_ref, pull)
 
 
-def observe(repo: Repo, subject: Subject) -> Change:
+def observe(repo: Repo, subject: Subject) -> Proposal:
     try:
         if subject.kind is SubjectKind.PULL:
             return of_pull(repo.pull(int(subject.key)))
@@ -49,19 +49,19 @@ def observe(repo: Repo, subject: Subject) -> Change:
         raise Gone(str(error), error.status) from error
 
 
-def _merge_group(repo: Repo, subject: Subject) -> Change:
+def _merge_group(repo: Repo, subject: Subject) -> Proposal:
     branch = subject.details["ref"]
     if not (named := _QUEUE_BRANCH.fullmatch(branch)):
         raise NotFound(f"{branch} is not named as a merge queue names its branches")
     there = repo.branches(branch).get(branch) == subject.key
     base = subject.details.get("base") or named["base"]
-    return Change(there, subject.key, named["target"], repo.pull(int(named["number"])), base)
+    return Proposal(there, subject.key, named["target"], repo.pull(int(named["number"])), base)
 
 
-def holds_a_fork(repo: Repo, change: Change) -> bool:
+def holds_a_fork(repo: Repo, proposal: Proposal) -> bool:
     """A merge group also holds the pull requests ahead of it in the queue."""
-    if change.pull.from_fork or not change.queued:
-        return change.pull.from_fork
-    branches = map(_QUEUE_BRANCH.fullmatch, repo.branches(f"{QUEUE_PREFIX}{change.target}/"))
-    others = {int(named["number"]) for named in branches if named} - {change.pull.number}
+    if proposal.pull.from_fork or not proposal.queued:
+        return proposal.pull.from_fork
+    branches = map(_QUEUE_BRANCH.fullmatch, repo.branches(f"{QUEUE_PREFIX}{proposal.target}/"))
+    others = {int(named["number"]) for named in branches if named} - {proposal.pull.number}
     return any(repo.pull(number).from_fork for number in sorted(others))

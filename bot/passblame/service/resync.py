@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from passblame.config import Config
 from passblame.github.model import PullRequest, Repository
 from passblame.service import baselines, intake, proposal
-from passblame.service.context import Look, Service
+from passblame.service.context import Service, Turn
 from passblame.service.repo_config import fetch_config, read_config
 from passblame.service.schedules import calendar
 from passblame.store import inbox, retention, rows, tables
@@ -21,27 +21,27 @@ REQUESTS_PER_ROUND = 80
 PAGE = 100
 
 
-def reconcile(look: Look) -> None:
+def reconcile(turn: Turn) -> None:
     began, requests = time.time(), 2
-    about = look.repo.info()
-    if not _follow_rename(look, about):
+    about = turn.repo.info()
+    if not _follow_rename(turn, about):
         return
-    if (config_file := fetch_config(look.repo)) is None:
+    if (config_file := fetch_config(turn.repo)) is None:
         # Left alone. When a config comes, what is open by then counts as old.
-        with look.write() as db:
-            rows.repositories.change(db, look.repository, watched_since=began, synced_until=None)
+        with turn.write() as db:
+            rows.repositories.change(db, turn.repository, watched_since=began, synced_until=None)
     else:
-        requests += _catch_up(look, config_file, began)
+        requests += _catch_up(turn, config_file, began)
     config = None if config_file is None else read_config(config_file)
     if config_file is not None and isinstance(config, Config) and config.baselines_on_push:
-        baselines.follow_branch(look, about.default_branch, config_file, config)
+        baselines.follow_branch(turn, about.default_branch, config_file, config)
         requests += 1
-    with look.write() as db:
-        calendar.follow_config(db, look.repository.id, config)
-        retention.prune(db, look.repository.id, look.settings.retention_days)
+    with turn.write() as db:
+        calendar.follow_config(db, turn.repository.id, config)
+        retention.prune(db, turn.repository.id, turn.settings.retention_days)
         repositories = db.scalar(sa.select(sa.func.count()).select_from(tables.repositories)) or 1
     stretch = max(1, requests * repositories / REQUESTS_PER_ROUND)
-    look.again_in(look.settings.resync_seconds * stretch)
+    turn.again_in(turn.settings.resync_seconds * stretch)
 
 
 def keep_house(service: Service) -> None:
@@ -60,38 +60,38 @@ def watch(service: Service, names: list[str]) -> None:
     service.news.set()
 
 
-def _follow_rename(look: Look, about: Repository) -> bool:
-    """Whether the repository still has the name that this look knows."""
+def _follow_rename(turn: Turn, about: Repository) -> bool:
+    """Whether the repository still has the name that this turn knows."""
     name, public_at = about.name.lower(), None if about.private else time.time()
-    with look.write() as db:
-        rows.repositories.change(db, look.repository, public_at=public_at, url=about.html_url)
-    if name == look.repository.name:
+    with turn.write() as db:
+        rows.repositories.change(db, turn.repository, public_at=public_at, url=about.html_url)
+    if name == turn.repository.name:
         return True
-    look.log("renamed", to=name)
-    with look.write() as db:
+    turn.log("renamed", to=name)
+    with turn.write() as db:
         if rows.repositories.find(db, name=name):  # an event under the new name came first
-            rows.repositories.remove(db, look.repository)
+            rows.repositories.remove(db, turn.repository)
         else:
-            rows.repositories.change(db, look.repository, name=name)
-            look.again_in(0)
+            rows.repositories.change(db, turn.repository, name=name)
+            turn.again_in(0)
     return False
 
 
-def _catch_up(look: Look, config_file: bytes, began: float) -> int:
+def _catch_up(turn: Turn, config_file: bytes, began: float) -> int:
     """Returns about how many requests it took."""
-    repository, repo = look.repository, look.repo
+    repository, repo = turn.repository, turn.repo
     since = (repository.synced_until or repository.watched_since) - SKEW_SECONDS
     pulls = repo.open_pulls()
     groups = repo.branches(proposal.QUEUE_PREFIX)
     comments = repo.comments.recent(datetime.fromtimestamp(since, UTC))
-    with look.write() as db:
+    with turn.write() as db:
         listed = rows.subjects.c.kind.in_([SubjectKind.PULL, SubjectKind.MERGE_GROUP])
         known = rows.subjects.all(db, listed, repository_id=repository.id, open=True)
         unseen = {(subject.kind, subject.key): subject for subject in known}
         changed: list[Subject] = []
         for pull in pulls:
             subject = unseen.pop((SubjectKind.PULL, str(pull.number)), None)
-            subject = subject or _adopt(look, db, pull)
+            subject = subject or _adopt(turn, db, pull)
             if subject.fingerprint != proposal.of_pull(pull).fingerprint:
                 changed.append(subject)
         for branch, commit in groups.items():
@@ -110,9 +110,9 @@ def _catch_up(look: Look, config_file: bytes, began: float) -> int:
     return 3 + len(pulls) // PAGE + len(comments) // PAGE
 
 
-def _adopt(look: Look, db: sa.Connection, pull: PullRequest) -> Subject:
+def _adopt(turn: Turn, db: sa.Connection, pull: PullRequest) -> Subject:
     """One that nobody has touched since the installation is left to lie."""
-    repository, values = look.repository, {}
+    repository, values = turn.repository, {}
     untouched = pull.updated_at.timestamp() < repository.watched_since - SKEW_SECONDS
     if untouched:
         fingerprint = proposal.of_pull(pull).fingerprint

@@ -1,4 +1,4 @@
-"""What one look at a subject knows. GitHub is asked only for what is needed."""
+"""What one turn of a subject knows. GitHub is asked only for what is needed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,19 +9,23 @@ import sqlalchemy as sa
 from passblame.config import Config, ConfigError
 from passblame.report import render_template
 from passblame.service import proposal
-from passblame.service.context import Look
+from passblame.service.context import Turn
 from passblame.service.lazy import lazy
 from passblame.service.repo_config import fetch_config, read_config
 from passblame.store import rows
 from passblame.store.model import Run, Subject, SubjectKind
 
 
-@dataclass
-class Case:
+@dataclass(kw_only=True)
+class SubjectTurn(Turn):
     """The lazy properties call GitHub: read them before opening a transaction."""
 
-    look: Look
     subject: Subject
+
+    @classmethod
+    def of(cls, turn: Turn, subject: Subject) -> "SubjectTurn":
+        """It shares the turn's labels and alarms."""
+        return cls(**vars(turn), subject=subject)
 
     @property
     def number(self) -> int:
@@ -30,12 +34,12 @@ class Case:
         return int(subject.key if subject.kind is SubjectKind.PULL else subject.details["number"])
 
     @lazy
-    def change(self) -> proposal.Change:
-        return proposal.observe(self.look.repo, self.subject)
+    def proposal(self) -> proposal.Proposal:
+        return proposal.observe(self.repo, self.subject)
 
     @lazy
     def config_file(self) -> bytes | None:
-        return fetch_config(self.look.repo)
+        return fetch_config(self.repo)
 
     @lazy
     def config(self) -> Config | ConfigError | None:
@@ -43,19 +47,19 @@ class Case:
 
     @lazy
     def base(self) -> str:
-        change = self.change
-        return change.base or self.look.repo.merge_base(change.target, change.head)
+        proposal = self.proposal
+        return proposal.base or self.repo.merge_base(proposal.target, proposal.head)
 
     @lazy
     def untrusted(self) -> bool:
-        return proposal.holds_a_fork(self.look.repo, self.change)
+        return proposal.holds_a_fork(self.repo, self.proposal)
 
     @property
     def needs_approval(self) -> bool:
         """Only someone who can write can queue a merge, so that is an approval too."""
-        change = self.change
-        unapproved = self.subject.approved_commit != change.head
-        return change.pull.from_fork and not change.queued and unapproved
+        proposal = self.proposal
+        unapproved = self.subject.approved_commit != proposal.head
+        return proposal.pull.from_fork and not proposal.queued and unapproved
 
     def update(self, db: sa.Connection, **values: Any) -> None:
         self.subject = rows.subjects.change(db, self.subject, **values)
@@ -72,7 +76,7 @@ class Case:
         return None if row is None else rows.runs.load(row)
 
     def overrides(self, config_file: bytes | None) -> Mapping[str, str]:
-        return self.look.service.wording.overrides(self.look.repo, config_file)
+        return self.service.wording.overrides(self.repo, config_file)
 
     def say(self, template: str, config_file: bytes | None, /, **values: Any) -> str:
         overrides = self.overrides(config_file)

@@ -75,7 +75,7 @@ def _url(settings: Settings, repository: Repository, path: str) -> str | None:
     url = f"{settings.public_url}{ROOT}{path}"
     if _is_public(settings, repository):
         return url
-    # The same all day, so that a post which holds it is not edited at every look.
+    # The same all day, so that a post which holds it is not edited at every turn.
     expires = (int(time.time()) // DAY + 1 + KEY_DAYS) * DAY
     return f"{url}?key={_key(settings, repository, str(expires))}"
 

@@ -36,7 +36,7 @@ class Subject:
     key: str  # a pull request's number, a merge group's commit, a finding's id, or a name
     open: bool
     head_commit: str | None
-    fingerprint: str | None  # what the last look saw; the resync wakes a subject that differs
+    fingerprint: str | None  # what the last turn saw; the resync wakes a subject that differs
     details: dict[str, Any]  # of its kind, such as a merge group's base or a schedule's times
     dormant: bool  # older than the installation, and not pushed to since
     rerun: bool  # the check's button was pressed
@@ -58,14 +58,14 @@ class RunState(Word):
 
     @property
     def held(self) -> bool:
-        """Nothing was run, and the next look may decide otherwise."""
+        """Nothing was run, and the next turn may decide otherwise."""
         return self in (RunState.SKIPPED, RunState.AWAITING_APPROVAL, RunState.MISCONFIGURED)
 
 
 class Phase(Word):
     VALIDATE = "validate"
     RETRY = "retry"
-    PAIR = "pair"  # timing, tracing and finding whose change a loss is
+    FOLLOW_UP = "pair"  # timing, tracing and finding whose change a loss is
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Role(Word):
     BASE = "base"
     HEAD = "head"
     RETRY = "retry"
-    PAIR = "pair"
+    FOLLOW_UP = "pair"
     PROBE = "probe"  # of a bisection
 
 
@@ -262,7 +262,7 @@ class TaskKind(Word):
 
 @dataclass(frozen=True)
 class Task:
-    """The duty to look at one thing. It has a row only while a look is due or under way."""
+    """The duty to look at one thing. It has a row only while a turn is due or under way."""
 
     repository_id: int
     kind: TaskKind

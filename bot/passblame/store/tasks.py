@@ -1,4 +1,4 @@
-"""The queue of looks that are due, shared by all replicas.
+"""The queue of turns that are due, shared by all replicas.
 
 A replica holds its tasks for as long as it renews its lease. Each claim has a fence, so one that
 was only slow, and has been replaced, can commit nothing.
@@ -21,7 +21,7 @@ class LeaseLost(Exception):
 
 
 def wake(db: sa.Connection, repository_id: int, kind: TaskKind, key: object = "") -> None:
-    """Asks for a look. If one is under way, another follows it."""
+    """Asks for a turn. If one is under way, another follows it."""
     wake_all(db, [(repository_id, kind, str(key))])
 
 
@@ -67,7 +67,7 @@ def _next_task() -> sa.Select[int, TaskKind, str]:
     )
 
 
-# Built once: these run for every event and every look.
+# Built once: these run for every event and every turn.
 _WAKE = {dialect: _wake(dialect) for dialect in ("sqlite", "postgresql")}
 _NEXT_TASK = _next_task()
 
@@ -96,7 +96,7 @@ def hold(db: sa.Connection, task: Task) -> Task:
 
 
 def release(db: sa.Connection, task: Task, due_at: float | None, failures: int = 0) -> None:
-    """Ends a look. A wake that came meanwhile stands."""
+    """Ends a turn. A wake that came meanwhile stands."""
     times = [at for at in (hold(db, task).due_at, due_at) if at is not None]
     if times:
         rows.tasks.change(db, task, due_at=min(times), failures=failures, replica=None, fence=None)
@@ -111,7 +111,7 @@ def renew(db: sa.Connection, replica: str, seconds: float) -> None:
 
 
 def overdue(db: sa.Connection) -> tuple[int, float]:
-    """How many looks are due, and for how many seconds the oldest has been."""
+    """How many turns are due, and for how many seconds the oldest has been."""
     now = time.time()
     query = sa.select(sa.func.count(), sa.func.min(_c.due_at)).where(_c.due_at <= now)
     count, oldest = db.execute(query).one()

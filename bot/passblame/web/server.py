@@ -31,7 +31,7 @@ from passblame.web.app import make_app
 # it back. Python's default is 5 ms.
 SWITCH_SECONDS = 0.0005
 DRAIN_SECONDS = 5  # for deliveries on their way
-STOP_SECONDS = 20  # for looks under way: a request to GitHub may take 15
+STOP_SECONDS = 20  # for turns under way: a request to GitHub may take 15
 
 
 def open_service(settings: Settings) -> Service:

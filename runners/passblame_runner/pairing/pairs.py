@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from passblame_runner.artifacts import one_line
-from passblame_runner.matching import Matcher, Twins, key_of
+from passblame_runner.matching import MatchedLaunch, Matcher, key_of
 from passblame_runner.pairing.measures import Measure, StaticMeasure, TimeMeasure
 from passblame_runner.pairing.search import Search
 from passblame_runner.pairing.sides import SavedSide, content
@@ -28,7 +28,7 @@ class _Group:
     """Launches that repeat each other on both sides."""
 
     head: Launch
-    twins: Twins | None
+    matched: MatchedLaunch | None
     tests: dict[str, Launch] = field(default_factory=dict)  # the first of them in each test
     wrong: bool = False
     result: Result = field(default_factory=Result)
@@ -55,8 +55,8 @@ class Pairing:
             yield from (group.record(each) for group in groups for each in group.tests.values())
         slower = [g for g in groups if g.result.timing and g.result.timing.pace is Pace.SLOWER]
         slower.sort(key=lambda group: -(group.result.timing.ratio if group.result.timing else 0))
-        lossy = [g for g in groups if g.twins and g.twins.guide and not g.twins.retuned]
-        lossy.sort(key=lambda group: bool(group.twins and group.twins.after.blocks))
+        lossy = [g for g in groups if g.matched and g.matched.guide and not g.matched.retuned]
+        lossy.sort(key=lambda group: bool(group.matched and group.matched.after.blocks))
         slower, lossy = _one_for_each_cause(slower), _one_for_each_cause(lossy)
         for at, group in enumerate(slower):
             waiting = len(slower) + len(lossy) - at
@@ -72,7 +72,7 @@ class Pairing:
         for head, base in matcher.launches():
             key = content(head), base and content(base)
             if key not in groups:
-                groups[key] = _Group(head, matcher.twins(base, head) if base else None)
+                groups[key] = _Group(head, matcher.match(base, head) if base else None)
             groups[key].tests.setdefault(head.test, head)
             groups[key].wrong |= self.head.is_wrong(head) or bool(base and self.base.is_wrong(base))
         return list(groups.values())
@@ -85,7 +85,7 @@ class Pairing:
                 group.result = race
             else:
                 turns[group.head.kernel] += 1
-                waiting.append((group.twins is None, turns[group.head.kernel], group, race))
+                waiting.append((group.matched is None, turns[group.head.kernel], group, race))
         # If time runs out, every kernel has had a turn.
         waiting.sort(key=lambda each: each[:2])
         if waiting:
@@ -96,84 +96,87 @@ class Pairing:
             group.result = result
 
     def _race(self, group: _Group) -> Race | Result:
-        if group.twins and group.twins.identical:
+        if group.matched and group.matched.identical:
             return Result(untimed=Untimed.IDENTICAL)
         if group.wrong:
             return Result(untimed=Untimed.WRONG)
         if self.head.device == "cpu":
             return Result(untimed=Untimed.NO_GPU)
         bundles = [self.head.bundle(group.head)]
-        bundles += [self.base.bundle(group.twins.base)] if group.twins else []
+        bundles += [self.base.bundle(group.matched.base)] if group.matched else []
         contenders = []
         for bundle in bundles:
             if bundle is None or bundle.lacking:
                 return Result(untimed=Untimed.NOT_SAVED, detail=bundle.lacking if bundle else None)
             contenders.append(Contender(bundle))
-        return Race(contenders[1] if group.twins else None, contenders[0])
+        return Race(contenders[1] if group.matched else None, contenders[0])
 
     def _attribute(
-        self, group: _Group, measure: Callable[[_Group, Twins, Bundle], Measure], waiting: int
+        self,
+        group: _Group,
+        measure: Callable[[_Group, MatchedLaunch, Bundle], Measure],
+        waiting: int,
     ) -> Attribution:
-        twins = group.twins
-        assert twins
-        if twins.before.binary == twins.after.binary:
+        matched = group.matched
+        assert matched
+        if matched.before.binary == matched.after.binary:
             # It is launched another way, which with one checkout only its packages can have done.
             return Attribution(Owner.UNKNOWN if self.same_code else Owner.PR)
-        base, head = self.base.bundle(twins.base), self.head.bundle(twins.head)
+        base, head = self.base.bundle(matched.base), self.head.bundle(matched.head)
         left = self.deadline - time.monotonic()
         if base is None or head is None:
-            return _unknown(twins, "the launch was not saved")
+            return _unknown(matched, "the launch was not saved")
         if left <= 0:
-            return _unknown(twins, "the job ran out of time")
-        _say(f"finding whose change it is in {twins.head.kernel}")
-        same = twins.same_kernel or (self.same_code and not _tuned_apart(twins))
+            return _unknown(matched, "the job ran out of time")
+        _say(f"finding whose change it is in {matched.head.kernel}")
+        same = matched.same_kernel or (self.same_code and not _tuned_apart(matched))
         if measure is not _by_resources:
-            same &= self.same_code or twins.base.inputs == twins.head.inputs
+            same &= self.same_code or matched.base.inputs == matched.head.inputs
         deadline = time.monotonic() + min(SEARCH_SECONDS, left / min(waiting, 3))
         try:
             from passblame_runner.compilers.triton.pipeline import TritonPipeline
 
             before, after = base.kernel(), head.kernel()
             pipeline = TritonPipeline.resumed(before.description)
-            search = Search(pipeline, before, after, measure(group, twins, base), same, deadline)
+            search = Search(pipeline, before, after, measure(group, matched, base), same, deadline)
             found = search.attribution()
         except Exception as error:  # one search must not cost the others, or the timings
             traceback.print_exc()
-            return _unknown(twins, one_line(f"passblame failed: {type(error).__name__}: {error}"))
-        if found.owner in (Owner.PR, Owner.BOTH) and (twins.retuned or self.same_code):
-            tuned = _tuned_apart(twins) and found.owner is Owner.PR
+            return _unknown(matched, one_line(f"passblame failed: {type(error).__name__}: {error}"))
+        if found.owner in (Owner.PR, Owner.BOTH) and (matched.retuned or self.same_code):
+            tuned = _tuned_apart(matched) and found.owner is Owner.PR
             return dataclasses.replace(found, owner=Owner.AUTOTUNER if tuned else Owner.COMPILER)
         return found
 
-    def _by_time(self, group: _Group, twins: Twins, base: Bundle) -> Measure:
+    def _by_time(self, group: _Group, matched: MatchedLaunch, base: Bundle) -> Measure:
         def against_base(binary: Binary) -> Timing | None:
             race = Race(Contender(base), Contender(base, binary))
             return run_races([race], self.deadline)[0].timing
 
         assert group.result.timing
-        same_launch = twins.base.inputs == twins.head.inputs
-        ratio, follows = group.result.timing.ratio, twins.lost
-        return TimeMeasure(twins.before, twins.after, ratio, same_launch, against_base, follows)
+        same_launch = matched.base.inputs == matched.head.inputs
+        ratio, follows = group.result.timing.ratio, matched.lost
+        return TimeMeasure(matched.before, matched.after, ratio, same_launch, against_base, follows)
 
 
-def _by_resources(group: _Group, twins: Twins, base: Bundle) -> Measure:
-    assert twins.guide
-    return StaticMeasure(twins.guide, twins.before, twins.after)
+def _by_resources(group: _Group, matched: MatchedLaunch, base: Bundle) -> Measure:
+    assert matched.guide
+    return StaticMeasure(matched.guide, matched.before, matched.after)
 
 
 def _one_for_each_cause(groups: list[_Group]) -> list[_Group]:
     first: dict[object, _Group] = {}
     for group in groups:
-        first.setdefault(group.twins and group.twins.cause, group)
+        first.setdefault(group.matched and group.matched.cause, group)
     return list(first.values())[:MAX_SEARCHES]
 
 
-def _tuned_apart(twins: Twins) -> bool:
-    return twins.base.configs[:1] != twins.head.configs[:1]
+def _tuned_apart(matched: MatchedLaunch) -> bool:
+    return matched.base.configs[:1] != matched.head.configs[:1]
 
 
-def _unknown(twins: Twins, why: str) -> Attribution:
-    same = twins.same_kernel and twins.base.inputs == twins.head.inputs
+def _unknown(matched: MatchedLaunch, why: str) -> Attribution:
+    same = matched.same_kernel and matched.base.inputs == matched.head.inputs
     return Attribution(Owner.COMPILER if same else Owner.UNKNOWN, reason=why)
 
 

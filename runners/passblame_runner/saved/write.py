@@ -22,7 +22,7 @@ from passblame_runner.compilers.stepped import Plan
 from passblame_runner.semantics.model import Call, Storage
 
 if TYPE_CHECKING:
-    from passblame_runner.blame.by_execution.compiled_kernel import Subject
+    from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
 
 GIB = 1 << 30
 # For one side. Past a limit a launch is still saved, without what the limit is on.
@@ -52,19 +52,19 @@ class Saver:
         test: str,
         kernel: str,
         ordinal: int,
-        subject: "Subject",
+        compiled: "CompiledKernel",
         outputs: Path,
         call: Call | None,
     ) -> None:
         """Call it before the launch runs. `outputs` is the compile's folder in the cache."""
         try:
-            self._save_kernel(subject, outputs)
+            self._save_kernel(compiled, outputs)
             entry = {"kernel": outputs.name, **self._save_call(call)}
             _write(launch_file(self._folder, test, kernel, ordinal), json.dumps(entry).encode())
         except Exception:  # our own fault must never read as the test's
             traceback.print_exc()
 
-    def _save_kernel(self, subject: "Subject", outputs: Path) -> None:
+    def _save_kernel(self, compiled: "CompiledKernel", outputs: Path) -> None:
         kernels = self._folder / "kernels"
         if (kernels / outputs.name).exists():
             return
@@ -72,12 +72,12 @@ class Saver:
         try:
             for name in OUTPUTS:
                 shutil.copyfile(outputs / f"kernel.{name}", partial / f"kernel.{name}")
-            steps = [(s.run, s.stage, s.executable) for s in subject.compilation.steps]
-            described = {**subject.pipeline.describe(), "steps": steps}
+            steps = [(s.run, s.stage, s.executable) for s in compiled.compilation.steps]
+            described = {**compiled.pipeline.describe(), "steps": steps}
             (partial / PIPELINE).write_text(json.dumps(described), "utf-8")
             room = len(os.listdir(kernels)) < MAX_KERNELS_WITH_MODULES
             if room and not (self._folder / NO_MODULES).exists():
-                modules = _modules(subject)
+                modules = _modules(compiled)
                 if 0 < len(modules) <= MAX_MODULES_BYTES:
                     (partial / MODULES).write_bytes(gzip.compress(modules, 1))
             with contextlib.suppress(OSError):  # another worker saved it first
@@ -111,12 +111,12 @@ class Saver:
         return name
 
 
-def _modules(subject: "Subject") -> bytes:
+def _modules(compiled: "CompiledKernel") -> bytes:
     """The output of each MLIR pass, or null if it left the module as it was."""
-    steps = subject.compilation.steps
+    steps = compiled.compilation.steps
     if not steps:
         return b""
-    again = subject.pipeline.compile(Plan(keep_modules=True, stop_after=steps[-1].run))
+    again = compiled.pipeline.compile(Plan(keep_modules=True, stop_after=steps[-1].run))
     return b"" if again.death else json.dumps([step.module for step in again.steps]).encode()
 
 

@@ -15,7 +15,7 @@ from passblame.config import job_spec, parse_config
 from passblame.report import render
 from passblame.service import urls
 from passblame.service.runs.stored_report import stored_report
-from passblame.service.runs.stored_verdict import Outcome
+from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.settings import load_settings
 from passblame.spec import to_json
 from passblame.store import inbox, jobs, rows, tables
@@ -152,7 +152,7 @@ class Project:
         before, after, follow_up = self.story.timed_sides()
         self._job(db, self.run, "h100", Role.BASE, before)
         self._job(db, self.run, "h100", Role.HEAD, after)
-        self._job(db, self.run, "h100", Role.PAIR, *follow_up.sections)
+        self._job(db, self.run, "h100", Role.FOLLOW_UP, *follow_up.sections)
 
         pull = self._subject(db, SubjectKind.PULL, 42)
         self.held = self._run(db, pull, RunState.SKIPPED, now - 900, reason="a draft" + self.word)
@@ -234,7 +234,7 @@ class Project:
 
 
 def _outcome(verdict, status):
-    return Outcome(Conclusion(verdict), False, "", status, status, "").stored()
+    return StoredVerdict(Conclusion(verdict), False, "", status, status, "").stored()
 
 
 def _jsonl(sections):

@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass, field, replace
 
-from passblame.compare import Wishes, compare
+from passblame.compare import Profiling, compare
 from passblame.report import CellResult, Report
 from passblame.report.traces import TraceReport
 from passblame.report.traces.page import page_html
@@ -102,7 +102,7 @@ class Story:
 
     def timed(self):
         base, head, follow_up = self.timed_sides()
-        return compare(base, head, wishes=Wishes(True, "iket", True), follow_up=follow_up)
+        return compare(base, head, profiling=Profiling(True, "iket", True), follow_up=follow_up)
 
     def benchmarked(self):
         def side(name, time):

@@ -9,7 +9,7 @@ from passblame.results.formats.model import Origin, Rows, field, measured, middl
 from passblame.results.formats.source import Values
 from passblame.results.units import unit_of
 
-# Settings name a row. These say where or when it ran instead, and would part it from its twin.
+# Settings name a row. These say where or when it ran instead, and would part it from its match.
 _NOT_A_SETTING = re.compile(
     r"(?:^|[_.-])(?:sha|hash|commit|branch|id|uuid|url|attempt|date|time|timestamp|version"
     r"|description|path|dir|file|filename|json|host|hostname|port|units?)$",

@@ -14,7 +14,7 @@ from passblame.github.model import Reaction
 from passblame.service.commands import accept, approve, bisect, cancel, help, on_issues, run, status
 from passblame.service.commands.reply import Reply
 from passblame.service.runs import planning
-from passblame.service.subject_turn import Case
+from passblame.service.subject_turn import SubjectTurn
 from passblame.store import rows
 from passblame.store.model import Request, SubjectKind
 
@@ -26,7 +26,7 @@ OUTSIDERS_REPLIES_PER_HOUR = 20
 class Handler:
     """`obey` runs inside the transaction that marks its request, so it takes effect once."""
 
-    obey: Callable[[sa.Connection, Case, Request, Any], Reply | None]
+    obey: Callable[[sa.Connection, SubjectTurn, Request, Any], Reply | None]
     needs_write: bool = True
 
 
@@ -48,53 +48,53 @@ ON_ISSUES = dict.fromkeys(HANDLERS, Handler(on_issues.explain, needs_write=False
 }
 
 
-def acknowledge(case: Case, requests: list[Request]) -> list[Request]:
+def acknowledge(turn: SubjectTurn, requests: list[Request]) -> list[Request]:
     """Reacts before anything slow is done. Returns the requests that are to be obeyed."""
     heard = []
     for request in requests:
         if (
             syntax.parse_commands(request.body)
-            and case.config is not None
-            and _react(case, request)
+            and turn.config is not None
+            and _react(turn, request)
         ):
             heard.append(request)
         else:
-            with case.look.write() as db:
+            with turn.write() as db:
                 _mark(db, request, False, [])
     return heard
 
 
-def obey(case: Case, request: Request) -> None:
+def obey(turn: SubjectTurn, request: Request) -> None:
     commands = syntax.parse_commands(request.body)
-    may_write = case.look.repo.permission(request.author).can_write
-    on_pull = case.subject.kind is SubjectKind.PULL
+    may_write = turn.repo.permission(request.author).can_write
+    on_pull = turn.subject.kind is SubjectKind.PULL
     wants_run = on_pull and any(isinstance(command, syntax.Run) for command in commands)
-    if wants_run and may_write and case.change.open and isinstance(case.config, Config):
-        planning.prepare(case)
+    if wants_run and may_write and turn.proposal.open and isinstance(turn.config, Config):
+        planning.prepare(turn)
     replies: list[Reply] = []
-    with case.look.write() as db:
+    with turn.write() as db:
         for command in commands:
             handler = (HANDLERS if on_pull else ON_ISSUES)[type(command)]
             reply: Reply | None = Reply("not-allowed.md", {"author": request.author})
             if may_write or not handler.needs_write:
-                reply = handler.obey(db, case, request, command)
+                reply = handler.obey(db, turn, request, command)
             if reply and reply not in replies:
                 replies.append(reply)
-        if not may_write and _outsiders_replies(db, case) >= OUTSIDERS_REPLIES_PER_HOUR:
+        if not may_write and _outsiders_replies(db, turn) >= OUTSIDERS_REPLIES_PER_HOUR:
             replies = []
         _mark(db, request, may_write, replies)
     names = ",".join(type(command).__name__.lower() for command in commands)
-    case.look.log("command", commands=names, by=request.author, may_write=may_write)
+    turn.log("command", commands=names, by=request.author, may_write=may_write)
 
 
-def _react(case: Case, request: Request) -> bool:
+def _react(turn: SubjectTurn, request: Request) -> bool:
     """False when the comment has been deleted."""
     try:
-        case.look.repo.comments.react(request.comment_id, Reaction.EYES)
+        turn.repo.comments.react(request.comment_id, Reaction.EYES)
     except NotFound:
         return False
     except Refused as error:  # as on a locked pull request, where maintainers can still ask
-        case.look.log("could not react", error=error)
+        turn.log("could not react", error=error)
     return True
 
 
@@ -103,9 +103,9 @@ def _mark(db: sa.Connection, request: Request, may_write: bool, replies: list[Re
     rows.requests.change(db, request, may_write=may_write, replies=stored, answered=not replies)
 
 
-def _outsiders_replies(db: sa.Connection, case: Case) -> int:
+def _outsiders_replies(db: sa.Connection, turn: SubjectTurn) -> int:
     c, subjects = rows.requests.c, rows.subjects.c
-    here = sa.select(subjects.id).where(subjects.repository_id == case.look.repository.id)
+    here = sa.select(subjects.id).where(subjects.repository_id == turn.repository.id)
     recent = (c.created_at > time.time() - 3600, c.subject_id.in_(here))
     count = sa.select(sa.func.count()).where(*recent, ~c.may_write, c.replies.is_not(None))
     return db.scalar(count) or 0

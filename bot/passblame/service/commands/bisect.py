@@ -6,28 +6,28 @@ from passblame.github.commands import Bisect
 from passblame.service import bisections
 from passblame.service.commands.accept import no_such_finding
 from passblame.service.commands.reply import Reply
-from passblame.service.runs.stored_verdict import Outcome
-from passblame.service.subject_turn import Case
+from passblame.service.runs.stored_verdict import StoredVerdict
+from passblame.service.subject_turn import SubjectTurn
 from passblame.store import rows
 from passblame.store.model import Request, RunState, SubjectKind
 
 
-def obey(db: sa.Connection, case: Case, request: Request, command: Bisect) -> Reply | None:
+def obey(db: sa.Connection, turn: SubjectTurn, request: Request, command: Bisect) -> Reply | None:
     """A tracking issue's own finding, or one of a pull request's: by default its weightiest."""
     findings: tuple[str, ...] = ()
-    if case.subject.kind is SubjectKind.REGRESSION:
-        run_id = rows.regressions.get(db, subject_id=case.subject.id).run_id
-        findings = (case.subject.key,)
-    elif (run := case.latest(db, rows.runs.c.state == RunState.DONE)) and run.outcome:
-        run_id, findings = run.id, Outcome.load(run.outcome).findings
-        if run.untrusted and (case.needs_approval or run.head_commit != case.change.head):
-            return Reply("needs-approval.md", {"head": case.change.head})
+    if turn.subject.kind is SubjectKind.REGRESSION:
+        run_id = rows.regressions.get(db, subject_id=turn.subject.id).run_id
+        findings = (turn.subject.key,)
+    elif (run := turn.latest(db, rows.runs.c.state == RunState.DONE)) and run.outcome:
+        run_id, findings = run.id, StoredVerdict.load(run.outcome).findings
+        if run.untrusted and (turn.needs_approval or run.head_commit != turn.proposal.head):
+            return Reply("needs-approval.md", {"head": turn.proposal.head})
     if not findings:
         return Reply("nothing-to-bisect.md")
     finding = command.finding or findings[0]
     if finding not in findings:
         return no_such_finding(finding, findings)
-    if any(each.details["finding"] == finding for each in bisections.under_way(db, case.subject)):
+    if any(each.details["finding"] == finding for each in bisections.under_way(db, turn.subject)):
         return Reply("already-bisecting.md", {"finding": finding})
-    bisections.ask(db, case, run_id, finding, f"comment-{request.comment_id}")
+    bisections.ask(db, turn, run_id, finding, f"comment-{request.comment_id}")
     return None

@@ -14,9 +14,9 @@ from passblame.github.model import (
     StatusState,
 )
 from passblame.service.publish import comments, posts
-from passblame.service.runs.status import standing
-from passblame.service.runs.stored_verdict import Outcome
-from passblame.service.subject_turn import Case
+from passblame.service.runs.status import status_of
+from passblame.service.runs.stored_verdict import StoredVerdict
+from passblame.service.subject_turn import SubjectTurn
 from passblame.service.urls import run_url
 from passblame.store import rows
 from passblame.store.model import Run, RunState
@@ -76,61 +76,61 @@ class _Status:
         self.api.set_status(self.commit, self.name, self.state, self.description, self.url)
 
 
-def show(case: Case) -> None:
+def show(turn: SubjectTurn) -> None:
     """Oldest first, since GitHub shows the newest check of a name."""
-    with case.look.read() as db:
-        latest = case.latest(db)
-        runs = [run for run in case.runs(db, published=False) if not run.filter]
+    with turn.read() as db:
+        latest = turn.latest(db)
+        runs = [run for run in turn.runs(db, published=False) if not run.filter]
     for run in runs:
         assert latest is not None
         key, newest = f"check/{run.id}", run.id == latest.id
-        if run.state is RunState.RUNNING and _too_soon(case, key):
+        if run.state is RunState.RUNNING and _too_soon(turn, key):
             continue
         # A commit has one status, which belongs to its newest run.
-        own = case.look.service.github.is_app or newest or run.head_commit != latest.head_commit
-        if own and not posts.show(case, key, _content(case, run), may_create=newest):
+        own = turn.service.github.is_app or newest or run.head_commit != latest.head_commit
+        if own and not posts.show(turn, key, _content(turn, run), may_create=newest):
             return
         if run.state is not RunState.RUNNING:
-            with case.look.write() as db:
+            with turn.write() as db:
                 rows.runs.change(db, run, published=True)
 
 
-def show_scheduled(case: Case) -> None:
+def show_scheduled(turn: SubjectTurn) -> None:
     """A scheduled run's report, on its commit and under a name that no branch rule requires."""
-    with case.look.read() as db:
-        ended = [run for run in case.runs(db, published=False) if run.state is not RunState.RUNNING]
+    with turn.read() as db:
+        ended = [run for run in turn.runs(db, published=False) if run.state is not RunState.RUNNING]
     for run in ended:
-        name, key = f"{NAME} / {case.subject.key}", f"check/{run.id}"
-        if not run.outcome or posts.show(case, key, _content(case, run, name)):
-            with case.look.write() as db:
+        name, key = f"{NAME} / {turn.subject.key}", f"check/{run.id}"
+        if not run.outcome or posts.show(turn, key, _content(turn, run, name)):
+            with turn.write() as db:
                 rows.runs.change(db, run, published=True)
                 db.execute(rows.posts.table.delete().filter_by(subject_id=run.subject_id, key=key))
 
 
-def _too_soon(case: Case, key: str) -> bool:
+def _too_soon(turn: SubjectTurn, key: str) -> bool:
     """GitHub allows 500 writes an hour, so changes of progress are sent together."""
-    post = posts.known(case, key)
-    gap = case.look.settings.poll_seconds / 6
+    post = posts.known(turn, key)
+    gap = turn.settings.poll_seconds / 6
     left = post.written_at + gap - time.time() if post and post.digest else 0
     if left > 0:
-        case.look.again_in(left)
+        turn.again_in(left)
     return left > 0
 
 
-def _content(case: Case, run: Run, name: str = NAME) -> _Check | _Status:
-    outcome = Outcome.load(run.outcome) if run.outcome else None
+def _content(turn: SubjectTurn, run: Run, name: str = NAME) -> _Check | _Status:
+    outcome = StoredVerdict.load(run.outcome) if run.outcome else None
     conclusion, status = _SHOWN_AS[outcome.verdict if outcome else run.state]
-    url = comments.verdict_url(case) if outcome else None
-    url = url or run_url(case.look.settings, case.look.repository, run.id)
+    url = comments.verdict_url(turn) if outcome else None
+    url = url or run_url(turn.settings, turn.repository, run.id)
     if outcome:
         line, title, summary = outcome.status, outcome.check_title, outcome.check_summary
     else:
-        with case.look.read() as db:
-            values = standing(db, case.look, run)
-        line = title = case.say("standing.txt", run.config, **values)
-        summary = case.say("standing.md", run.config, **values)
-    api = case.look.repo.checks
-    if not case.look.service.github.is_app:
+        with turn.read() as db:
+            values = status_of(db, turn, run)
+        line = title = turn.say("standing.txt", run.config, **values)
+        summary = turn.say("standing.md", run.config, **values)
+    api = turn.repo.checks
+    if not turn.service.github.is_app:
         return _Status(api, run.head_commit, name, status, line, url)
     marks = outcome.annotations if outcome else ()
     state = CheckState(
@@ -139,7 +139,7 @@ def _content(case: Case, run: Run, name: str = NAME) -> _Check | _Status:
         summary,
         conclusion,
         tuple(Annotation(m.path, m.line, Level(m.level), m.title, m.message) for m in marks),
-        details_url=url or (case.change.pull.html_url if name == NAME else None),
+        details_url=url or (turn.proposal.pull.html_url if name == NAME else None),
         rerun_button=run.state in (RunState.DONE, RunState.CANCELLED, RunState.SKIPPED),
     )
     return _Check(api, run.head_commit, name, state)

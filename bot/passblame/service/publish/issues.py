@@ -8,7 +8,7 @@ from passblame.github.model import IssueState
 from passblame.report import render_template
 from passblame.service.publish import posts
 from passblame.service.publish.comments import Comment
-from passblame.service.subject_turn import Case
+from passblame.service.subject_turn import SubjectTurn
 
 KEY = "issue"
 
@@ -17,31 +17,31 @@ KEY = "issue"
 class _Issue:
     """Its marker names what it is about, so it is found again even by a new database."""
 
-    case: Case = field(repr=False)
+    turn: SubjectTurn = field(repr=False)
     marker: str
     title: str
     text: str
 
     def find(self, nonce: str) -> posts.Posted | None:
-        issue = self.case.look.repo.issues.ours(self.marker)
+        issue = self.turn.repo.issues.ours(self.marker)
         return posts.Posted(issue.number, issue.html_url) if issue else None
 
     def create(self, nonce: str) -> posts.Posted:
-        api = self.case.look.repo.issues
+        api = self.turn.repo.issues
         if found := self.find(nonce):
             self.edit(found.id, nonce)
             api.set_state(found.id, IssueState.REOPENED)
             return found
         made = api.create(self.title, f"{self.marker}\n{self.text}")
-        self.case.look.log("issue opened", issue=made.number)
+        self.turn.log("issue opened", issue=made.number)
         return posts.Posted(made.number, made.html_url)
 
     def edit(self, id: int, nonce: str) -> None:
-        self.case.look.repo.issues.edit(id, self.title, f"{self.marker}\n{self.text}")
+        self.turn.repo.issues.edit(id, self.title, f"{self.marker}\n{self.text}")
 
 
 @dataclass(frozen=True)
-class _Turn:
+class _StateChange:
     """The comment comes last, so that finding it shows that both were done."""
 
     comment: Comment = field(repr=False)  # once told, it is never edited
@@ -55,7 +55,7 @@ class _Turn:
         if self.told:
             return posts.Posted(0, None)
         try:
-            self.comment.case.look.repo.issues.set_state(self.comment.number, self.state)
+            self.comment.turn.repo.issues.set_state(self.comment.number, self.state)
             return self.comment.create(nonce)
         except NotFound:  # someone deleted the issue
             return posts.Posted(0, None)
@@ -64,22 +64,24 @@ class _Turn:
         pass
 
 
-def say(case: Case, template: str, /, **values: Any) -> str:
-    overrides = case.overrides(case.config_file)
+def say(turn: SubjectTurn, template: str, /, **values: Any) -> str:
+    overrides = turn.overrides(turn.config_file)
     return render_template(f"issues/{template}.j2", values, overrides).strip()
 
 
-def show(case: Case, about: str, title: str, text: str, may_create: bool) -> posts.Posted | None:
+def show(
+    turn: SubjectTurn, about: str, title: str, text: str, may_create: bool
+) -> posts.Posted | None:
     """None while there is no issue, or it is in doubt."""
     marker = f"{posts.MARKER_START} {about} -->"
-    if not posts.show(case, KEY, _Issue(case, marker, title, text), may_create):
+    if not posts.show(turn, KEY, _Issue(turn, marker, title, text), may_create):
         return None
-    post = posts.known(case, KEY)
+    post = posts.known(turn, KEY)
     return posts.Posted(post.github_id, post.url) if post and post.github_id else None
 
 
-def show_turn(
-    case: Case, issue: int, turn: int, state: IssueState, text: str, told: bool = False
+def show_change(
+    turn: SubjectTurn, issue: int, number: int, state: IssueState, text: str, told: bool = False
 ) -> None:
-    """So an issue that a person has closed stays closed, until the next turn."""
-    posts.show(case, f"turn/{turn}", _Turn(Comment(case, issue, text), state, told))
+    """So an issue that a person has closed stays closed, until its state next changes."""
+    posts.show(turn, f"turn/{number}", _StateChange(Comment(turn, issue, text), state, told))

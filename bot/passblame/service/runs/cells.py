@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from passblame.compare import Comparison, Wishes, compare
+from passblame.compare import Comparison, Profiling, compare
 from passblame.config import Config
 from passblame.history import History, measurements
 from passblame.phases.retry import Retry, settle
@@ -40,8 +40,8 @@ class RunCell:
         return next(step.job for step in self.steps if step.role is Role.HEAD)
 
     @property
-    def second_looks(self) -> list[jobs.Step]:
-        return [step for step in self.steps if step.role in (Role.RETRY, Role.PAIR)]
+    def later_steps(self) -> list[jobs.Step]:
+        return [step for step in self.steps if step.role in (Role.RETRY, Role.FOLLOW_UP)]
 
     @property
     def failed(self) -> bool:
@@ -63,7 +63,7 @@ class RunCell:
 
     @lazy
     def follow_up(self) -> Results | None:
-        step = self.step(Role.PAIR)
+        step = self.step(Role.FOLLOW_UP)
         return (ingest.results_of(self.database, step.job) or Results(())) if step else None
 
     @lazy
@@ -102,11 +102,11 @@ class RunCell:
 
     def _compare(self, accepted: Mapping[str, str]) -> Comparison:
         config, asked = self.config, Filter.of(self.run)
-        wishes = Wishes(config.profile, config.trace)
+        profiling = Profiling(config.profile, config.trace)
         rules: dict[str, Any] = {
             "accepted": {**config.known_reasons, **accepted},
             "blocking": config.block,
-            "wishes": Wishes(True, asked.trace, asked=True) if asked.profile else wishes,
+            "profiling": Profiling(True, asked.trace, asked=True) if asked.profile else profiling,
             "follow_up": self.follow_up,
             "history": self.history,
             "drift": self.scheduled,

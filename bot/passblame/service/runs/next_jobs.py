@@ -12,7 +12,7 @@ from passblame.phases.follow_up import plan_follow_up
 from passblame.phases.retry import Retry, plan_retry
 from passblame.service.runs import planning
 from passblame.service.runs.cells import RunCell
-from passblame.service.subject_turn import Case
+from passblame.service.subject_turn import SubjectTurn
 from passblame.spec import JobSpec, SpecError, from_json, to_json
 from passblame.store import jobs, rows
 from passblame.store.model import Phase, Role, Run
@@ -21,21 +21,24 @@ _PACKAGE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
 _Planned = tuple[JobSpec, dict[str, object] | None]
 
 
-def start(case: Case, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> bool:
+def start(turn: SubjectTurn, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> bool:
     """Starts the next phase that has something to do, and says whether there is one."""
     phases, cells = list(Phase), [cell for cell in cells if not cell.failed]
-    for phase, role, plan in ((Phase.RETRY, Role.RETRY, _retry), (Phase.PAIR, Role.PAIR, _pair)):
+    for phase, role, plan in (
+        (Phase.RETRY, Role.RETRY, _retry),
+        (Phase.FOLLOW_UP, Role.FOLLOW_UP, _pair),
+    ):
         if phases.index(phase) <= phases.index(run.phase):
             continue
-        planned = [(cell, it) for cell in cells if (it := plan(case, cell, cell.compare(accepted)))]
+        planned = [(cell, it) for cell in cells if (it := plan(turn, cell, cell.compare(accepted)))]
         if not planned:
             continue
-        with case.look.write() as db:
+        with turn.write() as db:
             rows.runs.change(db, run, phase=phase)
             for cell, (spec, why) in planned:
-                job = planning.add_job(db, case, run, _sound(spec), run.untrusted)
+                job = planning.add_job(db, turn, run, _sound(spec), run.untrusted)
                 jobs.link(db, run, jobs.Step(cell.name, role, job, why))
-                case.look.log(f"{role} job", run=run.id, cell=cell.name, tests=len(spec.only_tests))
+                turn.log(f"{role} job", run=run.id, cell=cell.name, tests=len(spec.only_tests))
         return True
     return False
 
@@ -48,12 +51,12 @@ def _sound(spec: JobSpec) -> JobSpec:
         return dataclasses.replace(spec, only_tests=())
 
 
-def _pair(case: Case, cell: RunCell, comparison: Comparison) -> _Planned | None:
+def _pair(turn: SubjectTurn, cell: RunCell, comparison: Comparison) -> _Planned | None:
     plan, id = plan_follow_up(comparison), secrets.token_hex(8)
     return (plan.job(cell.both_sides(id), id), None) if plan else None
 
 
-def _retry(case: Case, cell: RunCell, comparison: Comparison) -> _Planned | None:
+def _retry(turn: SubjectTurn, cell: RunCell, comparison: Comparison) -> _Planned | None:
     if cell.base is None:
         return None
     retry = plan_retry(comparison, same_job=cell.scheduled)
@@ -65,7 +68,7 @@ def _retry(case: Case, cell: RunCell, comparison: Comparison) -> _Planned | None
         # So base runs again only beside a suspect number.
         retry = dataclasses.replace(retry, on_base=retry.rounds > 1)
     elif retry.drift and (path := setup.recipe.requirements):
-        retry = plan_retry(comparison, same_job=False, explained=_moved_pins(case, cell.run, path))
+        retry = plan_retry(comparison, same_job=False, explained=_moved_pins(turn, cell.run, path))
     id = secrets.token_hex(8)
     return (retry.job(cell.both_sides(id), id), dataclasses.asdict(retry)) if retry else None
 
@@ -82,10 +85,10 @@ def _across_the_drift(cell: RunCell, comparison: Comparison) -> _Planned | None:
     return spec, dataclasses.asdict(retry) | {"since": before.commit}
 
 
-def _moved_pins(case: Case, run: Run, path: str) -> set[str]:
-    """The packages on the lines that differ. One that is missed only costs a second look."""
+def _moved_pins(turn: SubjectTurn, run: Run, path: str) -> set[str]:
+    """The packages on the lines that differ. One that is missed only costs a retry."""
     try:
-        files = [case.look.repo.file(path, at) or b"" for at in (run.base_commit, run.head_commit)]
+        files = [turn.repo.file(path, at) or b"" for at in (run.base_commit, run.head_commit)]
     except (Refused, TooLarge):
         return set()
     before, after = (set(file.decode("utf-8-sig", "replace").splitlines()) for file in files)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from passblame.config import Config, MatrixCell, job_spec
 from passblame.service import queueing
 from passblame.service.repo_config import run_config
-from passblame.service.subject_turn import Case
+from passblame.service.subject_turn import SubjectTurn
 from passblame.spec import JobSpec, baseline_key, to_json
 from passblame.store import jobs, rows
 from passblame.store.model import BaselineKey, Job, Role, Run, RunState, TaskKind
@@ -36,18 +36,18 @@ class Filter:
 WHOLE = Filter()
 
 
-def prepare(case: Case) -> tuple[str, bool]:
+def prepare(turn: SubjectTurn) -> tuple[str, bool]:
     """Asks GitHub for what `begin` needs, so call it before the transaction."""
-    return case.base, case.untrusted
+    return turn.base, turn.untrusted
 
 
-def begin(db: sa.Connection, case: Case, asked_at: float, only: Filter = WHOLE) -> Run:
-    base, untrusted = prepare(case)
+def begin(db: sa.Connection, turn: SubjectTurn, asked_at: float, only: Filter = WHOLE) -> Run:
+    base, untrusted = prepare(turn)
     run = add_run(
         db,
-        case,
-        case.change.head,
-        case.change.target,
+        turn,
+        turn.proposal.head,
+        turn.proposal.target,
         state=RunState.RUNNING,
         base_commit=base,
         untrusted=untrusted,
@@ -57,41 +57,43 @@ def begin(db: sa.Connection, case: Case, asked_at: float, only: Filter = WHOLE) 
     config = run_config(run.config)
     for cell in filter(only.takes, config.matrix):
         # Each side is a job of its own, so base's results never meet the pull request's code.
-        shared = base_job(db, case, run, config, cell)
-        head = _spec_of(case, run, cell, head=run.head_commit)
-        head_job = add_job(db, case, run, head, run.untrusted)
+        shared = base_job(db, turn, run, config, cell)
+        head = _spec_of(turn, run, cell, head=run.head_commit)
+        head_job = add_job(db, turn, run, head, run.untrusted)
         jobs.link(db, run, jobs.Step(cell.name, Role.BASE, shared))
         jobs.link(db, run, jobs.Step(cell.name, Role.HEAD, head_job))
-    case.look.log("run started", run=run.id, head=run.head_commit, base=base)
+    turn.log("run started", run=run.id, head=run.head_commit, base=base)
     return run
 
 
-def hold(db: sa.Connection, case: Case, state: RunState, reason: str | None) -> Run:
-    head, target = case.change.head, case.change.target
-    run = add_run(db, case, head, target, state=state, reason=reason, untrusted=True, asked_at=0.0)
-    case.look.log(f"run {state}", run=run.id, head=run.head_commit, reason=reason)
+def hold(db: sa.Connection, turn: SubjectTurn, state: RunState, reason: str | None) -> Run:
+    head, target = turn.proposal.head, turn.proposal.target
+    run = add_run(db, turn, head, target, state=state, reason=reason, untrusted=True, asked_at=0.0)
+    turn.log(f"run {state}", run=run.id, head=run.head_commit, reason=reason)
     return run
 
 
-def stop(db: sa.Connection, case: Case, run: Run, state: RunState, by: str | None = None) -> None:
+def stop(
+    db: sa.Connection, turn: SubjectTurn, run: Run, state: RunState, by: str | None = None
+) -> None:
     rows.runs.change(db, run, state=state, reason=by, published=False)
-    release_jobs(db, case, run)
-    case.look.log(f"run {state}", run=run.id, by=by)
+    release_jobs(db, turn, run)
+    turn.log(f"run {state}", run=run.id, by=by)
 
 
-def release_jobs(db: sa.Connection, case: Case, run: Run) -> None:
+def release_jobs(db: sa.Connection, turn: SubjectTurn, run: Run) -> None:
     """Each job that has not ended finds for itself whether another run still needs it."""
     for step in jobs.steps(db, run):
         if not step.job.state.over:
-            case.look.wake(db, TaskKind.JOB, step.job.id)
+            turn.wake(db, TaskKind.JOB, step.job.id)
 
 
-def add_job(db: sa.Connection, case: Case, run: Run, spec: JobSpec, untrusted: bool) -> Job:
-    case.look.wake(db, TaskKind.JOB, spec.id)
+def add_job(db: sa.Connection, turn: SubjectTurn, run: Run, spec: JobSpec, untrusted: bool) -> Job:
+    turn.wake(db, TaskKind.JOB, spec.id)
     return rows.jobs.add(
         db,
         id=spec.id,
-        repository_id=case.look.repository.id,
+        repository_id=turn.repository.id,
         spec=to_json(spec),
         config=run.config,
         pool=queueing.pool_of(run_config(run.config), spec),
@@ -100,26 +102,26 @@ def add_job(db: sa.Connection, case: Case, run: Run, spec: JobSpec, untrusted: b
     )
 
 
-def add_run(db: sa.Connection, case: Case, head: str, target: str, **values: object) -> Run:
+def add_run(db: sa.Connection, turn: SubjectTurn, head: str, target: str, **values: object) -> Run:
     return rows.runs.add(
         db,
-        subject_id=case.subject.id,
+        subject_id=turn.subject.id,
         head_commit=head,
         target=target,
-        config=case.config_file,
+        config=turn.config_file,
         created_at=time.time(),
         **{"asked_at": time.time()} | values,
     )
 
 
 def _spec_of(
-    case: Case, run: Run, cell: MatrixCell, base: str | None = None, head: str | None = None
+    turn: SubjectTurn, run: Run, cell: MatrixCell, base: str | None = None, head: str | None = None
 ) -> JobSpec:
     spec = job_spec(
         run_config(run.config),
         cell,
         id=secrets.token_hex(8),  # Actions remembers ids that a new database would count out again
-        repository=case.look.repository.name,
+        repository=turn.repository.name,
         base=base,
         head=head,
         keyword=Filter.of(run).keyword,
@@ -127,20 +129,22 @@ def _spec_of(
     return spec if head else dataclasses.replace(spec, reduce=False)
 
 
-def base_job(db: sa.Connection, case: Case, run: Run, config: Config, cell: MatrixCell) -> Job:
-    spec = _spec_of(case, run, cell, base=run.base_commit)
+def base_job(
+    db: sa.Connection, turn: SubjectTurn, run: Run, config: Config, cell: MatrixCell
+) -> Job:
+    spec = _spec_of(turn, run, cell, base=run.base_commit)
     # A merge group's base can be the group ahead of it.
-    untrusted = run.untrusted and case.change.queued
+    untrusted = run.untrusted and turn.proposal.queued
     if Filter.of(run).keyword:
-        return add_job(db, case, run, spec, untrusted)
+        return add_job(db, turn, run, spec, untrusted)
     config_hash = f"{config.engine}-{baseline_key(spec, spec.sides[0])}"
     assert run.base_commit is not None
-    key = BaselineKey(case.look.repository.id, run.base_commit, cell.name, config_hash, __version__)
+    key = BaselineKey(turn.repository.id, run.base_commit, cell.name, config_hash, __version__)
     job = jobs.baseline(db, key)
-    case.look.service.metrics.baselines.labels("reused" if job else "made").inc()
+    turn.service.metrics.baselines.labels("reused" if job else "made").inc()
     if job is None:
-        job = add_job(db, case, run, spec, untrusted)
+        job = add_job(db, turn, run, spec, untrusted)
         jobs.set_baseline(db, key, job)
     elif not job.state.over:  # a push may have asked for it, and then it is being held back
-        case.look.wake(db, TaskKind.JOB, job.id)
+        turn.wake(db, TaskKind.JOB, job.id)
     return job

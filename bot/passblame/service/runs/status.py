@@ -5,13 +5,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from passblame.service import urls
-from passblame.service.context import Look
+from passblame.service.context import Turn
 from passblame.service.runs.cells import cells_of
-from passblame.service.runs.stored_verdict import Outcome
+from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.store.model import Run
 
 
-def standing(db: sa.Connection, look: Look, run: Run) -> dict[str, Any]:
+def status_of(db: sa.Connection, turn: Turn, run: Run) -> dict[str, Any]:
     jobs = [
         {
             "cell": cell.name,
@@ -21,7 +21,7 @@ def standing(db: sa.Connection, look: Look, run: Run) -> dict[str, Any]:
             "error": step.job.error,
             "url": step.job.url,
         }
-        for cell in cells_of(db, look.service.database, run)
+        for cell in cells_of(db, turn.service.database, run)
         for step in cell.steps
     ]
     return {
@@ -30,8 +30,8 @@ def standing(db: sa.Connection, look: Look, run: Run) -> dict[str, Any]:
         "head": run.head_commit,
         "base": run.base_commit,
         "reason": run.reason,
-        "verdict": Outcome.load(run.outcome).status if run.outcome else None,
+        "verdict": StoredVerdict.load(run.outcome).status if run.outcome else None,
         "filtered": run.filter is not None,
         "jobs": jobs,
-        "url": urls.run_url(look.settings, look.repository, run.id),
+        "url": urls.run_url(turn.settings, turn.repository, run.id),
     }

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from passblame.report import CellResult, Report
 from passblame.service.runs.cells import RunCell, cells_of
 from passblame.service.runs.planning import Filter
-from passblame.service.runs.stored_verdict import Outcome
+from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.store.database import Database
 from passblame.store.model import Run, RunState
 
@@ -13,7 +13,7 @@ from passblame.store.model import Run, RunState
 def stored_report(database: Database, run: Run) -> Report:
     with database.read() as db:
         cells = cells_of(db, database, run)
-    accepted = Outcome.load(run.outcome).accepted if run.outcome else {}
+    accepted = StoredVerdict.load(run.outcome).accepted if run.outcome else {}
     return report_of(run, cells, (cell_result(cell, accepted) for cell in cells))
 
 

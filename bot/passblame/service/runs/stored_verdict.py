@@ -9,7 +9,7 @@ from passblame.report import Annotation
 
 
 @dataclass(frozen=True)
-class Outcome:
+class StoredVerdict:
     verdict: Conclusion
     needs_comment: bool
     comment: str
@@ -25,7 +25,7 @@ class Outcome:
         return dataclasses.asdict(self)
 
     @classmethod
-    def load(cls, stored: dict[str, Any]) -> "Outcome":
+    def load(cls, stored: dict[str, Any]) -> "StoredVerdict":
         typed: dict[str, Any] = {
             "verdict": Conclusion(stored["verdict"]),
             "annotations": tuple(Annotation(**each) for each in stored["annotations"]),

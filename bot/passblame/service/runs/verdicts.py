@@ -14,51 +14,57 @@ from passblame.report.views import MAX_STATUS_CHARACTERS
 from passblame.service import urls
 from passblame.service.runs.cells import RunCell
 from passblame.service.runs.stored_report import cell_result, report_of
-from passblame.service.runs.stored_verdict import Outcome
-from passblame.service.subject_turn import Case
+from passblame.service.runs.stored_verdict import StoredVerdict
+from passblame.service.subject_turn import SubjectTurn
 from passblame.service.urls import run_url
 from passblame.store import jobs, rows
 from passblame.store.model import Job, Role, Run, RunState, SubjectKind
 from passblame_runner.records import ARTIFACTS_FOLDER
 
 
-def acceptances(db: sa.Connection, case: Case) -> dict[str, str]:
+def acceptances(db: sa.Connection, turn: SubjectTurn) -> dict[str, str]:
     """Reasons by finding. What was accepted on a pull request holds for its merge group."""
-    here = {"repository_id": case.look.repository.id, "kind": SubjectKind.PULL}
-    pull = rows.subjects.find(db, **here, key=str(case.change.pull.number))
+    here = {"repository_id": turn.repository.id, "kind": SubjectKind.PULL}
+    pull = rows.subjects.find(db, **here, key=str(turn.proposal.pull.number))
     accepted = rows.acceptances.all(db, subject_id=pull.id) if pull else []
     return {each.finding: f"{each.reason} ({each.author})" for each in accepted}
 
 
-def judge(case: Case, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> Outcome:
+def judge(
+    turn: SubjectTurn, run: Run, cells: list[RunCell], accepted: Mapping[str, str]
+) -> StoredVerdict:
     results, notes = [], []
     for cell in cells:
         result = cell_result(cell, accepted)
         if result.comparison:
-            result, own = with_downloads(case, cell, result.comparison)
+            result, own = with_downloads(turn, cell, result.comparison)
             notes += own
         results.append(result)
     report = replace(
         report_of(run, cells, results),
         previous=None
-        if run.filter or case.subject.kind is SubjectKind.SCHEDULE
-        else _previous(case, run),
+        if run.filter or turn.subject.kind is SubjectKind.SCHEDULE
+        else _previous(turn, run),
         notes=tuple(dict.fromkeys(notes)),
-        url=run_url(case.look.settings, case.look.repository, run.id),
+        url=run_url(turn.settings, turn.repository, run.id),
     )
-    return _outcome(case, run, report, accepted)
+    return _outcome(turn, run, report, accepted)
 
 
-def of_breakdown(case: Case, run: Run, error: Exception, accepted: Mapping[str, str]) -> Outcome:
-    why = case.say("breakdown.txt", None, error=type(error).__name__, run=run.id)
+def of_breakdown(
+    turn: SubjectTurn, run: Run, error: Exception, accepted: Mapping[str, str]
+) -> StoredVerdict:
+    why = turn.say("breakdown.txt", None, error=type(error).__name__, run=run.id)
     report = Report((CellResult(failure=why),), run.head_commit, run.base_commit, run.target)
-    return _outcome(case, run, report, accepted)
+    return _outcome(turn, run, report, accepted)
 
 
-def _outcome(case: Case, run: Run, report: Report, accepted: Mapping[str, str]) -> Outcome:
-    overrides = case.overrides(run.config)
+def _outcome(
+    turn: SubjectTurn, run: Run, report: Report, accepted: Mapping[str, str]
+) -> StoredVerdict:
+    overrides = turn.overrides(run.config)
     blamed = (Status.NEW, Status.SUSPECTED)
-    outcome = Outcome(
+    outcome = StoredVerdict(
         verdict=report.verdict,
         needs_comment=report.needs_comment,
         comment=render(report, View.COMMENT, overrides),
@@ -70,7 +76,7 @@ def _outcome(case: Case, run: Run, report: Report, accepted: Mapping[str, str]) 
         findings=tuple(c.finding.id for c in report.causes if c.finding.status in blamed),
         accepted=dict(accepted),
     )
-    if case.subject.kind is not SubjectKind.SCHEDULE:
+    if turn.subject.kind is not SubjectKind.SCHEDULE:
         return outcome
     # The terminal's views speak of no pull request.
     line = one_line(render(report, View.TEXT, overrides).partition("\n")[0], MAX_STATUS_CHARACTERS)
@@ -79,66 +85,66 @@ def _outcome(case: Case, run: Run, report: Report, accepted: Mapping[str, str]) 
     return replace(outcome, status=line, check_title=line, check_summary=summary)
 
 
-def of_mistakes(case: Case, error: ConfigError) -> Outcome:
+def of_mistakes(turn: SubjectTurn, error: ConfigError) -> StoredVerdict:
     mistakes = [{"line": each.line, "message": each.message} for each in error.mistakes]
     values = {"path": CONFIG_PATH, "mistakes": mistakes}
-    text, title = (case.say(f"mistakes.{kind}", None, **values) for kind in ("md", "txt"))
-    return Outcome(Conclusion.INCONCLUSIVE, True, text, title, title, text)
+    text, title = (turn.say(f"mistakes.{kind}", None, **values) for kind in ("md", "txt"))
+    return StoredVerdict(Conclusion.INCONCLUSIVE, True, text, title, title, text)
 
 
-def record(db: sa.Connection, case: Case, run: Run, outcome: Outcome) -> None:
+def record(db: sa.Connection, turn: SubjectTurn, run: Run, outcome: StoredVerdict) -> None:
     """An edit notifies nobody, so a verdict that turns bad takes the next comment."""
     state = RunState.DONE if run.state is RunState.RUNNING else run.state
     rows.runs.change(db, run, state=state, outcome=outcome.stored(), published=False)
-    if run.filter or case.subject.kind is not SubjectKind.PULL:
+    if run.filter or turn.subject.kind is not SubjectKind.PULL:
         return
-    number, alarmed = case.subject.comment_number, case.subject.alarmed
+    number, alarmed = turn.subject.comment_number, turn.subject.alarmed
     regressed = outcome.verdict is Conclusion.REGRESSED
     if (regressed and not alarmed) or (outcome.needs_comment and not number):
         number += 1
     if outcome.verdict is not Conclusion.INCONCLUSIVE:
         alarmed = regressed
-    case.update(db, comment_number=number, alarmed=alarmed)
+    turn.update(db, comment_number=number, alarmed=alarmed)
 
 
-def _previous(case: Case, run: Run) -> Summary | None:
+def _previous(turn: SubjectTurn, run: Run) -> Summary | None:
     c = rows.runs.c
-    with case.look.read() as db:
+    with turn.read() as db:
         earlier = (c.id < run.id, c.state == RunState.DONE, c.head_commit != run.head_commit)
-        last = case.latest(db, *earlier)
-    summary = last and last.outcome and Outcome.load(last.outcome).summary
+        last = turn.latest(db, *earlier)
+    summary = last and last.outcome and StoredVerdict.load(last.outcome).summary
     return Summary.from_json(summary) if summary else None
 
 
 def with_downloads(
-    case: Case, cell: RunCell, comparison: Comparison
+    turn: SubjectTurn, cell: RunCell, comparison: Comparison
 ) -> tuple[CellResult, list[str]]:
     """A cell's result with links to what its jobs left, and the notes that it adds to a report."""
-    settings, config_file = case.look.settings, cell.run.config
-    retry, pair = cell.step(Role.RETRY), cell.step(Role.PAIR)
+    settings, config_file = turn.settings, cell.run.config
+    retry, pair = cell.step(Role.RETRY), cell.step(Role.FOLLOW_UP)
     notes = []
     if retry and retry.job.error:
-        notes.append(case.say("retry-failed.txt", config_file, error=retry.job.error))
+        notes.append(turn.say("retry-failed.txt", config_file, error=retry.job.error))
     reproducers = (each.problem.reproducer for each in comparison.findings if each.is_open)
-    bundles = _paths(case, cell.job, [each.bundle for each in reproducers if each])
+    bundles = _paths(turn, cell.job, [each.bundle for each in reproducers if each])
     traces = {}
     if pair and (tracing := comparison.tracing):
-        traces = _paths(case, pair.job, [tracing.page, tracing.perfetto])
+        traces = _paths(turn, pair.job, [tracing.page, tracing.perfetto])
     downloads = {}
     if settings.public_url:
         downloads = {name: settings.public_url + path for name, path in (bundles | traces).items()}
     elif not cell.job.url:
-        notes += [case.say("bundle-kept.txt", config_file, path=path) for path in bundles.values()]
-        notes += [case.say("trace-kept.txt", config_file, path=path) for path in traces.values()]
+        notes += [turn.say("bundle-kept.txt", config_file, path=path) for path in bundles.values()]
+        notes += [turn.say("trace-kept.txt", config_file, path=path) for path in traces.values()]
     result = CellResult(cell.name, comparison, url=cell.job.url, downloads=downloads)
     return replace(result, follow_up_url=pair.job.url if pair else None), notes
 
 
-def _paths(case: Case, job: Job, names: list[str | None]) -> dict[str, str]:
-    with case.look.read() as db:
+def _paths(turn: SubjectTurn, job: Job, names: list[str | None]) -> dict[str, str]:
+    with turn.read() as db:
         kept = jobs.file_names(db, job.id)
     return {
-        name: urls.artifact_path(case.look.settings, job.id, name)
+        name: urls.artifact_path(turn.settings, job.id, name)
         for name in names
         if name and f"{ARTIFACTS_FOLDER}/{name}" in kept
     }

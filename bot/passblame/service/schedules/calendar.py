@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError
 from passblame.config.cron import next_time
-from passblame.service.subject_turn import Case
+from passblame.service.subject_turn import SubjectTurn
 from passblame.store import history, inbox, rows
 from passblame.store.model import Subject, SubjectKind
 
@@ -40,7 +40,7 @@ def is_due(subject: Subject) -> bool:
     return bool(subject.details["next_at"] <= time.time())
 
 
-def note(db: sa.Connection, case: Case, **details: Any) -> None:
+def note(db: sa.Connection, turn: SubjectTurn, **details: Any) -> None:
     """The resync writes `details` too, so they are read again first."""
-    case.subject = rows.subjects.get(db, id=case.subject.id)
-    case.update(db, details=case.subject.details | details)
+    turn.subject = rows.subjects.get(db, id=turn.subject.id)
+    turn.update(db, details=turn.subject.details | details)

@@ -21,7 +21,7 @@ _ON_HEAD = (Status.NEW, Status.SUSPECTED, Status.EXISTING)
 
 
 @dataclass(frozen=True)
-class Night:
+class ScheduledCellRun:
     cell: RunCell
     place: ScheduledCell
     comparison: Comparison | None  # None when it broke: then it opens and closes nothing
@@ -29,8 +29,10 @@ class Night:
     numbers: Mapping[history.Series, Reading]
 
     @classmethod
-    def of(cls, cell: RunCell, place: ScheduledCell, accepted: Mapping[str, str]) -> "Night":
-        if error := cell.job.error or _lost_second_look(cell):
+    def of(
+        cls, cell: RunCell, place: ScheduledCell, accepted: Mapping[str, str]
+    ) -> "ScheduledCellRun":
+        if error := cell.job.error or _lost_later_job(cell):
             return cls(cell, place, None, error, {})
         comparison = cell.compare(accepted)
         empty_shard = place.shard is not None and not cell.head.tests
@@ -68,12 +70,12 @@ class Night:
         stored.add_points(db, cell.run, cell.name, self.numbers)
 
 
-def _lost_second_look(cell: RunCell) -> str | None:
+def _lost_later_job(cell: RunCell) -> str | None:
     """Were such a night kept, the next would take its suspects as normal.
 
     It is let pass after a night that broke, as base may be what can no longer be run.
     """
-    error = next((step.job.error for step in cell.second_looks if step.job.error), None)
+    error = next((step.job.error for step in cell.later_steps if step.job.error), None)
     if error is None:
         return None
     with cell.database.read() as db:

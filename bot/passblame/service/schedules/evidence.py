@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from passblame.report import Report, render_template
 from passblame.report.layout import levels, template_values
 from passblame.service.runs import verdicts
-from passblame.service.schedules.cell_runs import Night
-from passblame.service.subject_turn import Case
+from passblame.service.schedules.cell_runs import ScheduledCellRun
+from passblame.service.subject_turn import SubjectTurn
 from passblame.store.model import Role, Run
 
 BUDGET_BYTES = 35_000  # the rest of an issue's 65,536 is for its grid
@@ -19,14 +19,14 @@ class Opening:
     culprit: str | None  # for a slow drift, which no one commit is to blame for
 
 
-def opening(case: Case, run: Run, nights: list[Night], id: str) -> Opening:
+def opening(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun], id: str) -> Opening:
     """One cause, shown once, from the cell that has the best evidence."""
-    cells, culprit, overrides = [], None, case.overrides(run.config)
-    for night in nights:
-        if night.comparison and (own := tuple(f for f in night.findings if f.id == id)):
-            narrowed = replace(night.comparison, findings=own)
-            cells.append(verdicts.with_downloads(case, night.cell, narrowed)[0])
-            if (step := night.cell.step(Role.RETRY)) and step.plan and "since" in step.plan:
+    cells, culprit, overrides = [], None, turn.overrides(run.config)
+    for cell_run in cell_runs:
+        if cell_run.comparison and (own := tuple(f for f in cell_run.findings if f.id == id)):
+            narrowed = replace(cell_run.comparison, findings=own)
+            cells.append(verdicts.with_downloads(turn, cell_run.cell, narrowed)[0])
+            if (step := cell_run.cell.step(Role.RETRY)) and step.plan and "since" in step.plan:
                 culprit = render_template("issues/drift.md.j2", step.plan, overrides).strip()
     values = template_values(Report(tuple(cells)))
     values |= {"finding": values["open"][0], "on_github": False, "cells": values["cells"][:1]}

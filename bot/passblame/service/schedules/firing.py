@@ -15,7 +15,7 @@ from passblame.environments.releases import releases
 from passblame.github.errors import Transient
 from passblame.service.runs import planning
 from passblame.service.schedules import calendar
-from passblame.service.subject_turn import Case
+from passblame.service.subject_turn import SubjectTurn
 from passblame.spec import JobSpec, baseline_key
 from passblame.store import history, jobs, rows
 from passblame.store.model import JobState, Role, Run, RunState
@@ -30,52 +30,52 @@ class _Planned:
     error: str | None = None
 
 
-def fire(case: Case) -> None:
+def fire(turn: SubjectTurn) -> None:
     """One transaction both starts the run and moves the time on, so it happens once."""
-    config, forced, repo = case.config, case.subject.rerun, case.look.repo
-    schedule = config.schedule(case.subject.key) if isinstance(config, Config) else None
+    config, forced, repo = turn.config, turn.subject.rerun, turn.repo
+    schedule = config.schedule(turn.subject.key) if isinstance(config, Config) else None
     if isinstance(config, ConfigError):
-        return _stall(case, {"mistakes": [str(mistake) for mistake in config.mistakes]})
+        return _stall(turn, {"mistakes": [str(mistake) for mistake in config.mistakes]})
     if config is None or schedule is None:
-        with case.look.write() as db:
-            return calendar.follow_config(db, case.look.repository.id, config)
+        with turn.write() as db:
+            return calendar.follow_config(db, turn.repository.id, config)
     branch = schedule.branch or repo.info().default_branch
     if (commit := repo.tip(branch)) is None:
-        return _stall(case, {"branch": branch})
-    planned = _plan(case, config.during(schedule), schedule, commit)
-    with case.look.write() as db:
-        _move_on(db, case, stalled=None, cells=[cell.name for cell in schedule.cells])
-        changed = [each for each in planned if forced or _has_changed(db, case, each)]
+        return _stall(turn, {"branch": branch})
+    planned = _plan(turn, config.during(schedule), schedule, commit)
+    with turn.write() as db:
+        _move_on(db, turn, stalled=None, cells=[cell.name for cell in schedule.cells])
+        changed = [each for each in planned if forced or _has_changed(db, turn, each)]
         if not changed:
-            return case.look.log("nothing has changed", head=commit)
-        case.update(db, head_commit=commit)
-        run = planning.add_run(db, case, commit, branch, state=RunState.RUNNING, untrusted=False)
-        bases = {_add_cell(db, case, run, each) for each in changed} - {None}
+            return turn.log("nothing has changed", head=commit)
+        turn.update(db, head_commit=commit)
+        run = planning.add_run(db, turn, commit, branch, state=RunState.RUNNING, untrusted=False)
+        bases = {_add_cell(db, turn, run, each) for each in changed} - {None}
         rows.runs.change(db, run, base_commit=bases.pop() if len(bases) == 1 else None)
-    return case.look.log("run started", run=run.id, head=commit, cells=len(changed))
+    return turn.log("run started", run=run.id, head=commit, cells=len(changed))
 
 
-def _stall(case: Case, why: dict[str, object]) -> None:
-    with case.look.write() as db:
-        _move_on(db, case, stalled=why)
-    case.look.log("cannot run", why=why)
+def _stall(turn: SubjectTurn, why: dict[str, object]) -> None:
+    with turn.write() as db:
+        _move_on(db, turn, stalled=why)
+    turn.log("cannot run", why=why)
 
 
-def _move_on(db: sa.Connection, case: Case, **details: object) -> None:
-    if case.subject.rerun:  # as this look found it: one that came since is still to be served
-        case.update(db, rerun=False)
-    calendar.note(db, case, **details)
-    calendar.note(db, case, next_at=calendar.next_after_now(case.subject.details))
-    case.update(db, updated_at=time.time())
+def _move_on(db: sa.Connection, turn: SubjectTurn, **details: object) -> None:
+    if turn.subject.rerun:  # as this turn found it: one that came since is still to be served
+        turn.update(db, rerun=False)
+    calendar.note(db, turn, **details)
+    calendar.note(db, turn, next_at=calendar.next_after_now(turn.subject.details))
+    turn.update(db, updated_at=time.time())
 
 
-def _plan(case: Case, config: Config, schedule: Schedule, commit: str) -> list[_Planned]:
+def _plan(turn: SubjectTurn, config: Config, schedule: Schedule, commit: str) -> list[_Planned]:
     @cache
     def newest(package: str, python: str | None) -> str | SetupError:
         try:
             return releases(package, python)[-1]
         except SetupError as error:
-            if case.look.task.failures < INDEX_FAILURES:
+            if turn.task.failures < INDEX_FAILURES:
                 raise Transient(error.log or str(error)) from error
             return error
 
@@ -87,7 +87,7 @@ def _plan(case: Case, config: Config, schedule: Schedule, commit: str) -> list[_
         elif cell.latest and version:
             pins = pins_for(cell.latest, version) + recipe.packages
             setup = replace(setup, recipe=replace(recipe, packages=pins))
-        name = case.look.repository.name
+        name = turn.repository.name
         spec = job_spec(config, setup, id=secrets.token_hex(8), repository=name, head=commit)
         if cell.shard:
             shard = "--passblame-shard={}/{}".format(*cell.shard)
@@ -99,20 +99,20 @@ def _plan(case: Case, config: Config, schedule: Schedule, commit: str) -> list[_
     return [plan(cell) for cell in schedule.cells]
 
 
-def _has_changed(db: sa.Connection, case: Case, planned: _Planned) -> bool:
+def _has_changed(db: sa.Connection, turn: SubjectTurn, planned: _Planned) -> bool:
     """A cell that broke is tried again, changed or not."""
-    last = history.last_runs(db, case.subject.id, planned.spec.cell.name, 1)
+    last = history.last_runs(db, turn.subject.id, planned.spec.cell.name, 1)
     return not last or last[0].broken is not None or last[0].fingerprint != planned.fingerprint
 
 
-def _add_cell(db: sa.Connection, case: Case, run: Run, planned: _Planned) -> str | None:
+def _add_cell(db: sa.Connection, turn: SubjectTurn, run: Run, planned: _Planned) -> str | None:
     """Its base is its last run that did not break. Returns the commit of that."""
     name = planned.spec.cell.name
-    job = planning.add_job(db, case, run, planned.spec, untrusted=False)
+    job = planning.add_job(db, turn, run, planned.spec, untrusted=False)
     if planned.error:
         job = rows.jobs.change(db, job, state=JobState.FAILED, error=planned.error)
     jobs.link(db, run, jobs.Step(name, Role.HEAD, job, {"fingerprint": planned.fingerprint}))
-    for last in history.last_runs(db, case.subject.id, name, 1, rows.cell_runs.c.broken.is_(None)):
+    for last in history.last_runs(db, turn.subject.id, name, 1, rows.cell_runs.c.broken.is_(None)):
         if base := rows.jobs.find(db, id=last.job_id):
             jobs.link(db, run, jobs.Step(name, Role.BASE, base, {"run": last.run_id}))
             return last.commit

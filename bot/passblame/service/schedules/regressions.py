@@ -1,4 +1,4 @@
-"""One look at a regression: obeys the commands on its issue, and makes the issue say what is so."""
+"""One turn of a regression: obeys the commands on its issue, and makes the issue say what is so."""
 
 import time
 from collections.abc import Mapping
@@ -11,9 +11,9 @@ from passblame.github.model import IssueState
 from passblame.service import bisections, urls
 from passblame.service.publish import comments, issues, posts
 from passblame.service.repo_config import run_config
-from passblame.service.schedules.tracked import Sighting
-from passblame.service.schedules.tracking import sightings_of
-from passblame.service.subject_turn import Case
+from passblame.service.schedules.tracked import TrackedFinding
+from passblame.service.schedules.tracking import tracked_in
+from passblame.service.subject_turn import SubjectTurn
 from passblame.store import history, rows
 from passblame.store.model import Regression, RegressionState, Subject
 from passblame.store.retention import DAY
@@ -30,41 +30,41 @@ _MARKS = ("wrong", "older", "broken", "fixed", "gone", "right")
 _MARK_OF = {Sight.WRONG: "wrong", Sight.RIGHT: "fixed", Sight.ABSENT: "gone"}
 
 
-def show(case: Case) -> None:
-    with case.look.read() as db:
-        it = rows.regressions.get(db, subject_id=case.subject.id)
-        values = _values(db, case, it)
+def show(turn: SubjectTurn) -> None:
+    with turn.read() as db:
+        it = rows.regressions.get(db, subject_id=turn.subject.id)
+        values = _values(db, turn, it)
     is_open = it.state is RegressionState.OPEN
-    if is_open and it.posted_at is None and not _may_post(case):
+    if is_open and it.posted_at is None and not _may_post(turn):
         return
-    head, foot = (issues.say(case, f"regression-{part}.md", **values) for part in ("head", "foot"))
+    head, foot = (issues.say(turn, f"regression-{part}.md", **values) for part in ("head", "foot"))
     body = "\n\n".join(filter(None, [head, it.culprit, it.evidence.strip(), foot]))
-    earlier = posts.known(case, issues.KEY)
-    if (post := issues.show(case, f"finding {case.subject.key}", it.title, body, is_open)) is None:
+    earlier = posts.known(turn, issues.KEY)
+    if (post := issues.show(turn, f"finding {turn.subject.key}", it.title, body, is_open)) is None:
         return
-    with case.look.write() as db:
+    with turn.write() as db:
         rows.regressions.change(db, it, number=post.id, url=post.url)
-        case.subject = rows.subjects.change(db, case.subject, details={"number": post.id})
+        turn.subject = rows.subjects.change(db, turn.subject, details={"number": post.id})
         if is_open and _bisects_by_itself(db, it):
-            bisections.ask(db, case, it.run_id, case.subject.key, f"run-{it.run_id}")
+            bisections.ask(db, turn, it.run_id, turn.subject.key, f"run-{it.run_id}")
     if number := it.turn.get("number"):
-        text = issues.say(case, "regression-turn.md", **values)
+        text = issues.say(turn, "regression-turn.md", **values)
         # An issue that is only now made has nothing to come back from.
-        issues.show_turn(case, post.id, number, _ISSUE_STATES[it.state], text, told=not earlier)
-    comments.show_replies(case)
+        issues.show_change(turn, post.id, number, _ISSUE_STATES[it.state], text, told=not earlier)
+    comments.show_replies(turn)
 
 
-def _may_post(case: Case) -> bool:
+def _may_post(turn: SubjectTurn) -> bool:
     now = time.time()
-    with case.look.write() as db:
-        known = [each for _, each in history.regressions(db, case.look.repository.id)]
+    with turn.write() as db:
+        known = [each for _, each in history.regressions(db, turn.repository.id)]
         today = sorted(
             each.posted_at for each in known if each.posted_at and each.posted_at > now - DAY
         )
         if len(today) >= NEW_ISSUES_A_DAY:
-            case.look.again_in(today[0] + DAY - now)
+            turn.again_in(today[0] + DAY - now)
             return False
-        own = next(each for each in known if each.subject_id == case.subject.id)
+        own = next(each for each in known if each.subject_id == turn.subject.id)
         rows.regressions.change(db, own, posted_at=now)
     return True
 
@@ -76,36 +76,36 @@ def _bisects_by_itself(db: sa.Connection, it: Regression) -> bool:
     return schedule is not None and schedule.bisect
 
 
-def _values(db: sa.Connection, case: Case, it: Regression) -> dict[str, Any]:
-    sightings, run, look = sightings_of(it), rows.runs.find(db, id=it.run_id), case.look
-    ids = sorted({each.schedule for each in sightings.values()})
+def _values(db: sa.Connection, turn: SubjectTurn, it: Regression) -> dict[str, Any]:
+    tracked, run = tracked_in(it), rows.runs.find(db, id=it.run_id)
+    ids = sorted({each.schedule for each in tracked.values()})
     schedules = filter(None, (rows.subjects.find(db, id=id) for id in ids))
     return {
-        "id": case.subject.key,
+        "id": turn.subject.key,
         "state": it.state.value,
         "turn": {"commit": None, "by": None, "reason": None} | it.turn,
         "first_bad": run and run.head_commit,
         "last_good": run and run.base_commit,
         "since": time.strftime("%Y-%m-%d", time.gmtime(it.opened_at)),
-        "cell_count": sum(each.sight is Sight.WRONG for each in sightings.values()),
-        "grids": [_grid(db, case, each, sightings) for each in schedules if each.open],
-        "url": urls.run_url(look.settings, look.repository, it.run_id) if run else None,
+        "cell_count": sum(each.sight is Sight.WRONG for each in tracked.values()),
+        "grids": [_grid(db, turn, each, tracked) for each in schedules if each.open],
+        "url": urls.run_url(turn.settings, turn.repository, it.run_id) if run else None,
     }
 
 
 def _grid(
-    db: sa.Connection, case: Case, schedule: Subject, sightings: Mapping[str, Sighting]
+    db: sa.Connection, turn: SubjectTurn, schedule: Subject, tracked: Mapping[str, TrackedFinding]
 ) -> dict[str, Any]:
     """Machines down, compilers across."""
     places: dict[tuple[str, str], list[tuple[str, str | None]]] = {}
     for name in schedule.details.get("cells", ()):
         for last in history.last_runs(db, schedule.id, name, 1):
-            if sighting := sightings.get(f"{schedule.id}/{name}"):
-                mark = _MARK_OF[sighting.sight]
+            if found := tracked.get(f"{schedule.id}/{name}"):
+                mark = _MARK_OF[found.sight]
             elif last.broken is not None:
                 mark = "broken"
             else:
-                mark = "older" if case.subject.key in last.findings else "right"
+                mark = "older" if turn.subject.key in last.findings else "right"
             version = last.compiler_version if last.column.endswith(" latest") else None
             places.setdefault((last.row, last.column), []).append((mark, version))
 
@@ -117,7 +117,7 @@ def _grid(
     columns = list(dict.fromkeys(column for _, column in places))
     return {
         "schedule": schedule.key,
-        "url": urls.schedule_url(case.look.settings, case.look.repository, schedule.id),
+        "url": urls.schedule_url(turn.settings, turn.repository, schedule.id),
         "columns": columns,
         "rows": [
             {"name": row, "places": [place(row, column) for column in columns]}

@@ -6,7 +6,7 @@ from typing import Any
 
 from passblame.bisection.target import Evidence, Sight, Target, look_for, not_launched
 from passblame.compare import Finding
-from passblame.service.schedules.cell_runs import Night
+from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame_runner import losses
 from passblame_runner.records import PAIRING, Launch, Resources
 
@@ -17,7 +17,7 @@ MAX_SERIES = 500
 
 
 @dataclass(frozen=True)
-class Sighting:
+class TrackedFinding:
     schedule: int  # its subject
     cell: str
     run: int  # the first that showed it
@@ -27,14 +27,14 @@ class Sighting:
     memory: dict[str, Any] | None = None  # for relative evidence: what it was before
 
     @classmethod
-    def first(cls, night: Night, finding: Finding) -> "Sighting":
-        cell, run = night.cell, night.cell.run
+    def first(cls, cell_run: ScheduledCellRun, finding: Finding) -> "TrackedFinding":
+        cell, run = cell_run.cell, cell_run.cell.run
         target = Target.of(finding, cell.head)
-        memory = _remember(night, finding, target) if target.evidence.relative else None
+        memory = _remember(cell_run, finding, target) if target.evidence.relative else None
         return cls(run.subject_id, cell.name, run.id, run.head_commit, target, memory=memory)
 
     @classmethod
-    def load(cls, stored: dict[str, Any]) -> "Sighting":
+    def load(cls, stored: dict[str, Any]) -> "TrackedFinding":
         target, sight = Target.load(stored["target"]), Sight(stored["sight"])
         return replace(cls(**stored), target=target, sight=sight)
 
@@ -45,19 +45,19 @@ class Sighting:
     def key(self) -> str:
         return f"{self.schedule}/{self.cell}"
 
-    def after(self, night: Night) -> "Sighting":
+    def after(self, cell_run: ScheduledCellRun) -> "TrackedFinding":
         """Only evidence changes it: a test that is skipped or not judged leaves it as it is."""
         memory = self.memory
         if memory is None:
-            sight = look_for(self.target, night.cell.head).sight
+            sight = look_for(self.target, cell_run.cell.head).sight
         elif self.target.evidence is Evidence.ROWS:
-            sight = _rows(self.target, memory["levels"], night)
+            sight = _rows(self.target, memory["levels"], cell_run)
         else:
-            sight, memory = _launch(self.target, memory, night)
+            sight, memory = _launch(self.target, memory, cell_run)
         told = sight in (Sight.WRONG, Sight.RIGHT, Sight.ABSENT)
         return replace(self, sight=sight if told else self.sight, memory=memory)
 
-    def widened(self, earlier: "Sighting") -> "Sighting":
+    def widened(self, earlier: "TrackedFinding") -> "TrackedFinding":
         """It has spread or grown while it was open. It is fixed only when the first is too."""
         if earlier.memory and self.memory and "levels" in earlier.memory:
             levels = self.memory.get("levels", {}) | earlier.memory["levels"]
@@ -68,12 +68,12 @@ class Sighting:
         return replace(earlier, target=replace(earlier.target, tests=tests[:200]))
 
 
-def _remember(night: Night, finding: Finding, target: Target) -> dict[str, Any]:
+def _remember(cell_run: ScheduledCellRun, finding: Finding, target: Target) -> dict[str, Any]:
     if (change := finding.change) is None:
         return {
             "levels": {row.series.id: [row.base, row.head] for row in finding.rows[:MAX_SERIES]}
         }
-    own = _launches(target, night)
+    own = _launches(target, cell_run)
     launch = next((each for each in own if each.resources == change.after), own[0] if own else None)
     ratio = change.timing.ratio if change.timing else 1.0
     return {
@@ -85,32 +85,34 @@ def _remember(night: Night, finding: Finding, target: Target) -> dict[str, Any]:
     }
 
 
-def _launches(target: Target, night: Night) -> list[Launch]:
+def _launches(target: Target, cell_run: ScheduledCellRun) -> list[Launch]:
     """Of the finding's first test, which its figures come from."""
-    launches = night.cell.head.launches
+    launches = cell_run.cell.head.launches
     return [e for e in launches if e.test == target.tests[0] and target.is_about(e.kernel)]
 
 
-def _rows(target: Target, levels: dict[str, list[float]], night: Night) -> Sight:
+def _rows(target: Target, levels: dict[str, list[float]], cell_run: ScheduledCellRun) -> Sight:
     """A row that was timed on another GPU or in another way is another series, and says nothing."""
-    now = {series.id: each.value for series, each in night.numbers.items()}
+    now = {series.id: each.value for series, each in cell_run.numbers.items()}
     left = [
         math.log(value / before) / math.log(after / before)
         for key, (before, after) in levels.items()
         if (value := now.get(key)) and after != before
     ]
     if not left:
-        still_run = any(series.name in target.tests for series in night.numbers)
-        return Sight.UNKNOWN if still_run or not night.numbers else Sight.ABSENT
+        still_run = any(series.name in target.tests for series in cell_run.numbers)
+        return Sight.UNKNOWN if still_run or not cell_run.numbers else Sight.ABSENT
     # One row in ten may be noise.
     still = sum(share > LEFT_WHEN_FIXED for share in left)
     return Sight.WRONG if still > len(left) // 10 else Sight.RIGHT
 
 
-def _launch(target: Target, memory: dict[str, Any], night: Night) -> tuple[Sight, dict[str, Any]]:
-    launch = next((e for e in _launches(target, night) if e.ordinal == memory["ordinal"]), None)
+def _launch(
+    target: Target, memory: dict[str, Any], cell_run: ScheduledCellRun
+) -> tuple[Sight, dict[str, Any]]:
+    launch = next((e for e in _launches(target, cell_run) if e.ordinal == memory["ordinal"]), None)
     if launch is None:
-        tests = {test.id: test for test in night.cell.head.tests}
+        tests = {test.id: test for test in cell_run.cell.head.tests}
         return not_launched(target.tests[0], tests).sight, memory
     if launch.resources is None:
         return Sight.UNKNOWN, memory
@@ -120,7 +122,7 @@ def _launch(target: Target, memory: dict[str, Any], night: Night) -> tuple[Sight
         }
         return Sight.WRONG if lost & set(memory["losses"]) else Sight.RIGHT, memory
     # Each night is timed against the one before, so the ratios multiply.
-    left, follow_up = memory["left"], night.cell.follow_up
+    left, follow_up = memory["left"], cell_run.cell.follow_up
     for pair in follow_up.side(PAIRING).pairs if follow_up else ():
         same = (pair.test, pair.kernel, pair.ordinal) == (
             launch.test,

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from passblame.bisection.target import Sight
 from passblame.compare import Basis, Finding, Status
 from passblame.service.schedules import evidence
-from passblame.service.schedules.cell_runs import Night
-from passblame.service.schedules.tracked import Sighting
-from passblame.service.subject_turn import Case
+from passblame.service.schedules.cell_runs import ScheduledCellRun
+from passblame.service.schedules.tracked import TrackedFinding
+from passblame.service.subject_turn import SubjectTurn
 from passblame.store import history, inbox, rows
 from passblame.store.model import Regression, RegressionState, Run, Subject, SubjectKind
 
@@ -24,16 +24,16 @@ _FOLLOWED = (RegressionState.OPEN, RegressionState.ACCEPTED)
 class News:
     """What a run says of one finding."""
 
-    sightings: dict[str, Sighting]  # by their keys
+    tracked: dict[str, TrackedFinding]  # by their keys
     opening: evidence.Opening | None = None  # set if it has just come
 
 
-def sightings_of(regression: Regression) -> dict[str, Sighting]:
-    return {key: Sighting.load(each) for key, each in regression.cells.items()}
+def tracked_in(regression: Regression) -> dict[str, TrackedFinding]:
+    return {key: TrackedFinding.load(each) for key, each in regression.cells.items()}
 
 
 def accepted(db: sa.Connection, repository_id: int) -> dict[str, str]:
-    """An accepted number has no sightings left: it has a new level, and can regress from that."""
+    """An accepted number is tracked in no cell: it has a new level, and can regress from that."""
     return {
         subject.key: f"{it.turn['reason']} ({it.turn['by']})"
         for subject, it in history.regressions(db, repository_id)
@@ -41,85 +41,91 @@ def accepted(db: sa.Connection, repository_id: int) -> dict[str, str]:
     }
 
 
-def observe(case: Case, run: Run, nights: list[Night]) -> dict[str, News]:
+def observe(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun]) -> dict[str, News]:
     """By finding. It reads results and renders, so call it before the transaction."""
-    with case.look.read() as db:
-        known = history.regressions(db, case.look.repository.id)
-    followed = {s.key: sightings_of(it) for s, it in known if it.state in _FOLLOWED and it.cells}
-    sound = [night for night in nights if night.comparison]
+    with turn.read() as db:
+        known = history.regressions(db, turn.repository.id)
+    followed = {s.key: tracked_in(it) for s, it in known if it.state in _FOLLOWED and it.cells}
+    sound = [cell_run for cell_run in cell_runs if cell_run.comparison]
     # A cell's first run sets its baseline, though it can join what other cells opened.
     came = dict.fromkeys(
         finding.id
-        for night in sound
-        for finding in _fresh(night)
+        for cell_run in sound
+        for finding in _fresh(cell_run)
         if finding.basis is not Basis.NO_BASE and finding.accepted is None
     )
     news = {}
     for id in [*followed, *[id for id in came if id not in followed][:MAX_NEW]]:
         before = followed.get(id, {})
-        seen = filter(None, (_sighting(night, id, before) for night in sound))
-        if sightings := {each.key: each for each in seen}:
-            news[id] = News(
-                sightings, evidence.opening(case, run, sound, id) if id in came else None
-            )
+        seen = filter(None, (_tracked(cell_run, id, before) for cell_run in sound))
+        if tracked := {each.key: each for each in seen}:
+            news[id] = News(tracked, evidence.opening(turn, run, sound, id) if id in came else None)
     return news
 
 
-def _fresh(night: Night) -> list[Finding]:
+def _fresh(cell_run: ScheduledCellRun) -> list[Finding]:
     """A fault that the last run could not judge is no less there now."""
-    return [f for f in night.findings if f.status is Status.NEW or f.basis is Basis.BASE_NOT_JUDGED]
+    return [
+        f for f in cell_run.findings if f.status is Status.NEW or f.basis is Basis.BASE_NOT_JUDGED
+    ]
 
 
-def _sighting(night: Night, id: str, before: Mapping[str, Sighting]) -> Sighting | None:
-    earlier = before.get(f"{night.cell.run.subject_id}/{night.cell.name}")
-    earlier = earlier.after(night) if earlier else None
-    finding = next((each for each in _fresh(night) if each.id == id), None)
+def _tracked(
+    cell_run: ScheduledCellRun, id: str, before: Mapping[str, TrackedFinding]
+) -> TrackedFinding | None:
+    earlier = before.get(f"{cell_run.cell.run.subject_id}/{cell_run.cell.name}")
+    earlier = earlier.after(cell_run) if earlier else None
+    finding = next((each for each in _fresh(cell_run) if each.id == id), None)
     if finding is None:
         return earlier
-    fresh = Sighting.first(night, finding)
+    fresh = TrackedFinding.first(cell_run, finding)
     return fresh.widened(earlier) if earlier and earlier.sight is Sight.WRONG else fresh
 
 
 def apply(
-    db: sa.Connection, case: Case, run: Run, news: Mapping[str, News], known: Mapping[str, str]
+    db: sa.Connection,
+    turn: SubjectTurn,
+    run: Run,
+    news: Mapping[str, News],
+    known: Mapping[str, str],
 ) -> None:
     """`known` holds the config's reasons, by finding."""
     for id, each in news.items():
-        subject = inbox.subject(db, case.look.repository.id, SubjectKind.REGRESSION, id)
+        subject = inbox.subject(db, turn.repository.id, SubjectKind.REGRESSION, id)
         regression = rows.regressions.find(db, subject_id=subject.id)
-        sightings = each.sightings
+        tracked = each.tracked
         if regression and regression.state in _FOLLOWED and regression.cells:
-            sightings = sightings_of(regression) | sightings
+            tracked = tracked_in(regression) | tracked
         elif each.opening:
             regression = _open(db, subject, regression, run, each.opening)
         else:  # it was closed while this run was being judged
             continue
-        regression = _settle(db, subject, regression, sightings, run.head_commit)
+        regression = _settle(db, subject, regression, tracked, run.head_commit)
         if id in known and regression.state is RegressionState.OPEN:
             accept(db, subject, regression, "the config", known[id])
 
 
-def drop_cells(db: sa.Connection, case: Case, kept: Collection[str]) -> None:
+def drop_cells(db: sa.Connection, turn: SubjectTurn, kept: Collection[str]) -> None:
     """Cells that have left the schedule can show nothing any more."""
-    for subject, regression in history.regressions(db, case.look.repository.id):
-        sightings = sightings_of(regression) if regression.state in _FOLLOWED else {}
+    for subject, regression in history.regressions(db, turn.repository.id):
+        tracked = tracked_in(regression) if regression.state in _FOLLOWED else {}
         gone = {
             key: replace(each, sight=Sight.ABSENT)
-            for key, each in sightings.items()
-            if each.schedule == case.subject.id and each.cell not in kept
+            for key, each in tracked.items()
+            if each.schedule == turn.subject.id and each.cell not in kept
             if each.sight is Sight.WRONG
         }
         if gone:
-            _settle(db, subject, regression, sightings | gone, None)
+            _settle(db, subject, regression, tracked | gone, None)
 
 
 def accept(db: sa.Connection, subject: Subject, it: Regression, by: str, reason: str) -> None:
     """A number's present level becomes its normal one. A fault is followed until its fix."""
-    sightings = sightings_of(it)
-    for each in sightings.values():
+    tracked = tracked_in(it)
+    for each in tracked.values():
         if each.memory and "levels" in each.memory:
             history.reset_level(db, each.schedule, each.cell, [*each.memory["levels"]], each.run)
-    cells = {key: it.cells[key] for key, each in sightings.items() if each.memory is None}
+    cells = {key: it.cells[key] for key, each in tracked.items() if each.memory is None}
     it = rows.regressions.change(db, it, cells=cells)
     _turn(db, subject, it, RegressionState.ACCEPTED, by=by, reason=reason)
 
@@ -138,12 +144,12 @@ def _settle(
     db: sa.Connection,
     subject: Subject,
     regression: Regression,
-    sightings: Mapping[str, Sighting],
+    tracked: Mapping[str, TrackedFinding],
     commit: str | None,
 ) -> Regression:
-    cells = {key: each.stored() for key, each in sightings.items()}
+    cells = {key: each.stored() for key, each in tracked.items()}
     regression = rows.regressions.change(db, regression, cells=cells)
-    sights = {each.sight for each in sightings.values()}
+    sights = {each.sight for each in tracked.values()}
     inbox.wake(db, subject)
     if Sight.WRONG in sights:
         return regression

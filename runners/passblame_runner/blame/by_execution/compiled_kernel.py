@@ -27,7 +27,7 @@ class Blame:
 
 
 @dataclass
-class Subject:
+class CompiledKernel:
     pipeline: Pipeline
     compilation: Compilation
     _programs: dict[str, Program | NotJudged] = field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 import time
 
-from passblame_runner.blame.by_execution.compiled_kernel import Blame, Change, Subject
+from passblame_runner.blame.by_execution.compiled_kernel import Blame, Change, CompiledKernel
 from passblame_runner.compilers.stepped import Death, Plan
 from passblame_runner.records import Confidence, Culprit
 
@@ -14,17 +14,17 @@ BACKENDS = ("llvm", "ptxas")
 CLEAN_UPS = frozenset({"canonicalize", "cse", "inline", "sccp", "symbol-dce"})
 
 
-def blame_crash(subject: Subject, death: Death) -> Blame:
+def blame_crash(compiled: CompiledKernel, death: Death) -> Blame:
     if death.run is None:
         return Blame(Culprit(None, Confidence.LOCATED, death.stage))
     name = death.run.name
     if name in BACKENDS:
         return Blame(Culprit(name, Confidence.LOCATED, death.stage))
-    before = subject.changes[-1].after if subject.changes else subject.pipeline.source
-    if any(_cures(subject, plan) for plan in subject.without(death.run)):
+    before = compiled.changes[-1].after if compiled.changes else compiled.pipeline.source
+    if any(_cures(compiled, plan) for plan in compiled.without(death.run)):
         return Blame(Culprit(name, Confidence.CONFIRMED, death.stage), death.run, before)
     # Every trial that does not cure a hang waits out the whole limit again.
-    earlier = None if death.hung else _latest_cure(subject)
+    earlier = None if death.hung else _latest_cure(compiled)
     if earlier is None:
         return Blame(Culprit(name, Confidence.LOCATED, death.stage), death.run, before)
     step = earlier.step
@@ -32,19 +32,19 @@ def blame_crash(subject: Subject, death: Death) -> Blame:
     return Blame(culprit, step.run, earlier.before, earlier.after)
 
 
-def _latest_cure(subject: Subject) -> Change | None:
+def _latest_cure(compiled: CompiledKernel) -> Change | None:
     """The latest, because earlier passes that also cure it only prepare its ground."""
     deadline = time.monotonic() + SEARCH_SECONDS
-    for change in reversed(subject.changes):
+    for change in reversed(compiled.changes):
         if time.monotonic() > deadline:
             break
         run = change.step.run
         # From the lowering on, a kernel may compile without a pass that it needs (the barriers').
         optional = change.step.executable and run.name not in CLEAN_UPS
-        if optional and _cures(subject, Plan(leave_out=frozenset({run}))):
+        if optional and _cures(compiled, Plan(leave_out=frozenset({run}))):
             return change
     return None
 
 
-def _cures(subject: Subject, plan: Plan) -> bool:
-    return subject.variant(plan).death is None
+def _cures(compiled: CompiledKernel, plan: Plan) -> bool:
+    return compiled.variant(plan).death is None

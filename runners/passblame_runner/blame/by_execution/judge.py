@@ -4,7 +4,7 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from passblame_runner.artifacts import Artifacts, head, one_line, tail
-from passblame_runner.blame.by_execution.compiled_kernel import Blame, Subject
+from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
 from passblame_runner.blame.by_execution.crash import blame_crash
 from passblame_runner.blame.by_execution.values import blame_values, last_difference
 from passblame_runner.blame.irdiff import ir_diff, ir_steps
@@ -32,43 +32,48 @@ class Judge:
     reduce_seconds: float = 0
     _causes: set[tuple[str, Kind, str | None]] = field(default_factory=set)
 
-    def launch(self, kernel: str, subject: Subject, call: Call) -> Judgement:
+    def launch(self, kernel: str, compiled: CompiledKernel, call: Call) -> Judgement:
         """Leaves the source's results in the call's storages."""
         try:
-            reference = Reference(subject.program(subject.pipeline.source), call)
+            reference = Reference(compiled.program(compiled.pipeline.source), call)
             execution = reference.execution
         except NotJudged as error:
             return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
         judgement = own_faults(execution)
         problems = list(judgement.problems)
         try:
-            if difference := last_difference(subject, reference):
+            if difference := last_difference(compiled, reference):
                 problem = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
-                blame = blame_values(subject, reference)
-                problems.append(self.with_evidence(problem, blame, kernel, subject, call))
+                blame = blame_values(compiled, reference)
+                problems.append(self.with_evidence(problem, blame, kernel, compiled, call))
         except NotJudged as error:
             reason = one_line(str(error))
             judgement = dataclasses.replace(judgement, reason=reason, unsupported=error.ops)
         execution.commit()
         return dataclasses.replace(judgement, problems=tuple(problems))
 
-    def repeat(self, subject: Subject, call: Call, earlier: Judgement) -> Judgement:
+    def repeat(self, compiled: CompiledKernel, call: Call, earlier: Judgement) -> Judgement:
         """Only gives the test its values."""
         try:
-            source = subject.program(subject.pipeline.source)
+            source = compiled.program(compiled.pipeline.source)
             execution = execute(source, call, check_faults=False)
         except NotJudged as error:
             return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
         execution.commit()
         return dataclasses.replace(earlier, repeat=True, whole=not execution.sampled)
 
-    def crash(self, kernel: str, subject: Subject, death: Death) -> Problem:
+    def crash(self, kernel: str, compiled: CompiledKernel, death: Death) -> Problem:
         message = one_line(death.message)
         problem = Problem(Kind.CRASH, message, location=death.location, log=tail(death.log))
-        return self.with_evidence(problem, blame_crash(subject, death), kernel, subject, None)
+        return self.with_evidence(problem, blame_crash(compiled, death), kernel, compiled, None)
 
     def with_evidence(
-        self, problem: Problem, blame: Blame, kernel: str, subject: Subject, call: Call | None
+        self,
+        problem: Problem,
+        blame: Blame,
+        kernel: str,
+        compiled: CompiledKernel,
+        call: Call | None,
     ) -> Problem:
         before, after = blame.before, blame.after
         problem = dataclasses.replace(
@@ -84,7 +89,7 @@ class Judge:
         self._causes.add(cause)
         steps = ir_steps(
             (c.step.run.name, c.step.stage, c.step.run == blame.run, c.before, c.after)
-            for c in subject.changes
+            for c in compiled.changes
             if c.step.executable
         )
         problem = dataclasses.replace(problem, ir_steps=self.artifacts.put(steps, ".json"))
@@ -93,7 +98,7 @@ class Judge:
         from passblame_runner.blame.by_execution.reproducer import make_reproducer
 
         reproducer = make_reproducer(
-            problem, blame, subject, call, self.artifacts, self.reduce_seconds
+            problem, blame, compiled, call, self.artifacts, self.reduce_seconds
         )
         return dataclasses.replace(problem, reproducer=reproducer)
 

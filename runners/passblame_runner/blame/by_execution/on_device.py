@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from passblame_runner import calls
-from passblame_runner.blame.by_execution.compiled_kernel import Blame, Subject
+from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
 from passblame_runner.blame.by_execution.values import blame_values, last_difference
 from passblame_runner.compilers.stepped import Plan
 from passblame_runner.device import DeviceError, Runnable
@@ -32,8 +32,8 @@ class Replays:
     def of_original(self) -> Replay:
         return replay(self.folder, ORIGINAL, REPLAYS, self.seconds)
 
-    def of_variant(self, subject: Subject, plan: Plan) -> Replay | None:
-        built = subject.variant(plan)
+    def of_variant(self, compiled: CompiledKernel, plan: Plan) -> Replay | None:
+        built = compiled.variant(plan)
         if built.death:
             return None
         save_binary(self.folder, VARIANT, built.outputs["cubin"], built.metadata)
@@ -60,20 +60,22 @@ def saved(launch: Runnable, seconds: float) -> Iterator[Replays]:
         yield Replays(Path(name), launch, seconds)
 
 
-def blame_on_device(subject: Subject, reference: Reference, replays: Replays) -> Blame | None:
+def blame_on_device(
+    compiled: CompiledKernel, reference: Reference, replays: Replays
+) -> Blame | None:
     """None when the result varies between replays, so that a cure would prove nothing."""
 
     def cures(plan: Plan) -> bool:
-        ran = replays.of_variant(subject, plan)
+        ran = replays.of_variant(compiled, plan)
         return ran is not None and replays.right(reference, ran)
 
     try:
-        modules_agree: bool | None = last_difference(subject, reference) is None
+        modules_agree: bool | None = last_difference(compiled, reference) is None
     except NotJudged:
         modules_agree = None
     if modules_agree is False:
-        blame = blame_values(subject, reference)
-        cured = blame.run is not None and any(map(cures, subject.without(blame.run)))
+        blame = blame_values(compiled, reference)
+        cured = blame.run is not None and any(map(cures, compiled.without(blame.run)))
         confidence = Confidence.CONFIRMED if cured else Confidence.LOCATED
         culprit = dataclasses.replace(blame.culprit, confidence=confidence)
         return dataclasses.replace(blame, culprit=culprit)
@@ -85,7 +87,7 @@ def blame_on_device(subject: Subject, reference: Reference, replays: Replays) ->
     for backend, stage in (("ptxas", "cubin"), ("llvm", "llir")):
         if cures(Plan(unoptimised=backend)):
             return Blame(Culprit(backend, Confidence.CONFIRMED, stage))
-    steps = subject.compilation.steps
+    steps = compiled.compilation.steps
     lowering = next((step for step in steps if step.run.name.endswith("gpu-to-llvm")), None)
     if modules_agree and lowering:
         return Blame(Culprit(lowering.run.name, Confidence.LOCATED, lowering.stage))

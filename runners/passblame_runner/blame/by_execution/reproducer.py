@@ -7,7 +7,7 @@ from typing import Any
 from passblame_runner import calls
 from passblame_runner.artifacts import MAX_FILE_BYTES, Artifacts, head
 from passblame_runner.blame.by_execution import bundle
-from passblame_runner.blame.by_execution.compiled_kernel import Blame, Subject
+from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
 from passblame_runner.blame.by_execution.experiment import Experiment, same_death
 from passblame_runner.blame.by_execution.reducer import count_ops, reduce, tidied
 from passblame_runner.blame.irdiff import without_locations
@@ -19,15 +19,15 @@ from passblame_runner.semantics.model import Call, NotJudged, Storage
 def make_reproducer(
     problem: Problem,
     blame: Blame,
-    subject: Subject,
+    compiled: CompiledKernel,
     call: Call | None,
     artifacts: Artifacts,
     seconds: float,
 ) -> Reproducer | None:
     """None when the fault does not show from its module alone, or the bundle is too large."""
-    pipeline, death = subject.pipeline, subject.compilation.death
+    pipeline, death = compiled.pipeline, compiled.compilation.death
     try:
-        whole = _experiment(problem.kind, blame, subject, call)
+        whole = _experiment(problem.kind, blame, compiled, call)
         if whole is None:
             return None
         if death and death.hung:  # every trial would wait out the limit
@@ -55,9 +55,11 @@ def make_reproducer(
     return Reproducer(name, head(readable), head(report, 12_000), *sizes)
 
 
-def _experiment(kind: Kind, blame: Blame, subject: Subject, call: Call | None) -> Experiment | None:
+def _experiment(
+    kind: Kind, blame: Blame, compiled: CompiledKernel, call: Call | None
+) -> Experiment | None:
     start, module = blame.run, blame.before
-    compilation = subject.compilation
+    compilation = compiled.compilation
     lowering = [step.run for step in compilation.steps if not step.executable]
     died = compilation.death.run if compilation.death else None
     if lowering and blame.run in (None, died, *lowering):
@@ -65,7 +67,7 @@ def _experiment(kind: Kind, blame: Blame, subject: Subject, call: Call | None) -
         start, module = lowering[0], compilation.last
     if start is None or module is None:
         return None
-    return Experiment(kind, tidied(subject.pipeline.generic(module)), start, died or start, call)
+    return Experiment(kind, tidied(compiled.pipeline.generic(module)), start, died or start, call)
 
 
 def _lasts(experiment: Experiment, first: str, blame: Blame, pipeline: Pipeline) -> bool:

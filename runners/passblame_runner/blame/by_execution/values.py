@@ -1,26 +1,26 @@
 """Finds the pass after which a launch's values stay wrong."""
 
-from passblame_runner.blame.by_execution.compiled_kernel import Blame, Subject
+from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
 from passblame_runner.compilers.stepped import Plan
 from passblame_runner.records import Confidence, Culprit
 from passblame_runner.semantics import Difference, NotJudged, Reference
 
 
-def last_difference(subject: Subject, reference: Reference) -> Difference | None:
+def last_difference(compiled: CompiledKernel, reference: Reference) -> Difference | None:
     """How the last module that can be executed differs from the source.
 
     Raises NotJudged if that one agrees but is not the last before the lowering.
     """
     try:
-        if subject.compilation.last is None:
+        if compiled.compilation.last is None:
             raise NotJudged("the pipeline has no module before the lowering")
-        return reference.compare(subject.program(subject.compilation.last))
+        return reference.compare(compiled.program(compiled.compilation.last))
     except NotJudged as obstacle:
         if not obstacle.ops:
             raise
-        for change in reversed(subject.changes):
+        for change in reversed(compiled.changes):
             try:
-                difference = reference.compare(subject.program(change.after))
+                difference = reference.compare(compiled.program(change.after))
             except NotJudged:
                 continue
             if difference:
@@ -30,11 +30,11 @@ def last_difference(subject: Subject, reference: Reference) -> Difference | None
         raise
 
 
-def blame_values(subject: Subject, reference: Reference) -> Blame:
+def blame_values(compiled: CompiledKernel, reference: Reference) -> Blame:
     """Walks back from the end. Values can go wrong, right and wrong again, so it cannot bisect."""
     suspects = []  # from the last module that agrees to the first of those that stay wrong
-    for change in reversed(subject.changes):
-        agrees = _agrees(subject, reference, change.after)
+    for change in reversed(compiled.changes):
+        agrees = _agrees(compiled, reference, change.after)
         if agrees:
             break
         if agrees is False:
@@ -43,7 +43,7 @@ def blame_values(subject: Subject, reference: Reference) -> Blame:
             suspects.append(change)
     for change in suspects:
         run = change.step.run
-        if any(cures(subject, reference, plan) for plan in subject.without(run)):
+        if any(cures(compiled, reference, plan) for plan in compiled.without(run)):
             culprit = Culprit(run.name, Confidence.CONFIRMED, change.step.stage)
             return Blame(culprit, run, change.before, change.after)
     if len(suspects) == 1:
@@ -54,14 +54,14 @@ def blame_values(subject: Subject, reference: Reference) -> Blame:
     return Blame(Culprit(None, Confidence.LOCATED, candidates=names))
 
 
-def cures(subject: Subject, reference: Reference, plan: Plan) -> bool:
+def cures(compiled: CompiledKernel, reference: Reference, plan: Plan) -> bool:
     """A fault that only changes is not cured: the kernel must compile and give the right values."""
-    variant = subject.variant(plan)
-    return not variant.death and bool(variant.last and _agrees(subject, reference, variant.last))
+    variant = compiled.variant(plan)
+    return not variant.death and bool(variant.last and _agrees(compiled, reference, variant.last))
 
 
-def _agrees(subject: Subject, reference: Reference, module: str) -> bool | None:
+def _agrees(compiled: CompiledKernel, reference: Reference, module: str) -> bool | None:
     try:
-        return reference.compare(subject.program(module)) is None
+        return reference.compare(compiled.program(module)) is None
     except NotJudged:
         return None

@@ -9,7 +9,7 @@ import numpy as np
 
 from passblame_runner import calls
 from passblame_runner.artifacts import head, one_line
-from passblame_runner.blame.by_execution.compiled_kernel import Subject
+from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
 from passblame_runner.blame.by_execution.judge import Judge, Judgement, own_faults
 from passblame_runner.blame.by_execution.on_device import blame_on_device, saved
 from passblame_runner.capture.triton.devices import Memory, Run
@@ -49,9 +49,9 @@ class Cuda:
         return self._finish(Judgement(reason=reason), run)
 
     def judge(self, kernel: str, compiled: Compiled, call: Call, run: Run) -> Judgement:
-        subject, storages = compiled.subject, calls.storages(call)
+        built, storages = compiled.kernel, calls.storages(call)
         try:
-            source = subject.program(subject.pipeline.source)
+            source = built.program(built.pipeline.source)
             reference = Reference(source, call, budget=SAMPLE_BUDGET)
             execution = reference.execution
         except NotJudged as error:
@@ -63,7 +63,7 @@ class Cuda:
         left = {s: self._gpu.download(s.address, np.empty_like(s.data)) for s in storages}
         try:
             difference = reference.compare_memory(left)
-            if difference and not _legally_compiled(subject, reference, call, left):
+            if difference and not _legally_compiled(built, reference, call, left):
                 wrong = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
                 problem = self._explain(kernel, compiled, launch, reference, wrong)
                 judgement = dataclasses.replace(judgement, problems=(*judgement.problems, problem))
@@ -117,22 +117,22 @@ class Cuda:
     ) -> Problem:
         with saved(launch, self._seconds) as replays:
             try:
-                blame = blame_on_device(compiled.subject, reference, replays)
+                blame = blame_on_device(compiled.kernel, reference, replays)
             except DeviceError as error:
                 return dataclasses.replace(seen, log=str(error))
             if blame is None:
                 log = replays.sanitizer("racecheck" if seen.values else "memcheck")
                 message = f"the result varies between replays: {seen.message}"
                 return dataclasses.replace(seen, message=message, log=log and head(log))
-        return self._judge.with_evidence(seen, blame, kernel, compiled.subject, launch.call)
+        return self._judge.with_evidence(seen, blame, kernel, compiled.kernel, launch.call)
 
 
 def _legally_compiled(
-    subject: Subject, reference: Reference, call: Call, left: dict[Storage, Any]
+    built: CompiledKernel, reference: Reference, call: Call, left: dict[Storage, Any]
 ) -> bool:
     """A pass may lawfully lose precision that the source had, as when a sum becomes a TF32 dot."""
     try:
-        last = subject.program(subject.compilation.last or "")
+        last = built.program(built.compilation.last or "")
         if reference.compare(last):
             return False
         return Reference(last, call, budget=SAMPLE_BUDGET).compare_memory(left) is None

@@ -44,10 +44,10 @@ class StandIn:
         return _HostMemory()
 
     def judge(self, kernel: str, compiled: Compiled, call: Call, run: Run) -> Judgement:
-        return self._judge.launch(kernel, compiled.subject, call)
+        return self._judge.launch(kernel, compiled.kernel, call)
 
     def repeat(self, compiled: Compiled, call: Call, earlier: Judgement, run: Run) -> Judgement:
-        return self._judge.repeat(compiled.subject, call, earlier)
+        return self._judge.repeat(compiled.kernel, call, earlier)
 
     def skip(self, reason: str, run: Run) -> Judgement:
         return Judgement(reason=reason, whole=False)

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from triton.compiler.compiler import CompiledKernel
+from triton.compiler import compiler
 from triton.runtime.errors import PTXASError
 
-from passblame_runner.blame.by_execution.compiled_kernel import Subject
+from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
 from passblame_runner.compilers.stepped import Compilation, Death, PassRun, Plan, Step
 from passblame_runner.compilers.triton.pipeline import TritonPipeline
 from passblame_runner.compilers.triton.resources import resources_of
@@ -23,7 +23,7 @@ INDEX = "index"
 @dataclass(frozen=True)
 class Compiled:
     key: str
-    subject: Subject
+    kernel: CompiledKernel
     folder: Path
     resources: Resources | None  # None for a compile that died
 
@@ -34,7 +34,7 @@ class Compiled:
     def for_triton(self, source: Any) -> Any:
         """Triton's own kernel object, which loads and launches through the active driver."""
         files = {path.name: str(path) for path in self.folder.glob("kernel.*")}
-        return CompiledKernel(source, files, self.key)
+        return compiler.CompiledKernel(source, files, self.key)
 
 
 class Kernels:
@@ -56,7 +56,7 @@ class Kernels:
             pipeline.release()
             # The outputs are on disk, and only Triton reads them.
             lean = Compilation(compilation.steps, compilation.last, compilation.death)
-            self.by_key[key] = Compiled(key, Subject(pipeline, lean), folder, resources)
+            self.by_key[key] = Compiled(key, CompiledKernel(pipeline, lean), folder, resources)
         return self.by_key[key]
 
 

@@ -88,7 +88,7 @@ class Launches:
     def compile(self, source: Any, target: Any = None, options: Any = None, **_: Any) -> Any:
         target = target or driver.active.get_current_target()
         compiled = self.kernels.compile(source, target, options or {})
-        death = compiled.subject.compilation.death
+        death = compiled.kernel.compilation.death
         if death is None:
             kernel = compiled.for_triton(source)
             self._by_shared[source.fn.fn, kernel.metadata.shared] = compiled
@@ -96,7 +96,7 @@ class Launches:
         with self.open(source.fn, (), {}) as launch:
             if compiled.key not in self._crashes:
                 self._crashes[compiled.key] = self.judge.crash(
-                    launch.kernel, compiled.subject, death
+                    launch.kernel, compiled.kernel, death
                 )
             crash, reason = (self._crashes[compiled.key],), "its compile failed"
             # A test can catch an exception, but not an abort.
@@ -152,7 +152,7 @@ class Launches:
         launch.resources = compiled.resources
         if self.saver and distinct and self.recorder.test:
             names = self.recorder.test, launch.kernel, launch.ordinal
-            self.saver.save(*names, compiled.subject, compiled.folder, call)
+            self.saver.save(*names, compiled.kernel, compiled.folder, call)
 
     def _launch(
         self, compiled: Compiled, source: Any, grid: Grid, values: Sequence[Any], run: Run
