@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from passblame.config.document import Where
 from passblame.config.mistakes import did_you_mean
 from passblame.config.model import MatrixCell, ScheduledCell
@@ -67,7 +69,7 @@ def _value(axis: str, value: Any) -> Any:
         return tuple(sorted({each.lower() for each in ([value] if type(value) is str else value)}))
     if axis == "compiler":
         package, _, version = value.lower().replace(" ", "").rpartition("==")
-        return (re.sub(r"[-_.]+", "-", package) or DEFAULT_COMPILER, version)
+        return (canonicalize_name(package) or DEFAULT_COMPILER, version)
     return value
 
 

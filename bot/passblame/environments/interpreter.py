@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from packaging.utils import canonicalize_name
+
 from passblame.environments import SetupError, describe
 
 OLDEST_PYTHON = (3, 10)
@@ -35,10 +37,6 @@ class Interpreter:
         return installed_in(self.path)
 
 
-def canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def installed_in(folders: Iterable[str | Path]) -> dict[str, Installed]:
     """Distributions by canonical name, from folder names alone. The first on the path wins."""
     found: dict[str, Installed] = {}
@@ -52,7 +50,7 @@ def installed_in(folders: Iterable[str | Path]) -> dict[str, Installed]:
                 name, _, rest = entry.rpartition(".")[0].partition("-")
                 info = os.path.join(folder, entry)
                 version = rest.partition("-")[0] or _egg_version(info)
-                found.setdefault(canonical(name), Installed(version, info))
+                found.setdefault(canonicalize_name(name), Installed(version, info))
     return found
 
 

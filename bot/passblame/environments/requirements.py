@@ -6,8 +6,9 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from passblame.environments import SetupError
-from passblame.environments.interpreter import canonical
 
 MAX_BYTES = 4 << 20
 MAX_FILES = 50
@@ -110,12 +111,12 @@ def _joined(packages: list[str], constraints: list[str]) -> tuple[str, ...]:
     bounds: dict[str, list[str]] = {}
     for line in (*packages, *constraints):
         if (match := _PLAIN.fullmatch(line)) and match[3] and not match[4]:
-            bounds.setdefault(canonical(match[1]), []).append(match[3])
+            bounds.setdefault(canonicalize_name(match[1]), []).append(match[3])
     joined = []
     for line in packages:
         if match := _PLAIN.fullmatch(line):
             all_bounds = dict.fromkeys(
-                filter(None, [match[3], *bounds.get(canonical(match[1]), [])])
+                filter(None, [match[3], *bounds.get(canonicalize_name(match[1]), [])])
             )
             line = f"{match[1]}{match[2] or ''}{','.join(all_bounds)} {match[4] or ''}".strip()
         joined.append(line)

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion
 
 from passblame.environments import SetupError
 from passblame.environments.installer import Installer
-from passblame.environments.interpreter import Installed, canonical, installed_in
+from passblame.environments.interpreter import Installed, installed_in
 from passblame.environments.sources import Source, as_source
 
 MAX_ROUNDS = 20
@@ -39,7 +40,7 @@ class _Resolution:
                 self._take_source(source)
             return
         requirement = _requirement(text)
-        name = canonical(requirement.name)
+        name = canonicalize_name(requirement.name)
         if name in self.asked or not self._holds(requirement.marker):
             return
         self.asked[name] = requirement
@@ -63,7 +64,7 @@ class _Resolution:
                 self.ask(f"{_plain(direct[0])} @ {direct[0].url}")
                 continue
             wanted |= {_plain(need) for need in missing}
-            opened |= {canonical(need.name) for need in missing}
+            opened |= {canonicalize_name(need.name) for need in missing}
             bounds = [f"{need.name}{need.specifier}" for need, met in needs if met]
             had = sorted((self.own.keys() - opened) | self.fixed.keys())
             pins = self.installer.choose(sorted(wanted), bounds, had)
@@ -97,7 +98,7 @@ class _Resolution:
         queue, seen = list(self.asked.values()), set()
         while queue:
             need = queue.pop()
-            name = canonical(need.name)
+            name = canonicalize_name(need.name)
             found = present.get(name)
             met = name in self.fixed or _satisfies(found, need)
             if name not in self.fixed:

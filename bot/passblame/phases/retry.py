@@ -3,10 +3,11 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+from packaging.utils import canonicalize_name
+
 from passblame.compare import Basis, Comparison, Profiling, compare
 from passblame.compare.coverage import differences
 from passblame.compare.model import NO_PROFILING
-from passblame.environments.interpreter import canonical
 from passblame.history import History
 from passblame.history.rounds import ROUNDS
 from passblame.results import Results, Section
@@ -51,9 +52,9 @@ def plan_retry(
     Sides of the `same_job` differ by their commits and recipes alone. Otherwise the machine may
     have changed between them: `explained` names the packages whose pins the PR moves.
     """
-    names = {canonical(name) for name in explained}
+    names = {canonicalize_name(name) for name in explained}
     differing = () if same_job else (each.name for each in comparison.differences)
-    drift = tuple(name for name in differing if canonical(name) not in names)
+    drift = tuple(name for name in differing if canonicalize_name(name) not in names)
     changed = {
         test
         for finding in comparison.findings

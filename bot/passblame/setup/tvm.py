@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
 
 from passblame.config import MatrixCell
 from passblame.environments import SetupError
 from passblame.environments.git import ask_git
-from passblame.environments.interpreter import canonical
 from passblame.environments.requirements import read_requirements
 from passblame.setup.diagnosis import Note, fail, warn
 from passblame_runner import tvm_releases
@@ -57,5 +57,5 @@ def _asked_for(cell: MatrixCell) -> dict[str, str | None]:
             requirement = Requirement(text)
             pins = (each.version for each in requirement.specifier if each.operator == "==")
             pin = next((version for version in pins if "*" not in version), None)
-            asked.setdefault(canonical(requirement.name), pin)
+            asked.setdefault(canonicalize_name(requirement.name), pin)
     return asked
