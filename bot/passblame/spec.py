@@ -16,6 +16,7 @@ from passblame_runner.records import Word
 SPEC_VERSION = 1
 MAX_SPEC_BYTES = 4 << 20
 MAX_ROUNDS = 100
+MAX_ID_CHARACTERS = 30_000  # a workflow's inputs may total 65,535
 DEVICES = ("auto", "cpu", "cuda")
 TRACE_TOOLS = ("iket", "proton", "torch")
 SIDE_NAMES = ("base", "head")
@@ -101,6 +102,15 @@ def from_json(text: str | bytes) -> JobSpec:
     spec: JobSpec = _build(JobSpec, data, "spec")
     _check(spec)
     return spec
+
+
+def selecting(spec: JobSpec, tests: tuple[str, ...]) -> JobSpec:
+    """The ids come from the code under test. If a spec cannot hold them, it keeps its selection."""
+    chosen = dataclasses.replace(spec, only_tests=tests)
+    try:
+        return from_json(to_json(chosen)) if len(ascii(tests)) <= MAX_ID_CHARACTERS else spec
+    except SpecError:
+        return spec
 
 
 def baseline_key(spec: JobSpec, side: Side) -> str:

@@ -4,10 +4,10 @@ import pytest
 
 from passblame.compare import Conclusion, Profiling, Status, compare
 from passblame.compare.model import NO_PROFILING, Gap
-from passblame.phases.follow_up import FollowUp, plan_follow_up
 from passblame.results import Results
 from passblame_runner.records import Attribution, Kind, Owner, Pace, Problem, Trace, Untimed
 from tests.pairing.samples import USUAL, by_pass, changed, follow_up, pair, timing
+from tests.phases.driving import follow_up_of
 from tests.results.samples import TEST, failed, launch, passed, section
 from tests.traces.samples import sample, summary_of
 
@@ -26,7 +26,7 @@ def followed(base, head, *pairs, profiling=NO_PROFILING):
 
 def test_a_harmless_change_needs_no_follow_up():
     comparison = compare(*sides(changed(registers=70), old="3.7.1"))
-    assert (comparison.verdict, plan_follow_up(comparison)) == (Conclusion.CLEAN, None)
+    assert (comparison.verdict, follow_up_of(comparison)) == (Conclusion.CLEAN, None)
 
 
 def test_a_loss_is_found_at_once_and_gets_its_pass_from_the_follow_up():
@@ -35,7 +35,7 @@ def test_a_loss_is_found_at_once_and_gets_its_pass_from_the_follow_up():
     (found,) = first.findings
     assert (found.kind, found.status, found.problem.culprit) == (Kind.RESOURCES, Status.NEW, None)
     assert found.change.attribution.owner is Owner.COMPILER
-    assert plan_follow_up(first) == FollowUp((TEST,), profile=False, trace=None)
+    assert follow_up_of(first) == ((TEST,), False, None)
     (found,) = followed(base, head, pair(resources_cause=by_pass())).findings
     assert found.problem.culprit.name == "tritongpu-coalesce"
     (found,) = compare(base, head, follow_up=Results(())).findings
@@ -57,7 +57,7 @@ def test_other_shapes_are_not_compared():
 
 def test_a_kernel_that_was_edited_is_not_nagged_for_doing_more():
     comparison = compare(*sides(changed(code="edited", shuffles=40, shared=90_000, blocks=2)))
-    assert (comparison.findings, plan_follow_up(comparison)) == ((), None)
+    assert (comparison.findings, follow_up_of(comparison)) == ((), None)
 
 
 def test_but_it_is_told_of_a_grave_loss():
@@ -87,11 +87,9 @@ def test_a_limit_that_the_test_expects_is_no_finding():
 
 
 def test_only_launches_that_differ_are_timed():
-    assert plan_follow_up(compare(*sides(USUAL, device="cuda"), profiling=PROFILE)) is None
+    assert follow_up_of(compare(*sides(USUAL, device="cuda"), profiling=PROFILE)) is None
     for different in (sides(changed(), device="cuda"), sides(USUAL, device="cuda", inputs="j")):
-        assert plan_follow_up(compare(*different, profiling=PROFILE)) == FollowUp(
-            (TEST,), True, None
-        )
+        assert follow_up_of(compare(*different, profiling=PROFILE)) == ((TEST,), True, None)
 
 
 def test_a_slowdown_takes_in_its_loss_of_resources():
@@ -154,16 +152,16 @@ def test_a_time_that_is_not_a_number_convicts_no_one():
 
 def test_with_no_gpu_a_profile_has_resources_and_the_configs_wishes_lapse():
     comparison = compare(*sides(changed()), profiling=PROFILE)
-    assert (comparison.verdict, plan_follow_up(comparison)) == (Conclusion.CLEAN, None)
+    assert (comparison.verdict, follow_up_of(comparison)) == (Conclusion.CLEAN, None)
     assert [(row.before, row.untimed) for row in comparison.profile.rows] == [(USUAL, "no-gpu")]
     comparison = compare(*sides(changed()), profiling=Profiling(True, "proton"))
-    assert (comparison.profile, plan_follow_up(comparison)) == (None, None)
+    assert (comparison.profile, follow_up_of(comparison)) == (None, None)
 
 
 def traced(*traces):
     base, head = (section(passed(), side=name, device="cuda") for name in ("base", "head"))
     profiling = Profiling(trace="iket")
-    assert plan_follow_up(compare(base, head, profiling=profiling)) == FollowUp((), False, "iket")
+    assert follow_up_of(compare(base, head, profiling=profiling)) == ((), False, "iket")
     return compare(base, head, profiling=profiling, follow_up=follow_up(None, None, traces=traces))
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import pytest
 
+from passblame import phases
 from passblame.compare import compare
 from passblame.environments.git import Remote
 from passblame.environments.workspace import Host
 from passblame.jobs.execute import Execution
-from passblame.phases.retry import plan_retry, settle
 from passblame.report import CellResult, Report, render
-from passblame.results import read_results
+from passblame.results import Results, read_results
 from passblame.spec import Cell, JobKind, JobSpec, Recipe, Side, SpecError, from_json, to_json
 from tests.environments.projects import commit
 from tests.results.formats import samples
@@ -48,21 +48,26 @@ def test_a_suspect_is_run_again_in_turns_and_convicted_or_cleared(tmp_path):
         ("fluke", "suspected"),
         ("real", "suspected"),
     ]
-    retry = plan_retry(comparison, same_job=True)
-    again = job.run(retry.job(job.spec, "2"))
+    planned = phases.next_job(phases.Progress(*sides), comparison, phases.Rules(), job.spec)
+    again = job.run(planned.spec)
+
+    def settle(retried, **rules):
+        progress = phases.Progress(*sides, planned.retry, retried)
+        return phases.comparison(progress, phases.Rules(**rules))
+
     turns = [line.split(" ", 1) for line in (tmp_path / "log").read_text().splitlines()[2:]]
     assert [side for side, _ in turns] == ["base", "head", "head", "base"] * 3
     assert {rows for _, rows in turns} == {"fluke N=8 real N=8"}
 
-    settled = settle(*sides, retry, again)
+    settled = settle(again)
     (finding,) = settled.findings
     assert (settled.verdict, finding.status, finding.tests) == ("regressed", "new", ("real N=8",))
     assert compare(again.side("base"), again.side("head")).findings[0].status == "new"
     report = Report((CellResult(comparison=settled),))
     assert "confirmed in 6 rounds" in render(report, "comment")
     assert "1 cleared by running base beside head" in render(report, "text")
-    assert settle(*sides, retry, again, accepted={finding.id: "worth it"}).verdict == "clean"
-    assert {f.status for f in settle(*sides, retry, None).findings} == {"suspected"}
+    assert settle(again, accepted={finding.id: "worth it"}).verdict == "clean"
+    assert {f.status for f in settle(Results(())).findings} == {"suspected"}
 
 
 def test_failing_tests_are_results_and_not_a_broken_command(tmp_path):

@@ -203,7 +203,7 @@ def test_without_bubblewrap_a_fork_is_not_run_locally(repo, start_bot, monkeypat
 
 
 def test_results_that_break_the_comparison_do_not_hang_the_check(repo, bot, monkeypatch, caplog):
-    monkeypatch.setattr(cells, "compare", None)
+    monkeypatch.setattr(cells, "comparison", None)
     pull = repo.open_pull(CLEAN)
     assert concluded(pull).conclusion == "action_required"
     assert "could not judge the results" in pull.comments[0].body

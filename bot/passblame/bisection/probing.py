@@ -6,10 +6,8 @@ from passblame.bisection.inquiry import Point, Probe
 from passblame.bisection.target import Evidence, Seen, Sight, Target, look_between, look_for
 from passblame.compare import Profiling, compare
 from passblame.history.rounds import ROUNDS
-from passblame.phases.follow_up import FollowUp
-from passblame.phases.retry import selecting
 from passblame.results import Results
-from passblame.spec import JobKind, JobSpec, Side
+from passblame.spec import JobKind, JobSpec, Side, selecting
 from passblame_runner.records import Kind
 
 
@@ -19,12 +17,14 @@ def probe_job(spec: JobSpec, id: str, target: Target, good: Point, point: Point)
     sides: tuple[Side, ...] = (Side("base", point.commit, point.pinned),)
     if target.evidence.relative:
         sides = (Side("base", good.commit, good.pinned), Side("head", point.commit, point.pinned))
-    spec = replace(spec, id=id, kind=JobKind.RETRY, sides=sides, reduce=False)
+    spec = replace(
+        selecting(spec, target.tests), id=id, kind=JobKind.RETRY, sides=sides, reduce=False
+    )
     if target.evidence is Evidence.ROWS:
-        return replace(spec, rounds=ROUNDS, only_tests=selecting(target.tests, spec))
+        return replace(spec, rounds=ROUNDS)
     if target.evidence.relative:
-        return FollowUp(target.tests, target.kind is Kind.SLOWDOWN, None).job(spec, id)
-    return replace(spec, only_tests=selecting(target.tests, spec))
+        return replace(spec, kind=JobKind.FOLLOW_UP, profile=target.kind is Kind.SLOWDOWN)
+    return spec
 
 
 def read_probe(target: Target, point: Point, turn: int, results: Results | str) -> Probe:

@@ -171,14 +171,13 @@ class Suite:
     def compare(self, execution: Execution, spec: JobSpec, out: Path) -> "Comparison":
         execution.run(spec, out)
 
-        from passblame.cli.phases import compare_and_follow_up
+        from passblame.cli.phases import finish
         from passblame.compare import Profiling
+        from passblame.phases import Rules
 
-        config = self.project.config or Config()
-        profiling = Profiling(bool(self.profile), self.trace, asked=True)
-        if self.profile is None and self.trace is None:
-            profiling = Profiling(config.profile, config.trace)
-        return compare_and_follow_up(execution, spec, out, config, profiling)
+        flagged = self.profile is not None or self.trace is not None
+        asked = Profiling(bool(self.profile), self.trace, asked=True) if flagged else None
+        return finish(execution, spec, out, Rules.of(self.project.config or Config(), asked))
 
     def out_folder(self) -> Path:
         try:

@@ -49,7 +49,7 @@ def compare(
 
     Retries are further runs of some tests on the same commits. `accepted` maps finding ids to
     reasons. `blocking` lists the kinds that make a run regressed: by default, all. `follow_up`
-    is what the job of `plan_follow_up` wrote: `Results(())` if it was lost, None if none has run.
+    is what the follow-up wrote: `Results(())` if it was lost, None if none has run.
 
     For the rows of benchmarks, `history` has the runs before base, `drift` asks for slow losses
     too, and `rounds` is what a later job measured on both sides in turns.
@@ -88,10 +88,10 @@ def compare(
         tests_to_explain=changes.tests_to_explain(costly),
         rows=numbers.totals(findings),
     )
-    return _with_wishes(comparison, profiling, changes, follow_up)
+    return _with_profiling(comparison, profiling, changes, follow_up)
 
 
-def _with_wishes(
+def _with_profiling(
     comparison: Comparison, profiling: Profiling, changes: Changes, follow_up: Results | None
 ) -> Comparison:
     on_gpu = comparison.head is not None and comparison.head.device != "cpu"

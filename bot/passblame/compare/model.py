@@ -197,7 +197,7 @@ class Profiling:
 
     profile: bool = False
     trace: str | None = None  # the tool
-    # By a flag or a command, which gets an answer. A config's profiling lapse with no GPU.
+    # By a flag or a command, which gets an answer. What a config asks lapses with no GPU.
     asked: bool = False
 
 

@@ -1,60 +1,35 @@
-"""The second look before anything is blamed. Pure, and shared by `triage` and the bot."""
+"""The retry: the affected tests again, before anything is blamed."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from passblame.compare import Basis, Comparison, Profiling, compare
+from passblame.compare import Basis, Comparison
 from passblame.compare.coverage import differences
-from passblame.compare.model import NO_PROFILING
-from passblame.history import History
 from passblame.history.rounds import ROUNDS
+from passblame.phases.model import Planned, Progress, Retry, Rules, StoredBase
 from passblame.results import Results, Section
-from passblame.spec import JobKind, JobSpec
-from passblame_runner.records import Kind
-
-# A workflow's inputs may total 65,535 characters. Past this, the whole selection runs again.
-MAX_ID_CHARACTERS = 30_000
+from passblame.spec import JobKind, JobSpec, selecting
 
 
-@dataclass(frozen=True)
-class Retry:
-    tests: tuple[str, ...]
-    on_base: bool  # head always runs again; base too, unless it has none of these tests
-    drift: tuple[str, ...] = ()  # what differs between the sides that the PR does not explain
-    rounds: int = 1  # more when `tests` names rows of a benchmark
-
-    def job(self, spec: JobSpec, id: str) -> JobSpec:
-        """`spec` holds both sides. They share a job, and so a machine."""
-        return replace(
-            spec,
-            id=id,
-            kind=JobKind.RETRY,
-            sides=tuple(side for side in spec.sides if self.on_base or side.name == "head"),
-            only_tests=selecting(self.tests, spec),
-            reduce=False,
-            rounds=self.rounds,
-        )
-
-
-def selecting(tests: tuple[str, ...], spec: JobSpec) -> tuple[str, ...]:
-    """The tests for a spec's `only_tests`, or the spec's own selection if they cannot go there."""
-    fits = len(ascii(tests)) <= MAX_ID_CHARACTERS and not any("\n" in test for test in tests)
-    return tests if fits else spec.only_tests
+class Runs(NamedTuple):
+    base: Section | None
+    head: Section
+    base_retries: Sequence[Section] = ()
+    head_retries: Sequence[Section] = ()
 
 
 def plan_retry(
-    comparison: Comparison, *, same_job: bool, explained: Collection[str] = ()
-) -> Retry | None:
-    """What to run again after the first comparison, if anything.
-
-    Sides of the `same_job` differ by their commits and recipes alone. Otherwise the machine may
-    have changed between them: `explained` names the packages whose pins the PR moves.
+    comparison: Comparison, rules: Rules, spec: JobSpec, stored: StoredBase | None
+) -> Planned | None:
+    """Sides of one job differ by their commits and recipes alone. A stored base may have run on
+    another machine, which for a schedule is the news that it runs for.
     """
-    names = {canonicalize_name(name) for name in explained}
-    differing = () if same_job else (each.name for each in comparison.differences)
-    drift = tuple(name for name in differing if canonicalize_name(name) not in names)
+    drift: tuple[str, ...] = ()
+    if stored and comparison.differences and not rules.scheduled:
+        drift = _unexplained(comparison, stored.moved_pins())
     changed = {
         test
         for finding in comparison.findings
@@ -63,44 +38,57 @@ def plan_retry(
     }
     tests = {*comparison.tests_to_retry, *(changed if drift else ())}
     if comparison.rows and comparison.rows.to_repeat:
-        return Retry(tuple(sorted({*tests, *comparison.rows.to_repeat})), True, drift, ROUNDS)
-    return Retry(tuple(sorted(tests)), bool(tests & changed), drift) if tests else None
+        rows = tuple(sorted({*tests, *comparison.rows.to_repeat}))
+        return _planned(Retry(rows, True, drift, ROUNDS), spec)
+    if tests:
+        # What a new driver breaks is a schedule's news, though its last commit breaks too.
+        on_base = bool(tests & changed) and not rules.scheduled
+        return _planned(Retry(tuple(sorted(tests)), on_base, drift), spec)
+    return _across_a_slow_loss(comparison, spec, stored) if stored else None
 
 
-def settle(
-    base: Section,
-    head: Section,
-    retry: Retry,
-    again: Results | None,
-    *,
-    accepted: Mapping[str, str] | None = None,
-    blocking: Collection[Kind] | None = None,
-    profiling: Profiling = NO_PROFILING,
-    follow_up: Results | None = None,
-    history: History | None = None,
-    drift: bool = False,
-) -> Comparison:
-    """The final comparison. `again` is what the retry's job wrote, or None if it was lost."""
-    again = again or Results(())
-    base_again, head_again = again.side("base"), again.side("head")
+def _unexplained(comparison: Comparison, moved_pins: Collection[str]) -> tuple[str, ...]:
+    explained = set(map(canonicalize_name, moved_pins))
+    names = (each.name for each in comparison.differences)
+    return tuple(name for name in names if canonicalize_name(name) not in explained)
+
+
+def _across_a_slow_loss(
+    comparison: Comparison, spec: JobSpec, stored: StoredBase
+) -> Planned | None:
+    """It does not show beside the last run, so head runs beside one from before it."""
+    drifted = [f for f in comparison.findings if f.is_open and f.basis is Basis.DRIFTED]
+    shifts = [shift for finding in drifted for shift in finding.rows]
+    if not shifts or not (before := stored.side_before(max(shift.runs for shift in shifts))):
+        return None
+    rows = tuple(sorted({shift.series.name for shift in shifts}))
+    retry = Retry(rows, True, rounds=ROUNDS, since=before.commit)
+    return _planned(retry, replace(spec, sides=(before, spec.sides[-1])))
+
+
+def _planned(retry: Retry, spec: JobSpec) -> Planned:
+    job = replace(
+        selecting(spec, retry.tests),
+        kind=JobKind.RETRY,
+        sides=tuple(side for side in spec.sides if retry.on_base or side.name == "head"),
+        reduce=False,
+        rounds=retry.rounds,
+    )
+    return Planned(job, retry)
+
+
+def with_retry(progress: Progress) -> Runs:
+    base, head, retry = progress.base, progress.head, progress.retry
+    if base is None or retry is None:
+        return Runs(base, head)
+    again = progress.retried or Results(())
+    base_again = again.side("base")
     if retry.drift and retry.on_base and not base_again.complete:
         why = f"base ran with another {', '.join(retry.drift[:5])}, and could not be run again"
         base = replace(_replaced(base, Section(), set(retry.tests)), damage=why)
     base, base_retries = _merged(base, base_again)
-    head, head_retries = _merged(head, head_again)
-    return compare(
-        base,
-        head,
-        base_retries=base_retries,
-        head_retries=head_retries,
-        accepted=accepted,
-        blocking=blocking,
-        profiling=profiling,
-        follow_up=follow_up,
-        history=history,
-        drift=drift,
-        rounds=again,
-    )
+    head, head_retries = _merged(head, again.side("head"))
+    return Runs(base, head, base_retries, head_retries)
 
 
 def _merged(first: Section, again: Section) -> tuple[Section, list[Section]]:

@@ -101,7 +101,7 @@ def _begin(turn: SubjectTurn) -> Run:
     if origin is None or not shown:
         raise _CannotBegin("results-gone")
     finding, cell = min(shown, key=lambda each: each[0].basis is not Basis.RIGHT_ON_BASE)
-    spec = cell.both_sides("probe")
+    spec = cell.both_sides()
     good, bad = (side.commit or "" for side in spec.sides)
     # Of a fork, only the commit that was approved may run.
     commits = {good: None, bad: None} if origin.untrusted else _commits(turn, good, bad)

@@ -6,10 +6,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from passblame.compare import Comparison, Profiling, compare
+from passblame.compare import Comparison, Profiling
 from passblame.config import Config
 from passblame.history import History, measurements
-from passblame.phases.retry import Retry, settle
+from passblame.phases import Progress, Retry, Rules, comparison
 from passblame.results import Results, Section
 from passblame.service import ingest
 from passblame.service.lazy import lazy
@@ -62,9 +62,19 @@ class RunCell:
         return ingest.side_of(self.database, self.job, "head")
 
     @lazy
-    def follow_up(self) -> Results | None:
-        step = self.step(Role.FOLLOW_UP)
-        return (ingest.results_of(self.database, step.job) or Results(())) if step else None
+    def progress(self) -> Progress:
+        left = {
+            step.role: ingest.results_of(self.database, step.job) or Results(())
+            for step in self.later_steps
+        }
+        retry = None
+        if (step := self.step(Role.RETRY)) and step.plan:
+            plan: dict[str, Any] = {
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in step.plan.items()
+            }
+            retry = Retry(**plan)
+        return Progress(self.base, self.head, retry, left.get(Role.RETRY), left.get(Role.FOLLOW_UP))
 
     @lazy
     def history(self) -> History:
@@ -78,11 +88,11 @@ class RunCell:
             schedule = history.schedule_measuring(db, run.subject_id, self.name)
             return history.values_before(db, schedule, self.name, run.id) if schedule else {}
 
-    def both_sides(self, id: str) -> JobSpec:
+    def both_sides(self) -> JobSpec:
         """For a job that runs them on one machine."""
         spec, step = from_json(self.job.spec), self.step(Role.BASE)
         base = [replace(from_json(step.job.spec).sides[0], name="base")] if step else []
-        return replace(spec, id=id, sides=(*base, *spec.sides))
+        return replace(spec, sides=(*base, *spec.sides))
 
     def side_before(self, runs: int) -> Side | None:
         """Its head as it was that many scheduled runs ago, or as long ago as is still stored."""
@@ -94,28 +104,17 @@ class RunCell:
                     return replace(from_json(job.spec).sides[0], name="base")
         return None
 
+    def rules(self, accepted: Mapping[str, str]) -> Rules:
+        only = Filter.of(self.run)
+        rules = Rules.of(self.config, Profiling(True, only.trace, True) if only.profile else None)
+        accepted = {**rules.accepted, **accepted}
+        return replace(rules, accepted=accepted, history=self.history, scheduled=self.scheduled)
+
     def compare(self, accepted: Mapping[str, str]) -> Comparison:
         key = frozenset(accepted.items())
         if key not in self._compared:
-            self._compared[key] = self._compare(accepted)
+            self._compared[key] = comparison(self.progress, self.rules(accepted))
         return self._compared[key]
-
-    def _compare(self, accepted: Mapping[str, str]) -> Comparison:
-        config, asked = self.config, Filter.of(self.run)
-        profiling = Profiling(config.profile, config.trace)
-        rules: dict[str, Any] = {
-            "accepted": {**config.known_reasons, **accepted},
-            "blocking": config.block,
-            "profiling": Profiling(True, asked.trace, asked=True) if asked.profile else profiling,
-            "follow_up": self.follow_up,
-            "history": self.history,
-            "drift": self.scheduled,
-        }
-        if not (step := self.step(Role.RETRY)) or not step.plan or self.base is None:
-            return compare(self.base, self.head, **rules)
-        plan = Retry(tuple(step.plan["tests"]), step.plan["on_base"], tuple(step.plan["drift"]))
-        again = ingest.results_of(self.database, step.job)
-        return settle(self.base, self.head, plan, again, **rules)
 
 
 def cells_of(db: sa.Connection, database: Database, run: Run) -> list[RunCell]:

@@ -1,92 +1,53 @@
-"""The jobs that run before anything is blamed: the affected tests again, then both side by side."""
+"""Asks the phase driver for each cell's next job, and stores it."""
 
 import dataclasses
 import re
 import secrets
 from collections.abc import Mapping
+from functools import partial
 
-from passblame.compare import Basis, Comparison
 from passblame.github.errors import Refused, TooLarge
-from passblame.history.rounds import ROUNDS
-from passblame.phases.follow_up import plan_follow_up
-from passblame.phases.retry import Retry, plan_retry
+from passblame.phases import Planned, StoredBase, next_job
 from passblame.service.runs import planning
 from passblame.service.runs.cells import RunCell
 from passblame.service.subject_turn import SubjectTurn
-from passblame.spec import JobSpec, SpecError, from_json, to_json
 from passblame.store import jobs, rows
 from passblame.store.model import Phase, Role, Run
 
 _PACKAGE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
-_Planned = tuple[JobSpec, dict[str, object] | None]
 
 
 def start(turn: SubjectTurn, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> bool:
-    """Starts the next phase that has something to do, and says whether there is one."""
-    phases, cells = list(Phase), [cell for cell in cells if not cell.failed]
-    for phase, role, plan in (
-        (Phase.RETRY, Role.RETRY, _retry),
-        (Phase.FOLLOW_UP, Role.FOLLOW_UP, _pair),
-    ):
-        if phases.index(phase) <= phases.index(run.phase):
-            continue
-        planned = [(cell, it) for cell in cells if (it := plan(turn, cell, cell.compare(accepted)))]
-        if not planned:
-            continue
-        with turn.write() as db:
-            rows.runs.change(db, run, phase=phase)
-            for cell, (spec, why) in planned:
-                job = planning.add_job(db, turn, run, _sound(spec), run.untrusted)
-                jobs.link(db, run, jobs.Step(cell.name, role, job, why))
-                turn.log(f"{role} job", run=run.id, cell=cell.name, tests=len(spec.only_tests))
-        return True
-    return False
+    """Whether any cell has a further job."""
+    planned = {cell.name: it for cell in cells if (it := _next_job(turn, cell, accepted))}
+    if not planned:
+        return False
+    with turn.write() as db:
+        retrying = any(each.retry for each in planned.values())
+        rows.runs.change(db, run, phase=Phase.RETRY if retrying else Phase.FOLLOW_UP)
+        for name, each in planned.items():
+            spec = dataclasses.replace(each.spec, id=secrets.token_hex(8))
+            job = planning.add_job(db, turn, run, spec, run.untrusted)
+            role = Role.RETRY if each.retry else Role.FOLLOW_UP
+            plan = dataclasses.asdict(each.retry) if each.retry else None
+            jobs.link(db, run, jobs.Step(name, role, job, plan))
+            turn.log(f"{role} job", run=run.id, cell=name, tests=len(spec.only_tests))
+    return True
 
 
-def _sound(spec: JobSpec) -> JobSpec:
-    """The ids come from the code under test. If a spec cannot hold them, every test runs again."""
-    try:
-        return from_json(to_json(spec))
-    except SpecError:
-        return dataclasses.replace(spec, only_tests=())
-
-
-def _pair(turn: SubjectTurn, cell: RunCell, comparison: Comparison) -> _Planned | None:
-    plan, id = plan_follow_up(comparison), secrets.token_hex(8)
-    return (plan.job(cell.both_sides(id), id), None) if plan else None
-
-
-def _retry(turn: SubjectTurn, cell: RunCell, comparison: Comparison) -> _Planned | None:
-    if cell.base is None:
+def _next_job(turn: SubjectTurn, cell: RunCell, accepted: Mapping[str, str]) -> Planned | None:
+    if cell.failed:
         return None
-    retry = plan_retry(comparison, same_job=cell.scheduled)
-    if retry is None:
-        return _across_the_drift(cell, comparison)
-    setup = next(each for each in cell.config.matrix if each.name == cell.name)
-    if cell.scheduled:
-        # What a new driver breaks is a night's news, though the last night's commit breaks too.
-        # So base runs again only beside a suspect number.
-        retry = dataclasses.replace(retry, on_base=retry.rounds > 1)
-    elif retry.drift and (path := setup.recipe.requirements):
-        retry = plan_retry(comparison, same_job=False, explained=_moved_pins(turn, cell.run, path))
-    id = secrets.token_hex(8)
-    return (retry.job(cell.both_sides(id), id), dataclasses.asdict(retry)) if retry else None
+    stored = StoredBase(partial(_moved_pins, turn, cell), cell.side_before)
+    so_far, rules = cell.compare(accepted), cell.rules(accepted)
+    return next_job(cell.progress, so_far, rules, cell.both_sides(), stored)
 
 
-def _across_the_drift(cell: RunCell, comparison: Comparison) -> _Planned | None:
-    """A slow loss does not show beside the last run, so head runs beside one from before it."""
-    drifted = [f for f in comparison.findings if f.is_open and f.basis is Basis.DRIFTED]
-    shifts = [shift for finding in drifted for shift in finding.rows]
-    if not shifts or not (before := cell.side_before(max(shift.runs for shift in shifts))):
-        return None
-    retry = Retry(tuple(sorted({shift.series.name for shift in shifts})), True, rounds=ROUNDS)
-    both = cell.both_sides(secrets.token_hex(8))
-    spec = retry.job(dataclasses.replace(both, sides=(before, both.sides[-1])), both.id)
-    return spec, dataclasses.asdict(retry) | {"since": before.commit}
-
-
-def _moved_pins(turn: SubjectTurn, run: Run, path: str) -> set[str]:
+def _moved_pins(turn: SubjectTurn, cell: RunCell) -> set[str]:
     """The packages on the lines that differ. One that is missed only costs a retry."""
+    run, setup = cell.run, next(each for each in cell.config.matrix if each.name == cell.name)
+    if not (path := setup.recipe.requirements):
+        return set()
     try:
         files = [turn.repo.file(path, at) or b"" for at in (run.base_commit, run.head_commit)]
     except (Refused, TooLarge):

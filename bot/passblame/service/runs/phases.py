@@ -1,7 +1,7 @@
-"""Moves runs on as their jobs end: validate each side, compare, follow up, give the verdict."""
+"""Moves runs on as their jobs end: to their next jobs, or else to their verdict."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import sqlalchemy as sa
 
@@ -14,6 +14,9 @@ from passblame.store import rows
 from passblame.store.model import Run, RunState
 from passblame.store.tasks import LeaseLost
 
+# Given why the results could not be judged, or None, returns what to store beside the verdict.
+Keeping = Callable[[str | None], Callable[[sa.Connection], None]]
+
 
 def advance(turn: SubjectTurn) -> None:
     with turn.read() as db:
@@ -25,26 +28,35 @@ def advance(turn: SubjectTurn) -> None:
             runs = [last, *runs] if outdated else runs
         work = [(run, cells_of(db, turn.service.database, run)) for run in runs]
     for run, cells in work:
-        if all(cell.over for cell in cells):
-            _conclude(turn, run, cells, accepted)
+        conclude(turn, run, cells, accepted)
 
 
-def _conclude(
-    turn: SubjectTurn, run: Run, cells: list[RunCell], accepted: Mapping[str, str]
-) -> None:
+def conclude(
+    turn: SubjectTurn,
+    run: Run,
+    cells: list[RunCell],
+    accepted: Mapping[str, str],
+    keeping: Keeping = lambda breakdown: lambda db: None,
+) -> bool:
+    """Whether the run now has its verdict."""
+    if not all(cell.over for cell in cells):
+        return False
     running = run.state is RunState.RUNNING
     try:
         if running and next_jobs.start(turn, run, cells, accepted):
-            return
-        outcome = verdicts.judge(turn, run, cells, accepted)
+            return False
+        verdict, keep = verdicts.judge(turn, run, cells, accepted), keeping(None)
     except (GitHubError, LeaseLost, sa.exc.SQLAlchemyError):
         raise
-    except Exception as error:  # the same results would fail again, and the check would hang
+    except Exception as error:  # the same results would fail again, and the run would never end
         turn.log("could not judge the results", logging.ERROR, run=run.id)
-        outcome = verdicts.of_breakdown(turn, run, error, accepted)
+        verdict = verdicts.of_breakdown(turn, run, error, accepted)
+        keep = keeping(verdict.status)
     with turn.write() as db:
-        verdicts.record(db, turn, run, outcome)
+        verdicts.record(db, turn, run, verdict)
         planning.release_jobs(db, turn, run)
-    turn.log("verdict", run=run.id, verdict=outcome.verdict.value)
+        keep(db)
+    turn.log("verdict", run=run.id, verdict=verdict.verdict.value)
     if running:
-        turn.service.metrics.runs.labels(outcome.verdict.value).inc()
+        turn.service.metrics.runs.labels(verdict.verdict.value).inc()
+    return True

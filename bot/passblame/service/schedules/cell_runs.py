@@ -85,7 +85,8 @@ def _lost_later_job(cell: RunCell) -> str | None:
 
 def _numbers(cell: RunCell) -> list[Measurement]:
     found = list(history.measurements(cell.head))
-    if cell.follow_up and (pairing := cell.follow_up.side(PAIRING)).complete:
+    follow_up = cell.progress.follow_up
+    if follow_up and (pairing := follow_up.side(PAIRING)).complete:
         gpu = pairing.environment.gpu if pairing.environment else None
         found += history.measurements(pairing)
         for pair in pairing.pairs:

@@ -7,7 +7,7 @@ from passblame.report.layout import levels, template_values
 from passblame.service.runs import verdicts
 from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame.service.subject_turn import SubjectTurn
-from passblame.store.model import Role, Run
+from passblame.store.model import Run
 
 BUDGET_BYTES = 35_000  # the rest of an issue's 65,536 is for its grid
 
@@ -26,8 +26,8 @@ def opening(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun], id: 
         if cell_run.comparison and (own := tuple(f for f in cell_run.findings if f.id == id)):
             narrowed = replace(cell_run.comparison, findings=own)
             cells.append(verdicts.with_downloads(turn, cell_run.cell, narrowed)[0])
-            if (step := cell_run.cell.step(Role.RETRY)) and step.plan and "since" in step.plan:
-                culprit = render_template("issues/drift.md.j2", step.plan, overrides).strip()
+            if (retry := cell_run.cell.progress.retry) and retry.since:
+                culprit = render_template("issues/drift.md.j2", vars(retry), overrides).strip()
     values = template_values(Report(tuple(cells)))
     values |= {"finding": values["open"][0], "on_github": False, "cells": values["cells"][:1]}
     for level in levels():

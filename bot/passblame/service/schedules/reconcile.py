@@ -1,20 +1,19 @@
 """One turn of a schedule: ends its run, starts the next when it is due, and says what it found."""
 
-import logging
 import time
+from collections.abc import Callable
+from functools import partial
 
 import sqlalchemy as sa
 
-from passblame.github.errors import GitHubError
 from passblame.service.publish import checks
 from passblame.service.repo_config import run_config
-from passblame.service.runs import next_jobs, planning, verdicts
+from passblame.service.runs import phases, planning
 from passblame.service.runs.cells import RunCell, cells_of
 from passblame.service.schedules import broken, calendar, firing, tracking
 from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store.model import Run, RunState
-from passblame.store.tasks import LeaseLost
 
 
 def reconcile(turn: SubjectTurn) -> None:
@@ -47,37 +46,35 @@ def _advance(turn: SubjectTurn) -> bool:
             return False
         cells = cells_of(db, turn.service.database, run)
         accepted = tracking.accepted(db, turn.repository.id)
-    return not all(cell.over for cell in cells) or not _conclude(turn, run, cells, accepted)
+    keeping = partial(_keeping, turn, run, cells, accepted)
+    return not phases.conclude(turn, run, cells, accepted, keeping)
 
 
-def _conclude(turn: SubjectTurn, run: Run, cells: list[RunCell], accepted: dict[str, str]) -> bool:
+def _keeping(
+    turn: SubjectTurn,
+    run: Run,
+    cells: list[RunCell],
+    accepted: dict[str, str],
+    breakdown: str | None,
+) -> Callable[[sa.Connection], None]:
     config = run_config(run.config)
     schedule = config.schedule(turn.subject.key)
     assert schedule is not None
     places = {cell.name: cell for cell in schedule.cells}
-    try:
-        if next_jobs.start(turn, run, cells, accepted):
-            return False
-        outcome = verdicts.judge(turn, run, cells, accepted)
-        cell_runs = [ScheduledCellRun.of(cell, places[cell.name], accepted) for cell in cells]
-        news = tracking.observe(turn, run, cell_runs)
-    except (GitHubError, LeaseLost, sa.exc.SQLAlchemyError):
-        raise
-    except Exception as error:  # the same results would fail again, and stop the schedule for good
-        turn.log("could not judge the results", logging.ERROR, run=run.id)
-        outcome, news = verdicts.of_breakdown(turn, run, error, accepted), {}
-        cell_runs = [
-            ScheduledCellRun(cell, places[cell.name], None, outcome.status, {}) for cell in cells
-        ]
-    with turn.write() as db:
-        verdicts.record(db, turn, run, outcome)
+    cell_runs = [
+        ScheduledCellRun.of(cell, places[cell.name], accepted)
+        if breakdown is None
+        else ScheduledCellRun(cell, places[cell.name], None, breakdown, {})
+        for cell in cells
+    ]
+    news = tracking.observe(turn, run, cell_runs) if breakdown is None else {}
+
+    def keep(db: sa.Connection) -> None:
         for cell_run in cell_runs:
             cell_run.keep(db)
         tracking.apply(db, turn, run, news, config.known_reasons)
-        if all(
-            cell_run.comparison for cell_run in cell_runs
-        ):  # or a renamed cell might not have shown it
+        # A renamed cell that broke might not have shown it.
+        if all(cell_run.comparison for cell_run in cell_runs):
             tracking.drop_cells(db, turn, places)
-    turn.log("verdict", run=run.id, verdict=outcome.verdict.value)
-    turn.service.metrics.runs.labels(outcome.verdict.value).inc()
-    return True
+
+    return keep

@@ -122,7 +122,7 @@ def _launch(
         }
         return Sight.WRONG if lost & set(memory["losses"]) else Sight.RIGHT, memory
     # Each night is timed against the one before, so the ratios multiply.
-    left, follow_up = memory["left"], cell_run.cell.follow_up
+    left, follow_up = memory["left"], cell_run.cell.progress.follow_up
     for pair in follow_up.side(PAIRING).pairs if follow_up else ():
         same = (pair.test, pair.kernel, pair.ordinal) == (
             launch.test,
