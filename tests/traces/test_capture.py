@@ -190,7 +190,7 @@ def stubborn(pid_file):
 def test_the_whole_group_ends_with_the_time_limit(tmp_path):
     pid_file = tmp_path / "pid"
     ended = run_group(stubborn(pid_file), os.environ, pid_file.exists)
-    assert (ended.code, ended.log) == (None, "started")
+    assert (ended.code, ended.tail) == (None, "started")
     assert ends(int(pid_file.read_text()))
 
 

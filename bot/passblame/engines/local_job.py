@@ -7,9 +7,7 @@ import contextlib
 import json
 import os
 import shutil
-import signal
 import stat
-import subprocess
 import sys
 import time
 import zipfile
@@ -17,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from passblame.engines import State
-from passblame.environments.process import ending_with_us
 from passblame.results.limits import MAX_ARCHIVE_BYTES, MAX_ARTIFACTS_BYTES, MAX_RESULTS_BYTES
+from passblame_runner.processes.group import run_group
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 STOP_SECONDS = 15  # for a job to end its own children
@@ -116,29 +114,18 @@ class Supervisor:
             raise _Ended(State.BROKEN, too_large)
 
     def _run(self, command: list[str], variables: dict[str, str]) -> int:
-        process = subprocess.Popen(
-            command,
-            env={**os.environ, **variables},
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,
-            preexec_fn=ending_with_us(),
-        )
-        try:
-            while True:
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    return process.wait(0.1)
-                if self.files.cancel.exists() or not self.files.order.exists():
-                    raise _Ended(State.CANCELLED, "it was cancelled")
-                if time.monotonic() > self.deadline:
-                    minutes = self.order.seconds / 60
-                    raise _Ended(State.TIMED_OUT, f"it was stopped after {minutes:.0f} min")
-        finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGTERM)
-                try:
-                    process.wait(STOP_SECONDS)
-                except subprocess.TimeoutExpired:
-                    os.killpg(process.pid, signal.SIGKILL)
+        def must_stop() -> bool:
+            return self._cancelled() or time.monotonic() > self.deadline
+
+        ended = run_group(command, os.environ | variables, must_stop, grace=STOP_SECONDS, echo=True)
+        if ended.code is not None:
+            return ended.code
+        if self._cancelled():
+            raise _Ended(State.CANCELLED, "it was cancelled")
+        raise _Ended(State.TIMED_OUT, f"it was stopped after {self.order.seconds / 60:.0f} min")
+
+    def _cancelled(self) -> bool:
+        return self.files.cancel.exists() or not self.files.order.exists()
 
     def _last_words(self) -> str:
         with self.files.log.open("rb") as log:

@@ -22,6 +22,7 @@ from passblame_runner.traces.statistics import summarise
 from passblame_runner.traces.summary import Summary
 
 _TRACES = ("*.trace.json", "*.chrome_trace")
+_LAST_LINES = 40
 _NO_TESTS = 5  # pytest's exit code
 
 
@@ -133,12 +134,13 @@ class _Suite:
         ended = run_group(
             command, environment, lambda: self.stopped() or time.monotonic() > self.deadline
         )
+        log = "\n".join(ended.uncoloured.splitlines()[-_LAST_LINES:])
         if ended.code is None:
             late = f"reached its time limit of {self.seconds:g} s"
             why = "was stopped" if self.stopped() else late
-            raise CaptureError(f"the capture {why} in the {mode} run", ended.log)
+            raise CaptureError(f"the capture {why} in the {mode} run", log)
         receipts = [Receipt(**json.loads(path.read_bytes())) for path in folder.glob("*.receipt")]
-        return _Run(folder, ended.code, ended.log, receipts)
+        return _Run(folder, ended.code, log, receipts)
 
 
 def _check(run: _Run, where: str, iket_pass: str | None, expected: int) -> int:
