@@ -5,6 +5,7 @@ import os
 import tempfile
 from pathlib import Path
 
+from passblame_runner.arguments import DROP_ABSENT, DROP_ABSENT_HELP, is_script, to_run
 from passblame_runner.environment import describe
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.recording.settings import Settings
@@ -24,6 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cache", type=Path, help="a compile cache to read and write")
     parser.add_argument("--reduce", action="store_true", help="make reproducers")
     parser.add_argument("--save", type=Path, help="a folder to save the launches in, for pairing")
+    parser.add_argument(DROP_ABSENT, action="store_true", help=DROP_ABSENT_HELP)
     parser.add_argument("pytest_args", nargs="*")
     return parser.parse_args()
 
@@ -36,6 +38,7 @@ def main() -> None:
     with (
         (out / RESULTS_FILE).open("a", encoding="utf-8") as results,
         tempfile.TemporaryDirectory(prefix="passblame-", ignore_cleanup_errors=True) as folder,
+        to_run(options.pytest_args, options.drop_absent) as arguments,
     ):
         environment, error = describe(options.side, options.commit, options.device, options.arch)
         results.write(to_line(environment))
@@ -57,7 +60,9 @@ def main() -> None:
             save=options.save and str(options.save.resolve()),
         )
         tests = [test for test in only if test]
-        supervisor = Supervisor(settings, options.pytest_args, tests, options.seconds, results)
+        # Asked of all the arguments: dropping one must not make a script of the next.
+        script = is_script(options.pytest_args)
+        supervisor = Supervisor(settings, arguments, script, tests, options.seconds, results)
         results.write(to_line(supervisor.run()))
 
 

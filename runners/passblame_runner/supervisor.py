@@ -1,14 +1,9 @@
 """Runs one side's suite in workers, starts another when one dies, and always closes the section."""
 
-import ast
-import contextlib
-import ctypes
 import json
 import os
 import re
-import selectors
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Sequence
@@ -19,6 +14,7 @@ from typing import TextIO
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.environment import restate
 from passblame_runner.processes.fork import describe_exit
+from passblame_runner.processes.group import run_group
 from passblame_runner.recording import held
 from passblame_runner.recording.journal import FINISHED, SELECTED, Tally, drain
 from passblame_runner.recording.settings import RESTART, Settings
@@ -28,8 +24,6 @@ PLUGIN, SCRIPT = "passblame_runner.worker.plugin", "passblame_runner.worker.scri
 MAX_DEATHS = 50
 INQUIRY_SHARE = 0.4  # of the time that is left, of which the other side needs its part
 KEPT_OUTPUT = 32_000
-ANSI = re.compile(r"\x1b\[[\d;]*m")
-PR_SET_PDEATHSIG = 1
 # pytest's exit codes for: all passed, some failed, none collected.
 ORDINARY_EXITS = (0, 1, 5)
 PYTEST_EXITS = {2: "pytest was interrupted", 3: "pytest failed itself", 4: "pytest could not start"}
@@ -49,12 +43,13 @@ DEVICE_VARIABLES = {
 class Supervisor:
     settings: Settings
     arguments: Sequence[str]
+    script: bool  # the first argument is a plain script, and the rest are its own
     only: Sequence[str]
     seconds: float | None
     results: TextIO
     tally: Tally = field(default_factory=Tally)
     died: list[str] = field(default_factory=list)
-    output: bytes = b""
+    output: str = ""  # the end of the last worker's
     stopped: str | None = None
 
     def run(self) -> End:
@@ -98,10 +93,10 @@ class Supervisor:
                 return self.stopped + "".join(f", in {test}" for test in unfinished[:1])
             ended = Path(self.settings.journals, FINISHED).exists()
             # A test that exits its process may choose one of pytest's own codes.
-            if code in PYTEST_EXITS and (ended or not unfinished) and not is_script(self.arguments):
+            if code in PYTEST_EXITS and (ended or not unfinished) and not self.script:
                 return f"{PYTEST_EXITS[code]}: {self._complaint()}"
             if code == RESTART and len(self.tally.tests) > done and not unfinished:
-                if is_script(self.arguments):
+                if self.script:
                     return None
                 continue
             if code == -signal.SIGKILL and unfinished:
@@ -127,50 +122,26 @@ class Supervisor:
                     return f"pytest could not start: {self._complaint()}"
                 return None if finished else f"pytest died with {describe_exit(code)}"
             ran = sum("::" in test for test in self.tally.tests)
-            if is_script(self.arguments) or (ran and (SELECTED, str(ran)) in self.tally.notes):
+            if self.script or (ran and (SELECTED, str(ran)) in self.tally.notes):
                 return None
             if len(self.died) >= MAX_DEATHS:
                 return f"gave up after {len(self.died)} tests killed their process"
 
     def _run_worker(self, command: list[str], deadline: float | None) -> int:
         Path(self.settings.journals, FINISHED).unlink(missing_ok=True)
-        worker = subprocess.Popen(
-            command,
-            env=self._environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-            preexec_fn=_die_with_parent,
-        )
-        assert worker.stdout
-        self.output = b""
-        with worker, selectors.DefaultSelector() as selector:
-            selector.register(worker.stdout, selectors.EVENT_READ)
-            while not self.stopped:
-                if deadline and time.monotonic() > deadline:
-                    self.stopped = f"the time limit of {self.seconds:g} s was reached"
-                elif selector.select(0.2):
-                    if not self._relay(worker.stdout.fileno()):
-                        selector.unregister(worker.stdout)
-                elif worker.poll() is not None:  # what it left running may hold the pipe open
-                    break
-                if not selector.get_map() and _ends(worker):
-                    break
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(worker.pid, signal.SIGKILL)
-        return worker.returncode
 
-    def _relay(self, pipe: int) -> bool:
-        chunk = os.read(pipe, 1 << 16)
-        self.output = (self.output + chunk)[-KEPT_OUTPUT:]
-        with contextlib.suppress(OSError):
-            sys.stderr.buffer.write(chunk)
-            sys.stderr.buffer.flush()
-        return bool(chunk)
+        def must_stop() -> bool:
+            if not self.stopped and deadline and time.monotonic() > deadline:
+                self.stopped = f"the time limit of {self.seconds:g} s was reached"
+            return bool(self.stopped)
+
+        variables = self._environment()
+        ended = run_group(command, variables, must_stop, echo=True, tail_bytes=KEPT_OUTPUT)
+        self.output = ended.uncoloured
+        return -signal.SIGKILL if ended.code is None else ended.code
 
     def _command(self, plugin: str, script: str, *options: str) -> list[str]:
-        if is_script(self.arguments):
+        if self.script:
             return [sys.executable, "-m", script, *self.arguments]
         scratch = Path(self.settings.journals).parent
         return [
@@ -192,38 +163,9 @@ class Supervisor:
         }
 
     def _last_words(self) -> str:
-        text = ANSI.sub("", self.output.decode(errors="replace"))
-        return tail(text.replace(self.settings.root + os.sep, "").strip())
+        return tail(self.output.replace(self.settings.root + os.sep, ""))
 
     def _complaint(self) -> str:
         lines = self._last_words().splitlines() or ["it printed nothing"]
         telling = [line for line in lines if re.search(r"^E |error|No module", line, re.IGNORECASE)]
         return one_line((telling or lines)[-1].removeprefix("E "))
-
-
-def is_script(arguments: Sequence[str]) -> bool:
-    """A Python file that pytest would not take for tests, by its name or its content."""
-    path = Path(arguments[0]) if arguments else None
-    if path is None or path.suffix != ".py" or not os.path.isfile(path):
-        return False
-    if path.name.startswith("test_") or path.stem.endswith("_test"):
-        return False
-    try:
-        tree = ast.parse(path.read_bytes())
-    except (SyntaxError, ValueError):
-        return False
-    kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-    return not any(isinstance(n, kinds) and n.name.lower().startswith("test") for n in tree.body)
-
-
-def _ends(worker: "subprocess.Popen[bytes]") -> bool:
-    try:
-        worker.wait(0.2)
-    except subprocess.TimeoutExpired:
-        return False
-    return True
-
-
-def _die_with_parent() -> None:
-    """The worker has a process group of its own, which a kill of ours would miss."""
-    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)

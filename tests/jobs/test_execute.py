@@ -165,6 +165,35 @@ def test_base_runs_the_test_files_that_it_has(tmp_path):
     assert (told(base), len(head.tests)) == (1, 2)
 
 
+def test_base_runs_nothing_when_it_has_none_of_the_paths(tmp_path):
+    first = commit(tmp_path / "source", telling("1"))
+    second = commit(tmp_path / "source", {"test_new.py": "def test_new(): pass"})
+    base, head = run(tmp_path, [first, second], pytest_args=("test_new.py",))
+    assert (base.complete, len(base.tests), len(head.tests)) == (True, 0, 1)
+
+
+def test_a_path_that_head_lacks_fails_its_side(tmp_path):
+    first = commit(tmp_path / "source", telling("1"))
+    base, head = run(tmp_path, [first, first], pytest_args=("test_it.py", "test_lost.py"))
+    assert told(base) == 1
+    assert "not found: test_lost.py" in head.end.error
+
+
+def test_both_sides_give_a_script_its_arguments(tmp_path):
+    script = {"tests/bench.py": "import sys; sys.exit(' '.join(sys.argv[1:]))"}
+    first = commit(tmp_path / "source", script)
+    sides = run(tmp_path, [first, first], pytest_args=("tests/bench.py", "128", "out.csv"))
+    assert [side.tests[0].message for side in sides] == ["SystemExit: 128 out.csv"] * 2
+
+
+def test_dropping_a_path_does_not_make_a_script_of_the_next(tmp_path):
+    first = commit(tmp_path / "source", telling("1") | {"helpers.py": ""})
+    second = commit(tmp_path / "source", {"test_new.py": "def test_new(): pass"})
+    arguments = ("test_new.py", "helpers.py", "test_it.py")
+    base, head = run(tmp_path, [first, second], pytest_args=arguments)
+    assert (told(base), len(head.tests)) == (1, 2)
+
+
 def test_an_install_that_hangs_is_ended_with_its_children(tmp_path):
     first = commit(tmp_path / "source", {"a": ""})
     install = f"setsid sleep 600 & echo $! > {tmp_path}/pid; echo building; sleep 600"

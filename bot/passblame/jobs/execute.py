@@ -1,10 +1,9 @@
 """Carry out a job's spec on this machine. Engines and the terminal all come through here."""
 
-import os
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,6 +14,7 @@ from passblame.environments.workspace import Builder, Host, Workspace
 from passblame.jobs.pairing import SavedLaunches
 from passblame.spec import JobKind, JobSpec, Side
 from passblame_runner import __version__
+from passblame_runner.arguments import DROP_ABSENT
 from passblame_runner.records import PAIRING, RESULTS_FILE, TRACING, End, Environment
 
 if TYPE_CHECKING:
@@ -22,7 +22,6 @@ if TYPE_CHECKING:
 
 # The runner is told to stop this much earlier than it is killed, so that it can close its section.
 CLOSING_SECONDS = 15
-_FLAGS = ("-q", "-qq", "-v", "-vv", "-x", "-s")  # pytest's commonest options that take no value
 
 
 @dataclass
@@ -123,8 +122,7 @@ class Execution:
             try:
                 workspace = self._workspace(spec, side, deadline)
                 self.host.progress(f"{side.name}: tracing with {tool}")
-                arguments = self._arguments(spec, side, workspace)
-                tracer.capture(side.name, workspace, arguments, deadline)
+                tracer.capture(side.name, workspace, _suite(spec, side, workspace), deadline)
             except SetupError as failure:
                 tracer.fail(side.name, str(failure), failure.log)
         tracer.close(out, _opening(spec, spec.sides[-1], TRACING))
@@ -210,35 +208,18 @@ class Execution:
         command = [workspace.python, "-m", "passblame_runner"]
         command += [str(part) for pair in options.items() if pair[1] for part in pair]
         command += ["--reduce"] if spec.reduce and side.name == "head" else []
-        return [*command, "--", *self._arguments(spec, side, workspace)]
+        return [*command, *_suite(spec, side, workspace)]
 
-    def _arguments(self, spec: JobSpec, side: Side, workspace: Workspace) -> list[str]:
-        arguments = [workspace.move(argument) for argument in spec.pytest_args]
-        if side.name == "base" and side.commit:
-            (empty := self.scratch / side.name / "given" / "empty").mkdir(exist_ok=True)
-            arguments = _less_absent_paths(arguments, workspace.folder, empty)
-        return arguments
+
+def _suite(spec: JobSpec, side: Side, workspace: Workspace) -> list[str]:
+    """The end of a runner's command line. Only base may lack a path, which head then added."""
+    options = [DROP_ABSENT] if side.name == "base" and side.commit else []
+    return [*options, "--", *map(workspace.move, spec.pytest_args)]
 
 
 def _share(end: float, steps: int) -> float:
     """The deadline for the first of so many steps. One that hangs must leave the others theirs."""
     return end - (end - time.monotonic()) * (1 - 1 / steps)
-
-
-def _less_absent_paths(arguments: Sequence[str], folder: Path, empty: Path) -> list[str]:
-    """Test files that head added are not on base, and pytest would refuse to run the others."""
-    paths = {
-        number: os.path.lexists(folder / argument.partition("::")[0])
-        for number, (before, argument) in enumerate(zip(("", *arguments), arguments, strict=False))
-        if not argument.startswith(("-", "@"))
-        if not before.startswith("-") or "=" in before or before in _FLAGS
-    }
-    # What follows a plain script are its own arguments.
-    script = paths.get(0) and arguments[0].endswith(".py") and "test" not in arguments[0]
-    if script or "--pyargs" in arguments or all(paths.values()):
-        return list(arguments)
-    kept = [argument for number, argument in enumerate(arguments) if paths.get(number, True)]
-    return kept if any(paths.values()) else [*kept, str(empty)]
 
 
 def _spoken(seconds: int) -> str:

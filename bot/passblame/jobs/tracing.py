@@ -32,10 +32,11 @@ class Tracer:
     def capture(
         self, side: str, workspace: Workspace, arguments: Sequence[str], deadline: float
     ) -> None:
+        """`arguments` end the capture's command line: its options, `--`, and pytest's."""
         folder = Path(tempfile.mkdtemp(dir=self.scratch / side / "out"))
         seconds = max(1, int(0.9 * (deadline - time.monotonic())))
         command = [workspace.python, "-m", "passblame_runner.traces.capture", self.tool]
-        command += ["--out", str(folder), "--seconds", str(seconds), "--", *_for_pytest(arguments)]
+        command += ["--out", str(folder), "--seconds", str(seconds), *_for_pytest(arguments)]
         done = workspace.shell.run(command, workspace.folder, deadline=deadline)
         if done.code != 0:
             log, _, last = done.tail.rpartition("\n")

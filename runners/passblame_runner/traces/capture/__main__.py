@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from passblame_runner.arguments import DROP_ABSENT, DROP_ABSENT_HELP, to_run
 from passblame_runner.traces.capture import CaptureError, capture
 from passblame_runner.traces.model import Tool
 
@@ -19,10 +20,12 @@ def main(words: list[str]) -> int:
     parser.add_argument(
         "--seconds", type=float, default=1800, metavar="N", help="for all runs (default: 1800)"
     )
+    parser.add_argument(DROP_ABSENT, action="store_true", help=DROP_ABSENT_HELP)
     split = words.index("--") if "--" in words else len(words)
     options = parser.parse_args(words[:split])
     try:
-        captured = capture(options.tool, words[split + 1 :], options.out, options.seconds)
+        with to_run(words[split + 1 :], options.drop_absent) as arguments:
+            captured = capture(options.tool, arguments, options.out, options.seconds)
     except CaptureError as error:
         print(f"{error.log}\n\nError: {error}".lstrip(), file=sys.stderr)
         return 2
