@@ -3,14 +3,9 @@
 import pytest
 
 from passblame.compare import compare
-from passblame.report import (
-    MARKER,
-    CellResult,
-    Report,
-    render,
-    render_template,
-    sandbox,
-)
+from passblame.report import MARKER, CellResult, Report, render
+from passblame.templating import sandbox
+from passblame.templating.rendering import render_template
 from tests.report.rendered import Rendered
 from tests.results.samples import launch, miscompile, section
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from passblame.compare import compare
 from passblame.report import MARKER, CellResult, Report, Summary, annotations, render
-from passblame.report.layout import BUDGET_BYTES, levels
+from passblame.report.layout import levels
+from passblame.templating.rendering import BUDGET_BYTES
 from passblame_runner.records import Kind, Location
 from tests.report.rendered import Rendered
 from tests.results.samples import (

@@ -10,7 +10,8 @@ import pytest
 
 from passblame.config import EngineName
 from passblame.environments import sandbox
-from passblame.setup import PACKAGE, app, origin, words
+from passblame.setup import app, origin
+from passblame.templating.engine import template
 from tests.github_standin import files_of
 from tests.setup.checkouts import COMMIT, PIN, call, checkout
 
@@ -172,8 +173,9 @@ def test_releases_that_cannot_work_with_tvm(packages, trace, found):
 
 
 def test_every_note_has_its_words():
-    sources = [*(PACKAGE / "setup").glob("*.py"), PACKAGE / "cli/doctor.py"]
+    setup = Path(app.__file__).parent
+    sources = [*setup.glob("*.py"), setup.parent / "cli/doctor.py"]
     code = "".join(path.read_text() for path in sources)
     named = set(re.findall(r'(?:ok|warn|fail|skip|note)\)?\(\s*"(\w+)"', code))
-    macros = {name for name in vars(words().get_template("doctor.txt.j2").module) if name[0] != "_"}
+    macros = {name for name in vars(template("setup/doctor.txt.j2").module) if name[0] != "_"}
     assert named == macros - {"summary"}

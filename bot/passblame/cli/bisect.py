@@ -25,9 +25,9 @@ from passblame.environments import SetupError
 from passblame.environments.git import Remote, ask_git
 from passblame.environments.releases import between, releases
 from passblame.jobs.execute import Execution
-from passblame.report import render_template
 from passblame.results import ResultsError, read_results
 from passblame.spec import JobSpec, Recipe, Side
+from passblame.templating.rendering import render_template
 from passblame_runner.records import RESULTS_FILE
 
 _EXIT_CODES = {"found": 1, "range": 1, "nothing-new": 0}

@@ -9,10 +9,11 @@ import click
 from passblame.config import CONFIG_PATH, Config, ConfigError, EngineName, parse_config
 from passblame.environments.git import ask_git
 from passblame.settings import SettingsError, load_settings
-from passblame.setup import origin, words
+from passblame.setup import origin
 from passblame.setup.checkout import check_checkout
 from passblame.setup.diagnosis import Level, Note, fail, skip
 from passblame.setup.machine import check_machine
+from passblame.templating.engine import template
 
 COLOURS = {Level.OK: "green", Level.WARN: "yellow", Level.FAIL: "red", Level.SKIP: None}
 
@@ -42,7 +43,7 @@ def doctor(repository: str | None, runner: bool) -> int:
             first, *fix = note.lines
             click.echo(f"  {click.style(note.level.ljust(4), fg=COLOURS[note.level])}  {first}")
             click.echo("".join(f"        {line}\n" for line in fix), nl=False)
-    summary = words().get_template("doctor.txt.j2").module.summary  # type: ignore[attr-defined]
+    summary = template("setup/doctor.txt.j2").module.summary  # type: ignore[attr-defined]
     click.echo(f"\n{summary(counts[Level.FAIL], counts[Level.WARN], counts[Level.SKIP])}")
     return 1 if counts[Level.FAIL] else 0
 

@@ -9,7 +9,8 @@ import yaml
 
 from passblame.config import CONFIG_PATH, Config, ConfigError, EngineName, parse_config
 from passblame.environments.git import ask_git
-from passblame.setup import app, origin, words, workflows
+from passblame.setup import app, origin, workflows
+from passblame.templating.engine import template
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 
 TEST_FOLDERS = ("tests", "test", "python/tests", "python/test")
@@ -89,7 +90,7 @@ def init(
     ]
 
     home = origin.home_of(top)
-    message = words().get_template("init.txt.j2")
+    message = template("setup/init.txt.j2")
     facts = {
         "written": written,
         "options_unused": bool(kept and (tests or labels or arch != DEFAULT_ARCH))
@@ -142,8 +143,7 @@ def _config_text(
             raise click.BadParameter(f"there is no {test}", param_hint="--tests")
     paths = [os.path.relpath(test, top) for test in tests]
     paths = paths or [next((name for name in TEST_FOLDERS if (top / name).is_dir()), ".")]
-    template = words().get_template("passblame.yml.j2")
-    return template.render(
+    return template("setup/passblame.yml.j2").render(
         flow=lambda value: yaml.safe_dump([value], default_flow_style=True, width=10**6)[1:-2],
         tests=paths,
         has_requirements=(top / "requirements.txt").is_file(),

@@ -7,9 +7,9 @@ import click
 
 from passblame.cli import COULD_NOT_TELL
 from passblame.cli.output import format_option, progress
-from passblame.report import render_template
-from passblame.report.escape import one_line
 from passblame.report.traces import TraceReport, render, write_files
+from passblame.templating.escape import one_line
+from passblame.templating.rendering import render_template
 from passblame_runner.traces import Summary, Trace, TraceError, read_trace, summarise
 
 

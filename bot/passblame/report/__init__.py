@@ -2,14 +2,7 @@
 
 from passblame.report.model import Cause, CellResult, Report
 from passblame.report.summary import Summary
-from passblame.report.views import (
-    MARKER,
-    Annotation,
-    View,
-    annotations,
-    render,
-    render_template,
-)
+from passblame.report.views import MARKER, Annotation, View, annotations, render
 
 __all__ = [
     "MARKER",
@@ -21,5 +14,4 @@ __all__ = [
     "View",
     "annotations",
     "render",
-    "render_template",
 ]

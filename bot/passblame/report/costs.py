@@ -93,7 +93,7 @@ def _row(row: Row) -> Facts:
 
 
 def trace_report(tracing: Tracing) -> "TraceReport":
-    from passblame.report.traces import TraceReport  # which imports this package, and numpy
+    from passblame.report.traces import TraceReport  # numpy, which only a trace needs
 
     return TraceReport(tracing.base, tracing.head) if tracing.base else TraceReport(tracing.head)
 

@@ -10,7 +10,6 @@ from passblame.report.facts import Facts, report_facts
 from passblame.report.model import Cause, Report
 from passblame_runner.records import Kind
 
-BUDGET_BYTES = 60_000  # GitHub refuses comments and check summaries a little above this
 MAX_ROWS = 50  # of any list or table
 
 _FULL = {

@@ -1,15 +1,15 @@
 """The views of a report. Jinja is imported on first use: the JSON view does without it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from passblame.compare import Status
-from passblame.report.escape import one_line
 from passblame.report.facts import report_facts
-from passblame.report.layout import BUDGET_BYTES, levels, template_values
+from passblame.report.layout import levels, template_values
 from passblame.report.model import Report
+from passblame.templating.escape import one_line
+from passblame.templating.rendering import BUDGET_BYTES, render_template, render_within
 from passblame_runner.records import Word
 
 # The first line of a PR comment. Anyone can paste it, so look at a comment's author too.
@@ -19,7 +19,6 @@ MAX_STATUS_CHARACTERS = 140
 MAX_TITLE_CHARACTERS = 255
 MAX_ANNOTATIONS = 50
 _FILE_BUDGET_BYTES = 1_000_000  # a step summary may hold 1 MiB
-_RESERVED_BYTES = 2_000  # for the marker, and the note about a broken override
 
 
 class View(Word):
@@ -60,7 +59,7 @@ def render(report: Report, view: View | str, overrides: Mapping[str, str] | None
     if view in (View.COMMENT, View.CHECK_SUMMARY) and overrides:
         report = replace(report, notes=(*report.notes, *_unused(overrides)))
     local = view in (View.TEXT, View.MARKDOWN)
-    text = _render(
+    text = render_within(
         _TEMPLATES[view],
         template_values(report) | {"on_github": not local},
         levels(blocks=50, evidence=50) if local else levels(),
@@ -76,7 +75,7 @@ def render(report: Report, view: View | str, overrides: Mapping[str, str] | None
 
 def _unused(overrides: Mapping[str, str]) -> list[str]:
     """A note on the files that replace nothing, which are most likely misspelt."""
-    from passblame.report import engine
+    from passblame.templating import engine  # Jinja
 
     names = [name for name in sorted(overrides) if name.endswith(".j2")]
     stray = [name for name in names if engine.packaged(name) is None]
@@ -84,13 +83,6 @@ def _unused(overrides: Mapping[str, str]) -> list[str]:
     if not stray:
         return []
     return [render_template("report/unused-override.txt.j2", {"names": stray}).strip()]
-
-
-def render_template(
-    name: str, values: Mapping[str, Any], overrides: Mapping[str, str] | None = None
-) -> str:
-    """Any template under `templates/`. In `*.md.j2` every value is escaped as Markdown."""
-    return _render(name, values, [{}], BUDGET_BYTES, overrides or {})
 
 
 def annotations(report: Report) -> tuple[Annotation, ...]:
@@ -117,32 +109,3 @@ def annotations(report: Report) -> tuple[Annotation, ...]:
 def _in_repository(path: str) -> bool:
     parts = set(path.split("/"))
     return path == one_line(path) and not parts & {"", "..", "site-packages"}
-
-
-def _render(
-    name: str,
-    values: Mapping[str, Any],
-    details: Sequence[Mapping[str, Any]],
-    budget: int,
-    overrides: Mapping[str, str],
-) -> str:
-    from passblame.report import engine
-
-    ours = engine.our_environment(engine.is_markdown(name))
-    budget -= _RESERVED_BYTES
-    note = ""
-    if overrides.keys() & engine.uses(name):
-        from passblame.report import sandbox
-
-        try:
-            return sandbox.render(name, values, details, budget, overrides).strip("\n") + "\n"
-        except sandbox.OverrideError as error:
-            note = "\n" + ours.get_template("report/broken-override.j2").render(error.facts)
-    template = ours.get_template(name)
-    try:
-        text = engine.fit(template, values, details, budget)
-    except engine.TooLong:
-        # Only a template with no levels of detail comes here. A line's end closes every code span.
-        whole = template.render(engine.scope(values, details[-1])).encode(errors="replace")
-        text = whole[:budget].rpartition(b"\n")[0].decode() + "\n\n…"
-    return text.strip("\n") + "\n" + note

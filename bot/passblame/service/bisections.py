@@ -17,7 +17,6 @@ from passblame.compare import Basis, Conclusion
 from passblame.environments import SetupError
 from passblame.environments.releases import releases
 from passblame.github.errors import NotFound, TooLarge
-from passblame.report import render_template
 from passblame.service import ingest
 from passblame.service.publish import comments, posts
 from passblame.service.runs import planning
@@ -27,6 +26,7 @@ from passblame.service.subject_turn import SubjectTurn
 from passblame.spec import JobSpec, from_json, to_json
 from passblame.store import inbox, jobs, rows
 from passblame.store.model import Role, Run, RunState, Subject, SubjectKind
+from passblame.templating.rendering import render_template
 
 
 class _Waiting(Exception):

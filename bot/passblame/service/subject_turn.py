@@ -7,13 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError
-from passblame.report import render_template
 from passblame.service import proposal
 from passblame.service.context import Turn
 from passblame.service.lazy import lazy
 from passblame.service.repo_config import fetch_config, read_config
 from passblame.store import rows
 from passblame.store.model import Run, Subject, SubjectKind
+from passblame.templating.rendering import render_template
 
 
 @dataclass(kw_only=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import StrEnum
 
-from passblame.setup import words
+from passblame.templating.engine import template
 
 
 class Level(StrEnum):
@@ -22,7 +22,7 @@ class Note:
     @property
     def lines(self) -> list[str]:
         """What was found; then, unless all is well, what to do."""
-        macro = getattr(words().get_template("doctor.txt.j2").module, self.name)
+        macro = getattr(template("setup/doctor.txt.j2").module, self.name)
         return [line.strip() for line in macro(*self.values).strip().splitlines()]
 
 

@@ -3,11 +3,11 @@
 import json
 import re
 from collections.abc import Iterator
+from importlib.resources import files
 from typing import Any
 
 import yaml
 
-from passblame.setup import PACKAGE
 from passblame.setup.diagnosis import Note, fail, ok, warn
 from passblame.setup.origin import Pin
 
@@ -17,7 +17,7 @@ _SECRET = re.compile(r"\$\{\{[^}]*\bsecrets\b")
 
 
 def shipped(name: str) -> str:
-    return (PACKAGE / "workflows" / name).read_text(encoding="utf-8")
+    return (files("passblame") / "workflows" / name).read_text(encoding="utf-8")
 
 
 def pinned(name: str, pin: Pin) -> str:

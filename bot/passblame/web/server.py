@@ -16,7 +16,6 @@ from aiohttp import web
 from passblame.config import parse_config
 from passblame.github.auth import AppAuth, TokenAuth
 from passblame.github.client import GitHub
-from passblame.report import engine
 from passblame.service import resync
 from passblame.service.context import Service, logger
 from passblame.service.loop import Loop
@@ -25,6 +24,7 @@ from passblame.service.overrides import Wording
 from passblame.service.replica import take_replica
 from passblame.settings import Settings
 from passblame.store.database import Database
+from passblame.templating import engine
 from passblame.web.app import make_app
 
 # The listener gives up the GIL at each system call, and waits this long for a busy worker to hand

@@ -4,7 +4,7 @@ import json
 from typing import Protocol
 
 from passblame.report import CellResult, Report
-from passblame.report.html.engine import Values
+from passblame.report.html.page import Values
 from passblame.report.layout import template_values
 from passblame.results.archive import ARTIFACT_NAME
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from passblame.report import CellResult, Report
-from passblame.report.html import engine
-from passblame.report.html.engine import Values
+from passblame.report.html.page import Values, render_page
 from passblame.report.html.report import report_values
 from passblame_runner.records import ARTIFACTS_FOLDER
 
@@ -17,7 +16,7 @@ MAX_EMBEDDED_BYTES = 32 << 20
 
 def report_html(report: Report) -> bytes:
     values = report_values(report, _Folder(), on_github=False)
-    return engine.render("standalone", values).encode(errors="replace")
+    return render_page("standalone", values)
 
 
 class _Folder:

@@ -1,6 +1,6 @@
 """Numbers and names, as they are shown."""
 
-from passblame.report.escape import one_line
+from passblame.templating.escape import one_line
 from passblame_runner.traces import Clock
 
 BAR_CELLS = 8

@@ -4,14 +4,11 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-import jinja2
-from markupsafe import Markup
-
-from passblame.report import engine
 from passblame.report.traces.figures import duration, label
 from passblame.report.traces.report import TraceReport
 from passblame.report.traces.timeline import Event, Lane, Timeline, timeline
 from passblame.report.traces.views import DETAILED_KERNELS, template_values
+from passblame.templating import engine
 from passblame_runner.traces import Clock, KernelChange, Trace
 
 Values = dict[str, Any]
@@ -23,18 +20,6 @@ _WIDTH = 1000  # of a timeline, in its own units
 
 
 def page_html(report: TraceReport, traces: Mapping[str, Trace]) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(engine.packaged),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    plain = engine.our_environment(markdown=False).filters
-    environment.filters |= {name: plain[name] for name in ("count", "number")}
-    environment.filters["code"] = Markup("<code>{}</code>").format
-    # Only macros' results, which are escaped already, pass through `line`.
-    environment.filters["line"] = lambda text: Markup(plain["line"](Markup.escape(text)))
     values = template_values(report)
     clock = report.comparison.clock
     sections = []
@@ -48,7 +33,7 @@ def page_html(report: TraceReport, traces: Mapping[str, Trace]) -> str:
             own = template_values(report, kernel.name)
             tables = {"time": own["times"]["rows"][0], "tables": own["kernels"]}
             sections.append(tables | _chart(kernel, timelines, clock))
-    return environment.get_template("traces/page.html").render(trace=values, sections=sections)
+    return engine.template("traces/page.html").render(trace=values, sections=sections)
 
 
 def _chart(kernel: KernelChange, timelines: Mapping[str, Timeline], clock: Clock) -> Values:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from passblame.report import render_template
 from passblame.report.traces.figures import bar, duration, label
 from passblame.report.traces.report import TraceReport
+from passblame.templating.rendering import render_template
 from passblame_runner.traces import Change, Clock, KernelChange, Mark, Timing
 
 Values = dict[str, Any]

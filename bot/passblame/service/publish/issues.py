@@ -5,10 +5,10 @@ from typing import Any
 
 from passblame.github.errors import NotFound
 from passblame.github.model import IssueState
-from passblame.report import render_template
 from passblame.service.publish import posts
 from passblame.service.publish.comments import Comment
 from passblame.service.subject_turn import SubjectTurn
+from passblame.templating.rendering import render_template
 
 KEY = "issue"
 

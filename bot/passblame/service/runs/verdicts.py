@@ -8,8 +8,6 @@ import sqlalchemy as sa
 from passblame.compare import Comparison, Conclusion, Status
 from passblame.config import CONFIG_PATH, ConfigError
 from passblame.report import CellResult, Report, Summary, View, annotations, render
-from passblame.report.escape import one_line
-from passblame.report.layout import BUDGET_BYTES
 from passblame.report.views import MAX_STATUS_CHARACTERS
 from passblame.service import urls
 from passblame.service.runs.cells import RunCell
@@ -19,6 +17,8 @@ from passblame.service.subject_turn import SubjectTurn
 from passblame.service.urls import run_url
 from passblame.store import jobs, rows
 from passblame.store.model import Job, Role, Run, RunState, SubjectKind
+from passblame.templating.escape import one_line
+from passblame.templating.rendering import BUDGET_BYTES
 from passblame_runner.records import ARTIFACTS_FOLDER
 
 

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from passblame.report import Report, render_template
+from passblame.report import Report
 from passblame.report.layout import levels, template_values
 from passblame.service.runs import verdicts
 from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store.model import Run
+from passblame.templating.rendering import render_template
 
 BUDGET_BYTES = 35_000  # the rest of an issue's 65,536 is for its grid
 

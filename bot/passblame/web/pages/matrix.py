@@ -5,7 +5,7 @@ from itertools import groupby
 import sqlalchemy as sa
 
 from passblame.config import Config
-from passblame.report.html.engine import Values
+from passblame.report.html.page import Values
 from passblame.service.repo_config import read_config
 from passblame.store import history, rows, tables
 from passblame.store.model import Repository, Subject, SubjectKind

@@ -4,7 +4,7 @@ import time
 
 import sqlalchemy as sa
 
-from passblame.report.html.engine import Values
+from passblame.report.html.page import Values
 from passblame.service.urls import Access
 from passblame.store import history, rows
 from passblame.store.model import JobState, Repository, RunState, SubjectKind

@@ -8,8 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
-from passblame.report.html import engine
-from passblame.report.html.engine import Values
+from passblame.report.html.page import Values, policy, render_page
 from passblame.service import urls
 from passblame.service.context import Service, logger
 from passblame.web.pages import matrix, overview, run, series
@@ -114,8 +113,7 @@ def _refusal(visit: Visit, status: int, **values: Any) -> web.Response:
 
 
 def _html(visit: Visit, template: str, values: Values, status: int = 200) -> web.Response:
-    text = engine.render(template, values | {"visit": visit})
-    return _as_html(text.encode(errors="replace"), engine.policy(), status)
+    return _as_html(render_page(template, values | {"visit": visit}), policy(), status)
 
 
 def _as_html(body: bytes, policy: str, status: int = 200) -> web.Response:

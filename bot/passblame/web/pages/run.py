@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 
 from passblame.report import CellResult, Report, View, render
-from passblame.report.html.engine import Values
+from passblame.report.html.page import Values
 from passblame.report.html.report import report_values
 from passblame.results.archive import ARTIFACT_NAME
 from passblame.service.context import logger

@@ -8,11 +8,11 @@ import sqlalchemy as sa
 from markupsafe import Markup
 
 from passblame.history import ChangePoint, change_points, threshold
-from passblame.report.escape import one_line
-from passblame.report.html.engine import Values
+from passblame.report.html.page import Values
 from passblame.results.units import spoken, unit_of
 from passblame.store import rows, tables
 from passblame.store.model import Series
+from passblame.templating.escape import one_line
 from passblame.web.pages import matrix
 from passblame.web.pages.chart import Frame
 from passblame.web.pages.visit import NotShown, Visit

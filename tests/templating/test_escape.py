@@ -6,7 +6,8 @@ import re
 import pytest
 
 from passblame.compare import compare
-from passblame.report import MARKER, CellResult, Report, View, annotations, escape, render
+from passblame.report import MARKER, CellResult, Report, View, annotations, render
+from passblame.templating import escape
 from passblame_runner import records as r
 from tests.report.rendered import Rendered
 from tests.results.samples import environment, failed, launch, passed, section, unjudged

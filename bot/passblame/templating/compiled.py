@@ -16,7 +16,7 @@ class CompiledTemplates(jinja2.FileSystemBytecodeCache):
     def __init__(self, flavour: str) -> None:
         # Jinja runs filters on constants as it compiles, so their code is part of the key.
         digest = hashlib.sha256(f"{flavour} {jinja2.__version__}".encode())
-        for name in ("engine.py", "escape.py"):
+        for name in ("engine.py", "escape.py", "filters.py", "html.py"):
             digest.update(Path(__file__).with_name(name).read_bytes())
         super().__init__(str(cache_folder() / "templates"), f"{digest.hexdigest()[:16]}-%s")
 

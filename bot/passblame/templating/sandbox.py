@@ -17,8 +17,8 @@ from typing import Any
 
 import jinja2
 
-from passblame.report import engine
-from passblame.report.engine import Values
+from passblame.templating import engine
+from passblame.templating.engine import Values
 
 CPU_SECONDS = 2
 WALL_SECONDS = 20
@@ -92,7 +92,7 @@ def _serve(request: dict[str, Any]) -> dict[str, Any]:
         return overrides[wanted].removeprefix("\ufeff"), wanted, None
 
     try:
-        environment = engine.environment(engine.is_markdown(name), jinja2.FunctionLoader(load))
+        environment = engine.environment(engine.Flavour.of(name), jinja2.FunctionLoader(load))
         template = environment.get_template(name)
         text = engine.fit(template, request["values"], request["levels"], request["budget"])
         if not text.strip():
