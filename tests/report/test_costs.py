@@ -7,6 +7,7 @@ import pytest
 
 from passblame.compare import Profiling, compare
 from passblame.report import CellResult, Report, render
+from passblame.report.html.standalone import report_html
 from passblame_runner.records import Attribution, Confidence, Culprit, Edit, Owner, Trace
 from tests.pairing.samples import USUAL, by_pass, changed, follow_up, pair, timing
 from tests.results.samples import launch, section
@@ -90,6 +91,13 @@ def test_the_ranked_table_stands_beside_the_slowdown_that_it_explains():
     assert "compute  2.75 µs  8.19 µs  ████████ +199%" in render(traced, "text")
     compute = json.loads(render(traced, "json"))["cells"][0]["trace"]["kernels"][0]["ranges"][0]
     assert (compute["base"]["median_ns"], compute["head"]["median_ns"]) == (2752, 8192)
+
+
+@pytest.mark.parametrize("pairs", [[slower(Attribution(Owner.PR))], []], ids=["finding", "cell"])
+def test_the_page_has_the_ranked_table_when_it_has_no_timelines(pairs):
+    page = report_html(report(*pairs, traces=traces())).decode()
+    assert page.count('<code>compute</code></td><td class="r">2.75 µs</td>') == 1
+    assert ("12.4% slower" in page) == bool(pairs)
 
 
 def test_a_slowdown_that_was_not_timed_again_is_not_fixed():
