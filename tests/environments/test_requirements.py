@@ -31,6 +31,12 @@ def test_a_file_reads_as_pip_reads_it(tmp_path, encoding, ending):
     assert found.index_options[0] == "--extra-index-url=https://wheels.invalid/simple"
 
 
+def test_bytes_that_are_not_text_are_refused_with_their_line(tmp_path):
+    (tmp_path / "r.txt").write_bytes(b"numpy\ncaf\xe9\n")
+    with pytest.raises(SetupError, match=r"r\.txt, line 2: this is not UTF-8 text"):
+        read_requirements(tmp_path, "r.txt", tmp_path)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [

@@ -109,6 +109,7 @@ def test_a_bad_record_is_refused_with_its_line_and_field(fields, complaint):
         (CLEAN.replace(b"\n", b'\n{"type": oops}\n', 1), "line 2, column 10: not JSON"),
         (CLEAN.replace(b"\n", b" trailing\n", 1), "line 1: text follows the record"),
         (CLEAN + json.dumps(A_TEST).encode(), "no `environment` record to open its section"),
+        (OPENING + b"\n" * 9000 + b'{"id":"caf\xe9"}', "line 9002: this is not UTF-8 text"),
         (b"\x1f\x8b" + b"junk" * 9, "gzip data is corrupt"),
         (gzip.compress(CLEAN)[:12], "gzip data is cut off"),
         (OPENING + b'{"type":"x","a":' + b"[" * 40 + b"]" * 40 + b"}", "nested more than 32"),
@@ -137,6 +138,14 @@ def test_limits_hold(monkeypatch, limit, value, content, complaint):
     monkeypatch.setattr(limits, limit, value)
     with pytest.raises(ResultsError, match=complaint):
         read_results(content)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_file_that_is_cut_off_inside_a_character_keeps_the_rest(encoding):
+    text = CLEAN.decode() + OPENING.decode() + '{"type":"test","id":"caf\xe9'
+    *whole, torn = read_results(text.encode(encoding)[:-1]).sections
+    assert whole == [BASE, HEAD]
+    assert "cut off" in torn.damage
 
 
 def test_errors_name_the_file(tmp_path):

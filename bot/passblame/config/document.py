@@ -4,7 +4,6 @@ The schema says what a scalar means, not YAML's guess: `3.10` stays a version, `
 `12e45678` an id.
 """
 
-import codecs
 import re
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 import yaml
 
 from passblame.config.model import ConfigError, Mistake
+from passblame.encoding import NotText, decoded
 
 MAX_DEPTH = 20
 MAX_VALUES = 50_000  # with every alias written out
@@ -20,26 +20,15 @@ MAX_TEXT = 1 << 20  # likewise
 Where = tuple[str | int, ...]
 Schema = dict[str, Any]
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _STANDARD_TAG = "tag:yaml.org,2002:"
 
 
-def decode(data: bytes) -> str:
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+def _text(data: bytes) -> str:
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        message = f"this is not {encoding.upper()} text; save the file as UTF-8"
-        raise ConfigError(Mistake(line, message)) from None
+        text = decoded(data)
+    except NotText as error:
+        raise ConfigError(Mistake(error.line, error.complaint)) from None
     return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff").rstrip("\x1a"))
 
 
@@ -120,7 +109,7 @@ class Document:
     characters: int = 0
 
     def read(self, data: bytes) -> Any:
-        root = _compose(decode(data))
+        root = _compose(_text(data))
         self.lines[()] = 1 if root is None else _line(root)
         return {} if root is None else self._value(root, self.schema, ())
 

@@ -1,6 +1,5 @@
 """Read a side's requirements file. It comes from the code under test."""
 
-import codecs
 import re
 import shlex
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from passblame.encoding import NotText, decoded
 from passblame.environments import SetupError
 
 MAX_BYTES = 4 << 20
@@ -73,9 +73,10 @@ class _Reader:
             raise SetupError(f"there is no requirements file {shown}")
         if file.stat().st_size > MAX_BYTES:
             raise SetupError(f"{shown} is larger than {MAX_BYTES >> 20} MiB")
-        data = file.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        return data.decode("utf-16" if wide else "utf-8-sig", errors="replace").replace("\0", "")
+        try:
+            return decoded(file.read_bytes()).replace("\0", "")
+        except NotText as error:
+            raise SetupError(f"{shown}, {error}") from None
 
     def _line(self, line: str, file: Path, where: str, into: list[str]) -> None:
         if len(into) >= MAX_REQUIREMENTS:

@@ -1,6 +1,5 @@
 """Reads `results.jsonl`, plain or gzipped, a line at a time."""
 
-import codecs
 import contextlib
 import gc
 import gzip
@@ -12,6 +11,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any, cast
 
+from passblame.encoding import NotText
 from passblame.results import limits
 from passblame.results.decode import Decoder, FieldError, check_nesting
 from passblame.results.model import Results, ResultsError, Section
@@ -65,15 +65,9 @@ class _Unzipped(io.RawIOBase):
         return len(data)
 
 
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    return {b"{\0": "utf-16-le", b"\0{": "utf-16-be"}.get(start[:2], "utf-8-sig")
-
-
 def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
     """The lines that are not blank, with their numbers."""
-    text = io.TextIOWrapper(stream, _encoding(stream.peek(2)), errors="replace")
+    text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)))
     longest, room, most = limits.MAX_LINE_BYTES, limits.MAX_RESULTS_BYTES, 2 * limits.MAX_RECORDS
     number = 0
     try:
@@ -90,6 +84,10 @@ def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
                 raise ResultsError(f"the results hold more than {most:,} lines")
             if line := line.strip(_PADDING):
                 yield number, line
+    except UnicodeDecodeError as error:
+        # A file may be cut off inside a character, and its section is then marked as damaged.
+        if error.reason not in ("unexpected end of data", "truncated data"):
+            raise ResultsError(str(NotText(error, number + 1))) from None
     finally:
         if not text.closed:
             text.detach()  # the stream is its opener's to close

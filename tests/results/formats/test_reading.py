@@ -64,6 +64,7 @@ def test_every_format_is_told_by_content_and_documented(read):
         lambda text: text.encode("utf-8-sig"),
         lambda text: text.encode("utf-16"),
         lambda text: text.encode("utf-16-be"),
+        lambda text: text.encode("utf-32"),
         lambda text: "\n" + text.replace("\r", "").replace("\n", "\r\n\r\n"),
     ],
 )
@@ -100,6 +101,16 @@ def test_a_table_from_a_spreadsheet(read, text):
 def test_the_headers_of_perf_report(read, header, name, better):
     first, _ = read(f"{header}\n1.000000,2.000000,3.500000,4.500000\n").measurements
     assert (first.series, first.value, first.better) == (name, 3.5, better)
+
+
+def test_results_in_another_encoding_are_refused_and_other_files_passed_over(tmp_path):
+    table = "N,A (\xb5s)\n1024,1.5\n"
+    (tmp_path / "a.csv").write_bytes(table.encode())
+    (tmp_path / "notes.xml").write_bytes("<notes>caf\xe9</notes>".encode("cp1252"))
+    assert len(read_run(tmp_path, "head").sections[0].measurements) == 1
+    (tmp_path / "b.csv").write_bytes(f"\n{table}".encode("cp1252"))
+    with pytest.raises(ResultsError, match=r"b\.csv: line 2: this is not UTF-8 text; save"):
+        read_run(tmp_path, "head")
 
 
 def test_the_latest_of_a_liger_row_counts_on_each_gpu(read):

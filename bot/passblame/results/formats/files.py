@@ -10,10 +10,11 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
+from passblame.encoding import NotText, decoded
 from passblame.results import limits
 from passblame.results.formats import Opened, UnknownFormat, open_text
 from passblame.results.formats.model import Origin
-from passblame.results.formats.source import HEAD_BYTES, content, decoded, start_of
+from passblame.results.formats.source import HEAD_BYTES, content, start_of
 from passblame.results.jsonl import collector_paused, read_results
 from passblame.results.model import Results, ResultsError, Section
 from passblame_runner import __version__
@@ -44,7 +45,7 @@ def read_log(path: Path) -> Sequence[tuple[datetime | None, Measurement]]:
         return ()
     try:
         with path.open("rb") as stream:
-            rows = open_text(_Run().text_of(stream)).rows
+            rows = _Run().open(stream).rows
             return [each for row in rows if isinstance(row, Origin) for each in row.log]
     except ResultsError as error:
         raise ResultsError(f"{path}: {error}") from None
@@ -66,7 +67,7 @@ def files_in(folder: Path) -> dict[str, Path]:
 def _is_ours(path: Path) -> bool:
     try:
         with path.open("rb") as stream:
-            text = decoded(content(stream, HEAD_BYTES, whole=False))
+            text = decoded(content(stream, HEAD_BYTES, whole=False), "replace")
     except OSError:
         return True  # our own reader says why
     text = text[start_of(text) :]
@@ -84,7 +85,7 @@ def import_files(files: Mapping[str, Path], side: str, folder: Path | None = Non
     for name, path in files.items():
         try:
             with path.open("rb") as stream:
-                run.add(open_text(run.text_of(stream)), name)
+                run.add(run.open(stream), name)
         except OSError as error:
             raise ResultsError(f"{path}: {error.strerror or error}") from None
         except ResultsError as error:
@@ -107,13 +108,19 @@ class _Run:
         self._measurements: list[Measurement] = []
         self._origins: list[Origin] = []
 
-    def text_of(self, stream: IO[bytes]) -> str:
+    def open(self, stream: IO[bytes]) -> Opened:
         data = content(stream, self._room + 1)
         self._room -= len(data)
         if self._room < 0:
             size = limits.MAX_RESULTS_BYTES // limits.MIB
             raise ResultsError(f"the results are larger than {size} MiB")
-        return decoded(data)
+        try:
+            text = decoded(data, whole=False)  # a killed writer tears its last line
+        except NotText as error:
+            open_text(decoded(data, "replace"))  # raises for a file that holds no results at all
+            raise ResultsError(str(error)) from None
+        del data  # it may be large
+        return open_text(text)
 
     def add(self, opened: Opened, name: str) -> None:
         self.tools.add(opened.tool)

@@ -1,6 +1,5 @@
-"""From a file's bytes to its text, or to its JSON values, within the limits."""
+"""A file's bytes, and the JSON values in its text, within the limits."""
 
-import codecs
 import gzip
 import io
 import json
@@ -14,7 +13,6 @@ from passblame.results.model import ResultsError
 
 HEAD_BYTES = 64 << 10
 _PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
-_DECLARED = re.compile(rb"""\s*<\?xml[^>]*encoding=["']([\w.-]+)""")
 
 
 def content(stream: IO[bytes], most: int, *, whole: bool = True) -> bytes:
@@ -32,25 +30,6 @@ def content(stream: IO[bytes], most: int, *, whole: bool = True) -> bytes:
         if whole:
             raise ResultsError(f"the gzip data is cut off or corrupt ({error})") from None
     return data.getvalue()
-
-
-def decoded(data: bytes) -> str:
-    encodings = ["utf-8", "cp1252", "latin-1"]
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", "replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace")
-    if len(data) > 3 and (data[0:4:2] == b"\0\0") != (data[1:4:2] == b"\0\0"):
-        return data.decode("utf-16-le" if data[0] else "utf-16-be", "replace")
-    if declared := _DECLARED.match(data[:200]):
-        encodings.insert(1, declared[1].decode())
-    data = data.removeprefix(codecs.BOM_UTF8)
-    for encoding in encodings:
-        try:
-            return data.decode(encoding)
-        except (ValueError, LookupError):
-            continue
-    raise AssertionError("Latin-1 reads any bytes")
 
 
 def start_of(text: str, position: int = 0) -> int:
