@@ -4,12 +4,9 @@ import dataclasses
 import hashlib
 import json
 import re
-import types
-import typing
 from dataclasses import dataclass
-from typing import Any
 
-from passblame_runner import __version__
+from passblame_runner import __version__, decode
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.records import Word
 
@@ -99,7 +96,11 @@ def from_json(text: str | bytes) -> JobSpec:
             f"the job spec has version {data.get('version')!r:.20}, and passblame {__version__} "
             f"reads version {SPEC_VERSION}: use one release for the bot and its runners"
         )
-    spec: JobSpec = _build(JobSpec, data, "spec")
+    try:
+        spec: JobSpec = decode.Decoder(strict=True, checks={str: _text}).check_for(JobSpec)(data)
+    except decode.FieldError as error:
+        error.path.insert(0, "spec")
+        raise SpecError(str(error)) from None
     _check(spec)
     return spec
 
@@ -136,37 +137,10 @@ def _canonical(data: object) -> str:
     return json.dumps(data, sort_keys=True, separators=(",", ":"))
 
 
-def _build(kind: Any, value: object, where: str) -> Any:
-    if isinstance(kind, types.UnionType):
-        return None if value is None else _build(typing.get_args(kind)[0], value, where)
-    if typing.get_origin(kind) is tuple:
-        if not isinstance(value, list):
-            raise SpecError(f"{where} must be a list")
-        item_kind = typing.get_args(kind)[0]
-        return tuple(_build(item_kind, item, f"{where}[{i}]") for i, item in enumerate(value))
-    if dataclasses.is_dataclass(kind):
-        return _build_object(kind, value, where)
-    if issubclass(kind, Word):
-        _require_one_of([word.value for word in kind], value, where)
-        return kind(value)
-    if type(value) is not kind:
-        wanted = {str: "text", int: "a whole number", bool: "true or false"}[kind]
-        raise SpecError(f"{where} must be {wanted}")
-    if isinstance(value, str) and re.search("[\0\ud800-\udfff]", value):
-        raise SpecError(f"{where} holds a character that no command can be given")
-    return value
-
-
-def _build_object(kind: Any, value: object, where: str) -> Any:
-    if not isinstance(value, dict):
-        raise SpecError(f"{where} must be an object")
-    fields = {field.name: field for field in dataclasses.fields(kind)}
-    for name in value:
-        _require_one_of(list(fields), name, f"a field of {where}")
-    for name, field in fields.items():
-        if name not in value and field.default is dataclasses.MISSING:
-            raise SpecError(f"{where}.{name} is missing")
-    return kind(**{k: _build(fields[k].type, v, f"{where}.{k}") for k, v in value.items()})
+def _text(value: object) -> str:
+    if re.search("[\0\ud800-\udfff]", text := decode.text(value)):
+        raise decode.FieldError("holds a character that no command can be given")
+    return text
 
 
 def _require_one_of(choices: list[str], value: object, where: str) -> None:

@@ -13,10 +13,17 @@ from typing import IO, Any, cast
 
 from passblame.encoding import NotText
 from passblame.results import limits
-from passblame.results.decode import Decoder, FieldError, check_nesting
 from passblame.results.model import Results, ResultsError, Section
 from passblame.results.recurring import Recurring
-from passblame_runner.records import FORMAT_VERSION, RECORD_TYPES, End, Environment
+from passblame_runner.decode import Decoder, FieldError
+from passblame_runner.records import (
+    FORMAT_VERSION,
+    RECORD_TYPES,
+    End,
+    Environment,
+    Location,
+    Resources,
+)
 
 # Each type of record inside a section, with its field in `Section` and in `End`.
 _COUNTED = {
@@ -107,7 +114,11 @@ def collector_paused() -> Iterator[None]:
 
 class _Reader:
     def __init__(self) -> None:
-        decoder = Decoder()
+        self._decoder = decoder = Decoder(
+            recurring=(Location, Resources),
+            max_items=limits.MAX_ITEMS,
+            max_nesting=limits.MAX_NESTING,
+        )
         self._checks = {name: decoder.check_for(kind) for name, kind in RECORD_TYPES.items()}
         self._recurring = Recurring(self._checks["launch"])
         self._sections: list[Section] = []
@@ -175,7 +186,7 @@ class _Reader:
             raise FieldError("not a passblame record, which is a JSON object with a `type`")
         check = self._checks.get(name) or self._checks.get(name := name.strip().lower())
         if check is None:
-            check_nesting(fields)
+            self._decoder.check_nesting(fields)
         elif name == "environment":
             _check_version(fields.get("version"))
             if self._environment:

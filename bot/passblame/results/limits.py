@@ -8,7 +8,6 @@ MAX_RECORDS = 1_000_000
 MAX_SECTIONS = 64
 MAX_NESTING = 32
 MAX_ITEMS = 16_000_000  # in all lists together
-OBJECT_COST = 8  # an object in a list counts as this many items
 
 MAX_ARCHIVE_BYTES = 128 * MIB
 MAX_ARCHIVE_ENTRIES = 10_000

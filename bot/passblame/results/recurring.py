@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from passblame.results.decode import Check, FieldError
+from passblame_runner.decode import Check
 from passblame_runner.records import Launch
 
 _PLAIN = r'"([^"\\\x00-\x1f]*)"'  # text that JSON spells as it is
@@ -72,6 +72,6 @@ class Recurring:
             if given.keys() & _OWN:
                 return None
             checked = vars(self._check(_LEAST | given))
-        except (ValueError, RecursionError, FieldError):
+        except (ValueError, RecursionError):
             return None
         return {name: value for name, value in checked.items() if name in given}

@@ -5,11 +5,14 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from passblame_runner.decode import Decoder
 from passblame_runner.traces.model import Clock, Tool, TraceError
 
 VERSION = 1
 MAX_ENTRIES = 20_000  # kernels, ranges and markers together
 MAX_NAME = 1000
+
+Markers = tuple[tuple[str, int], ...]  # each name with its count
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Timing:
 class KernelSummary:
     time: Timing
     ranges: tuple[Timing, ...] = ()  # by own time, most first
-    markers: tuple[tuple[str, int], ...] = ()  # each name with its count
+    markers: Markers = ()
 
     @property
     def name(self) -> str:
@@ -76,30 +79,21 @@ class Summary:
             kernels = data["kernels"]
             if sum(1 + len(k["ranges"]) + len(k["markers"]) for k in kernels) > MAX_ENTRIES:
                 raise ValueError(f"it has more than {MAX_ENTRIES:,} entries")
-            return Summary(
-                Tool(data["tool"]),
-                Clock(data["clock"]),
-                tuple(map(_kernel, kernels)),
-                int(_number(data["unfinished"])),
-            )
+            checks = {str: _name, float: _number, int: _count, Markers: _markers}
+            summary: Summary = Decoder(checks=checks).check_for(Summary)(data)
+            return summary
         except KeyError as error:
             raise TraceError(f"the trace summary has no {error}") from None
         except (AttributeError, OverflowError, TypeError, ValueError) as error:
             raise TraceError(f"the trace summary is damaged: {error!s:.200}") from None
 
 
-def _kernel(data: Any) -> KernelSummary:
-    markers = tuple((_name(name), int(_number(n))) for name, n in data["markers"].items())
-    return KernelSummary(_timing(data["time"]), tuple(map(_timing, data["ranges"])), markers)
+def _markers(value: Any) -> Markers:
+    return tuple((_name(name), _count(count)) for name, count in value.items())
 
 
-def _timing(data: Any) -> Timing:
-    values: dict[str, Any] = {"name": _name(data["name"]), "count": int(_number(data["count"]))}
-    for key in ("median", "total", "own", "share", "typical", "noise"):
-        values[key] = _number(data[key])
-    for key in ("p95", "warp_imbalance", "block_imbalance"):
-        values[key] = None if data.get(key) is None else _number(data[key])
-    return Timing(**values)
+def _count(value: Any) -> int:
+    return int(_number(value))
 
 
 def _number(value: Any) -> float:

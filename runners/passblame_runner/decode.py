@@ -1,19 +1,19 @@
-"""Checks parsed JSON against the dataclasses of `records.py`, and builds them.
+"""Checks parsed JSON against frozen dataclasses, and builds them.
 
 The checks are derived from the annotations, so a new field needs no change here.
 """
 
 import dataclasses
+import math
 import types
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any
 
-from passblame.results import limits
-from passblame_runner.records import Location, Resources
-
 Check = Callable[[Any], Any]
+
+OBJECT_COST = 8  # an object in a list counts as this many items
 
 _JSON_NAMES = {
     str: "text",
@@ -26,7 +26,7 @@ _JSON_NAMES = {
 }
 
 
-class FieldError(Exception):
+class FieldError(ValueError):
     def __init__(self, complaint: str, *path: str) -> None:
         self.complaint = complaint
         self.path = list(path)
@@ -35,26 +35,11 @@ class FieldError(Exception):
         return f"`{'.'.join(self.path)}` {self.complaint}" if self.path else self.complaint
 
 
-def check_nesting(value: Any) -> None:
-    """For what we ignore. The depth of what we know is bounded by its dataclass."""
-    level = [value]
-    for _ in range(limits.MAX_NESTING):
-        level = [
-            child
-            for item in level
-            if isinstance(item, list | dict)
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
-        if not level:
-            return
-    raise FieldError(f"a value is nested more than {limits.MAX_NESTING} deep")
-
-
 def _wrong_type(expected: type, value: Any) -> FieldError:
     return FieldError(f"must be {_JSON_NAMES[expected]}, not {_JSON_NAMES[type(value)]}")
 
 
-def _text(value: Any) -> str:
+def text(value: Any) -> str:
     if type(value) is not str:
         raise _wrong_type(str, value)
     return value
@@ -101,15 +86,25 @@ def _word(kind: type[Enum]) -> Check:
 class Decoder:
     """Serves one file. Test ids, shapes and locations recur, so equal values are built once."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        *,
+        strict: bool = False,  # refuses unknown fields, and takes null and absence to differ
+        checks: Mapping[Any, Check] | None = None,  # for types that have rules of their own
+        recurring: Collection[type] = (),  # flat dataclasses that are worth building once
+        max_items: float = math.inf,  # in all lists together
+        max_nesting: int = 32,
+    ) -> None:
+        self._checks = {str: text, int: _integer, float: _number, bool: _boolean, **(checks or {})}
+        self._strict, self._recurring = strict, recurring
+        self._max_items, self._max_nesting = max_items, max_nesting
         self._items = 0
         self._strings: dict[str, str] = {}
 
     def check_for(self, kind: Any) -> Check:
-        scalars: dict[Any, Check] = {str: _text, int: _integer, float: _number, bool: _boolean}
         origin, arguments = typing.get_origin(kind), typing.get_args(kind)
-        if kind in scalars:
-            return scalars[kind]
+        if kind in self._checks:
+            return self._checks[kind]
         if kind is Any:
             return self._anything
         if origin in (types.UnionType, typing.Union):
@@ -123,19 +118,33 @@ class Decoder:
         if issubclass(kind, Enum):
             return _word(kind)
         record = self._record(kind)
-        return _shared(record) if kind in (Location, Resources) else record
+        return _shared(record) if kind in self._recurring else record
+
+    def check_nesting(self, value: Any) -> None:
+        """For what we ignore. The depth of what we know is bounded by its dataclass."""
+        level = [value]
+        for _ in range(self._max_nesting):
+            level = [
+                child
+                for item in level
+                if isinstance(item, list | dict)
+                for child in (item.values() if isinstance(item, dict) else item)
+            ]
+            if not level:
+                return
+        raise FieldError(f"a value is nested more than {self._max_nesting} deep")
 
     def _anything(self, value: Any) -> Any:
         """Whoever uses it checks it. Its size is counted by what its text would take as items."""
-        check_nesting(value)
+        self.check_nesting(value)
         self._count(len(repr(value)) // 4)
         return value
 
     def _count(self, items: int) -> None:
         """Small items take many times their text's size in memory."""
         self._items += items
-        if self._items > limits.MAX_ITEMS:
-            raise FieldError(f"brings the lists to more than {limits.MAX_ITEMS:,} items")
+        if self._items > self._max_items:
+            raise FieldError(f"brings the lists to more than {self._max_items:,} items")
 
     def _sequence(self, kind: Any) -> Check:
         item = self.check_for(kind)
@@ -148,7 +157,7 @@ class Decoder:
             try:
                 found = known.get(key)
             except TypeError:  # it holds objects
-                self._count(limits.OBJECT_COST * len(key))
+                self._count(OBJECT_COST * len(key))
                 return tuple(map(item, key))
             if found is None:
                 self._count(len(key))
@@ -162,7 +171,7 @@ class Decoder:
         def check(value: Any) -> dict[str, Any]:
             if type(value) is not dict:
                 raise _wrong_type(dict, value)
-            self._count(limits.OBJECT_COST * len(value))
+            self._count(OBJECT_COST * len(value))
             return {key: item(each) for key, each in value.items()}
 
         return check
@@ -176,9 +185,11 @@ class Decoder:
             f.name: (f.name, self.check_for(hints[f.name]), [] if f.default == () else f.default)
             for f in fields
         }
+        if self._strict:  # 1 equals true, so a value that equals the default is checked too
+            plan = {name: (name, convert, absent) for name, convert, _ in plan.values()}
         factories = {f.name: f.default_factory for f in fields if f.default_factory is not absent}
         unset = {f.name for f in fields if f.default is absent}
-        nullable = {name for name in unset if type(None) in typing.get_args(hints[name])}
+        nullable = {name for name in plan if type(None) in typing.get_args(hints[name])}
         share, new, assign = self._strings.setdefault, object.__new__, object.__setattr__
 
         def check(value: Any) -> Any:
@@ -191,9 +202,9 @@ class Decoder:
                 try:
                     name, convert, default = plan[key]
                 except KeyError:
-                    check_nesting(item)
+                    self.check_nesting(item)
                     continue
-                if convert is _text and type(item) is str:
+                if convert is text and type(item) is str:
                     found[name] = share(item, item)
                 elif item != default:
                     try:
@@ -212,7 +223,18 @@ class Decoder:
             assign(record, "__dict__", found)
             return record
 
-        return check
+        def check_strictly(value: Any) -> Any:
+            if type(value) is dict:
+                for key, item in value.items():
+                    if key not in plan:
+                        raise FieldError(f"is unknown; valid fields: {', '.join(plan)}", key[:40])
+                    if item is None and key not in nullable:
+                        raise FieldError("cannot be null", key)
+                if missing := unset - factories.keys() - value.keys():
+                    raise FieldError("is missing", min(missing))
+            return check(value)
+
+        return check_strictly if self._strict else check
 
 
 def _shared(build: Check) -> Check:
