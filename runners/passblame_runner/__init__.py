@@ -1,3 +1,3 @@
 """Runs beside the code under test, in that code's environment."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
