@@ -1,3 +1,4 @@
+import base64
 import functools
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -25,10 +26,20 @@ def no_other_index(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
 
 
-def test_an_index_on_the_web(tmp_path):
-    (tmp_path / "my-compiler").mkdir()
-    (tmp_path / "my-compiler" / "index.html").write_text(PAGE)
-    handler = functools.partial(SimpleHTTPRequestHandler, directory=tmp_path)
+class Private(SimpleHTTPRequestHandler):
+    def do_GET(self):
+        if self.headers["Authorization"] == f"Basic {base64.b64encode(b'reader:secret').decode()}":
+            super().do_GET()
+        else:
+            self.send_error(401)
+
+
+def test_an_index_on_the_web(tmp_path, monkeypatch):
+    later = '<meta name="pypi:repository-version" content="2.0">'
+    for name, page in {"my-compiler": PAGE, "later": later}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "index.html").write_text(page)
+    handler = functools.partial(Private, directory=tmp_path)
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         index = Index({"index-url": f"http://reader:secret@127.0.0.1:{server.server_port}"})
@@ -36,6 +47,14 @@ def test_an_index_on_the_web(tmp_path):
         assert releases("my-compiler", "3.10", index) == ["3.4.0", "3.9.0"]
         with pytest.raises(SetupError, match="no release of absent"):
             releases("absent", index=index)
+        with pytest.raises(SetupError, match="a page that cannot be read"):
+            releases("later", index=index)
+        anonymous = Index({"index-url": f"http://127.0.0.1:{server.server_port}"})
+        with pytest.raises(SetupError, match="answered 401"):
+            releases("my-compiler", index=anonymous)
+        monkeypatch.setattr("passblame.environments.releases.MAX_PAGE_BYTES", len(PAGE) - 1)
+        with pytest.raises(SetupError, match="sent over"):
+            releases("my-compiler", index=index)
         server.shutdown()
     with pytest.raises(SetupError, match="did not answer") as raised:
         releases("my-compiler", index=index)

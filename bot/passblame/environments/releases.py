@@ -5,8 +5,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from html.parser import HTMLParser
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -21,11 +19,7 @@ DEFAULT_INDEX = "https://pypi.org/simple"
 TIMEOUT_SECONDS = 20
 MAX_PAGE_BYTES = 64 << 20
 
-
-@dataclass(frozen=True)
-class _File:
-    name: str
-    pythons: str = ""  # its `Requires-Python`
+Files = list[tuple[str, str | None]]  # each name with its `Requires-Python`
 
 
 def releases(package: str, python: str | None = None, index: Index | None = None) -> list[str]:
@@ -35,13 +29,12 @@ def releases(package: str, python: str | None = None, index: Index | None = None
     """
     name, index = canonicalize_name(package), index or read_index(sys.prefix)
     wanted = python if python and re.fullmatch(r"\d+\.\d+(\.\d+)?", python) else None
-    places = list(_places(index, name))
     found = {
         version
-        for place in places
-        for file in _files(place, index)
-        if (version := _version(file.name, name)) and not version.is_prerelease
-        if not wanted or _allows(file.pythons, wanted)
+        for place in _places(index, name)
+        for file, pythons in _files(place, index)
+        if (version := _version(file, name)) and not version.is_prerelease
+        if not wanted or _allows(pythons or "", wanted)
     }
     if not found:
         raise SetupError(f"the package index has no release of {name}")
@@ -65,20 +58,21 @@ def _places(index: Index, name: str) -> Iterator[str]:
     yield from index.values("find-links")
 
 
-def _files(place: str, index: Index) -> list[_File]:
+def _files(place: str, index: Index) -> Files:
     if place.startswith(("http://", "https://")):
         return _links(_download(place, index))
     path = Path(unquote(urlsplit(place).path) if place.startswith("file:") else place)
     page = path / "index.html" if path.is_dir() else path
     try:
         if page.is_file():
-            return _links(page.read_text(encoding="utf-8-sig", errors="replace"))
-        return [_File(name) for name in os.listdir(path)] if path.is_dir() else []
+            return _links(page.read_bytes())
+        return [(name, None) for name in os.listdir(path)] if path.is_dir() else []
     except OSError as error:
         raise SetupError(f"the package index cannot be read: {error}") from None
 
 
-def _download(url: str, index: Index) -> str:
+def _download(url: str, index: Index) -> bytes:
+    """The client of pypi-simple bounds no page's size, and cannot fetch a `find-links` page."""
     import requests
 
     settings, content = index.settings, bytearray()
@@ -95,7 +89,7 @@ def _download(url: str, index: Index) -> str:
             proxies=dict.fromkeys(("http", "https"), proxy) if proxy else None,
         ) as reply:
             if reply.status_code == 404:
-                return ""
+                return b""
             if not reply.ok:
                 raise SetupError(f"the package index answered {reply.status_code}")
             for piece in reply.iter_content(1 << 16):
@@ -106,22 +100,23 @@ def _download(url: str, index: Index) -> str:
         # This may reach a public issue, so it names no host.
         why = f"the package index did not answer ({type(error).__name__})"
         raise SetupError(why, without_passwords(str(error))) from None
-    return content.decode(errors="replace")
+    return bytes(content)
 
 
-def _links(page: str) -> list[_File]:
-    files: list[_File] = []
+def _links(page: bytes) -> Files:
+    from pypi_simple import ProjectPage, UnsupportedRepoVersionError
 
-    class Links(HTMLParser):
-        def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-            given = dict(attrs)
-            if tag == "a" and "data-yanked" not in given:
-                path = re.split("[#?]", given.get("href") or "")[0]
-                name = unquote(path.rpartition("/")[2])
-                files.append(_File(name, given.get("data-requires-python") or ""))
-
-    Links().feed(page)
-    return files
+    try:
+        listed = ProjectPage.from_html("", page).packages
+    except (UnsupportedRepoVersionError, ValueError) as error:
+        why = f"the package index sent a page that cannot be read ({type(error).__name__})"
+        raise SetupError(why, without_passwords(str(error))) from None
+    # By the address, as pip does: a web server's listing of a folder shortens the names.
+    return [
+        (unquote(urlsplit(file.url).path.rpartition("/")[2]), file.requires_python)
+        for file in listed
+        if not file.is_yanked
+    ]
 
 
 def _version(file: str, package: str) -> Version | None:
