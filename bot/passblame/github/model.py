@@ -84,10 +84,6 @@ class Comment:
 
 class Reaction(StrEnum):
     EYES = "eyes"
-    THUMBS_UP = "+1"
-    THUMBS_DOWN = "-1"
-    CONFUSED = "confused"
-    ROCKET = "rocket"
 
 
 class StatusState(StrEnum):
@@ -106,15 +102,12 @@ class CheckStatus(StrEnum):
 class Conclusion(StrEnum):
     SUCCESS = "success"
     FAILURE = "failure"
-    NEUTRAL = "neutral"
     CANCELLED = "cancelled"
     SKIPPED = "skipped"
-    TIMED_OUT = "timed_out"
     ACTION_REQUIRED = "action_required"
 
 
 class Level(StrEnum):
-    NOTICE = "notice"
     WARNING = "warning"
     FAILURE = "failure"
 

@@ -23,7 +23,7 @@ class Access(Enum):
 
 
 def repository_url(settings: Settings, repository: Repository) -> str | None:
-    """This and the next three are None when the bot has no public address."""
+    """This and the next two are None when the bot has no public address."""
     return _url(settings, repository, f"repositories/{repository.id}")
 
 
@@ -33,10 +33,6 @@ def run_url(settings: Settings, repository: Repository, run_id: int) -> str | No
 
 def schedule_url(settings: Settings, repository: Repository, subject_id: int) -> str | None:
     return _url(settings, repository, f"schedules/{subject_id}")
-
-
-def series_url(settings: Settings, repository: Repository, series_id: int) -> str | None:
-    return _url(settings, repository, f"series/{series_id}")
 
 
 def artifact_path(settings: Settings, job: str, name: str) -> str:

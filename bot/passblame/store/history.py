@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from passblame import history
 from passblame.history.series import Reading
 from passblame.store import rows, tables
-from passblame.store.model import CellRun, Point, Regression, Run, Series, Subject, SubjectKind
+from passblame.store.model import CellRun, Regression, Run, Series, Subject, SubjectKind
 
 RUNS_THAT_COUNT = 120  # as many as the search for a drift looks at
 
@@ -35,11 +35,6 @@ def last_runs(
 
 def series_of(db: sa.Connection, subject_id: int, cell: str | None = None) -> list[Series]:
     return rows.series.all(db, subject_id=subject_id, **({} if cell is None else {"cell": cell}))
-
-
-def points_of(db: sa.Connection, series_id: int) -> list[Point]:
-    """Oldest first."""
-    return rows.points.all(db, series_id=series_id)
 
 
 def regressions(db: sa.Connection, repository_id: int) -> list[tuple[Subject, Regression]]:

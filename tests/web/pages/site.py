@@ -114,7 +114,7 @@ class Project:
             "held": urls.run_url(*about, self.held.id),
             "schedule": schedule,
             "series-list": f"{path}/series{mark}{key}",
-            "series": urls.series_url(*about, self.series[0].id),
+            "series": f"{path.partition('/schedules/')[0]}/series/{self.series[0].id}{mark}{key}",
         }
 
     def _commit(self):
