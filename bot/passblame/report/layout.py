@@ -5,6 +5,7 @@ from itertools import islice
 from typing import Any
 
 from passblame.compare import Finding, Status
+from passblame.report import states
 from passblame.report.costs import trace_report, traced_name
 from passblame.report.facts import Facts, report_facts
 from passblame.report.model import Cause, Report
@@ -56,27 +57,30 @@ def template_values(report: Report) -> Facts:
     values = report_facts(report, shown, MAX_ROWS)
     _add_trace_tables(values, report, shown)
     for finding in (*values["findings"], *values["accepted"]):
-        finding["test_count"] = len(finding["tests"])
+        finding |= states.of_finding(finding)
         finding["tests"] = finding["tests"][:MAX_ROWS]
         finding["count_elsewhere"] = {k: len(v) for k, v in finding.pop("tests_elsewhere").items()}
-    is_open = (Status.NEW, Status.SUSPECTED)
     unsettled = [cause.finding for cause in report.causes if cause.finding.is_open]
     new = [finding for finding in unsettled if finding.status is Status.NEW]
     cells = values["cells"]
     heads = [cell["head"] for cell in cells if cell["head"]]
     lost: dict[str, dict[str, None]] = {}
     for cell in cells:
+        cell |= states.of_cell(cell)
         for how, tests in cell.pop("lost_tests").items():
             lost.setdefault(how, {}).update(dict.fromkeys(tests))
-    return values | {
-        "open": [each for each in values["findings"] if each["status"] in is_open],
-        "settled": [each for each in values["findings"] if each["status"] not in is_open],
+    values |= {
+        "open": [each for each in values["findings"] if each["unsettled"]],
+        "settled": [each for each in values["findings"] if not each["unsettled"]],
         "counts": {name: counts[name] for name in ("open", "accepted", *map(str, Status))}
-        | {"new": len(new), "suspected": len(unsettled) - len(new)},
+        | {"new": len(new), "suspected": len(unsettled) - len(new)}
+        | {"not_open": len(report.causes) - len(unsettled)},
         "blocking": dict(Counter(finding.kind.value for finding in new if finding.blocking)),
         "advisory": dict(Counter(finding.kind.value for finding in new if not finding.blocking)),
         "cells_done": sum(cell["state"] != "pending" for cell in cells),
         "troubled_cells": [cell for cell in cells if cell["failure"] is not None or cell["doubts"]],
+        "unclean_cells": [cell for cell in cells if cell["verdict"] != "clean"],
+        "profiled_cells": [cell for cell in cells if cell["profile"]],
         "has_base": any(cell["has_base"] for cell in cells) or report.base_commit is not None,
         "without_gpu": any(head["device"] == "cpu" for head in heads),
         "imported": any(head["tool"] for head in heads),
@@ -89,6 +93,7 @@ def template_values(report: Report) -> Facts:
         },
         "differences": _differences(cells),
     }
+    return values | states.of_report(values)
 
 
 def _add_trace_tables(values: Facts, report: Report, causes: list[Cause]) -> None:
@@ -99,7 +104,7 @@ def _add_trace_tables(values: Facts, report: Report, causes: list[Cause]) -> Non
     for cell, facts in zip(report.cells, values["cells"], strict=True):
         if cell.comparison is None or (tracing := cell.comparison.tracing) is None:
             continue
-        from passblame.report import traces
+        from passblame.report import traces  # numpy, which only a trace needs
 
         traced, shown = trace_report(tracing), set()
         for finding in (cause.finding for cause in causes if cause.cell is cell):

@@ -4,7 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from passblame.compare import Status
+from passblame.report import states
 from passblame.report.facts import report_facts
 from passblame.report.layout import levels, template_values
 from passblame.report.model import Report
@@ -97,12 +97,13 @@ def annotations(report: Report) -> tuple[Annotation, ...]:
     ]
     found = []
     for facts in report_facts(report, causes[:MAX_ANNOTATIONS], rows=0)["findings"]:
-        values = {"finding": facts | {"test_count": len(facts["tests"])}}
-        title, _, message = render_template("report/annotation.txt.j2", values).partition("\n")
-        fails = facts["blocking"] and facts["status"] == Status.NEW
+        facts |= states.of_finding(facts)
+        text = render_template("report/annotation.txt.j2", {"finding": facts})
+        title, _, message = text.partition("\n")
         path, line = facts["location"]["path"].removeprefix("./"), facts["location"]["line"]
         title = one_line(title, MAX_TITLE_CHARACTERS)
-        found.append(Annotation(path, line, "failure" if fails else "warning", title, message))
+        level = "failure" if facts["fails"] else "warning"
+        found.append(Annotation(path, line, level, title, message))
     return tuple(found)
 
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from passblame.templating import escape
 from passblame.templating.escape import Safe
@@ -37,6 +37,26 @@ def _excerpt(value: str, lines: int, width: int = 200) -> str:
     return "\n".join(escape.clip(line, width) for line in found)
 
 
+def _excess(ratio: float, signed: bool = False) -> str:
+    """How many per cent over 1."""
+    return f"{'+' if signed and ratio > 1 else ''}{100 * (ratio - 1):,.1f}"
+
+
+def _age(seconds: float) -> str:
+    if seconds < 90:
+        return f"{int(max(seconds, 0))} s"
+    return f"{round(seconds / 60)} min" if seconds < 5400 else f"{round(seconds / 3600):,} h"
+
+
+def _aligned(rows: Sequence[Sequence[str]], sides: str) -> list[str]:
+    """A table's lines, as wide as its shortest row. `sides` has "l" or "r" for each column."""
+    columns = [
+        [(cell.rjust if side == "r" else cell.ljust)(max(map(len, column))) for cell in column]
+        for side, column in zip(sides, zip(*rows, strict=False), strict=False)
+    ]
+    return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+
+
 def as_text(value: object) -> Safe:
     return value if isinstance(value, Safe) else _plain("" if value is None else value)
 
@@ -53,6 +73,10 @@ SHARED: Filters = {
     "clip": lambda value, most: escape.clip(str(value), most),
     "count": _count,
     "number": lambda number: f"{number:,}",
+    "excess": _excess,
+    "microseconds": lambda us: f"{us / 1000:,.2f} ms" if us >= 1000 else f"{us:.1f} µs",
+    "age": _age,
+    "aligned": _aligned,
     "utc": lambda seconds, form="%Y-%m-%d %H:%M": time.strftime(form, time.gmtime(seconds)),
     "excerpt": _excerpt,
     "line": line,

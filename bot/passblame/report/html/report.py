@@ -40,11 +40,17 @@ def report_values(report: Report, artifacts: Artifacts, on_github: bool) -> Valu
         finding["files"] = _downloads(artifacts, cause.cell, files)
         finding["steps"] = steps.of(cause.cell, finding.get("ir_steps"))
         finding["all_tests"] = cause.tests[:MAX_TESTS]
+    with_findings = {name for finding in values["open"] for name in finding["cells"]}
     for cell, facts in zip(report.cells, values["cells"], strict=True):
+        # A finding that does not block leaves a cell clean, but it must not look so.
+        doubtful = facts["verdict"] != "regressed" and cell.name in with_findings
+        settled = "inconclusive" if doubtful else facts["verdict"] or "inconclusive"
+        facts["shown_as"] = "running" if cell.pending else settled
         if tracing := cell.comparison and cell.comparison.tracing:
             page = tracing.page if ARTIFACT_NAME.fullmatch(tracing.page or "") else None
             facts["timeline"] = page and artifacts.frame(cell, page)
             facts["files"] = _downloads(artifacts, cell, {"perfetto": tracing.perfetto})
+    values["has_logs"] = any(each["log"] for cell in values["cells"] for each in cell["doubts"])
     return {"report": values, **values}
 
 

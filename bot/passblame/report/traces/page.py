@@ -17,6 +17,7 @@ Values = dict[str, Any]
 MAX_WARPS, MAX_EVENTS, MAX_LEVELS = 8, 2000, 8
 COLOURS = 8  # as in the template; further ranges are grey
 _WIDTH = 1000  # of a timeline, in its own units
+_LEVEL_HEIGHT, _LANE_HEIGHT = 8, 14  # the least, in pixels
 
 
 def page_html(report: TraceReport, traces: Mapping[str, Trace]) -> str:
@@ -33,7 +34,8 @@ def page_html(report: TraceReport, traces: Mapping[str, Trace]) -> str:
             own = template_values(report, kernel.name)
             tables = {"time": own["times"]["rows"][0], "tables": own["kernels"]}
             sections.append(tables | _chart(kernel, timelines, clock))
-    return engine.template("traces/page.html").render(trace=values, sections=sections)
+    drawn = any(section["sides"] for section in sections)
+    return engine.template("traces/page.html").render(trace=values, sections=sections, drawn=drawn)
 
 
 def _chart(kernel: KernelChange, timelines: Mapping[str, Timeline], clock: Clock) -> Values:
@@ -58,12 +60,15 @@ def _chart(kernel: KernelChange, timelines: Mapping[str, Timeline], clock: Clock
 
     def row(lane: Lane) -> Values:
         ranges = [shape(event) for event in lane.ranges]
+        levels = 1 + max((each["level"] for each in ranges), default=0)
+        height = max(_LEVEL_HEIGHT * levels, _LANE_HEIGHT)
         return {
             "block": ",".join(map(str, lane.block if any(lane.block[1:]) else lane.block[:1])),
             "warp": lane.warp,
             "life": shape(Event("", lane.start, lane.end, None)),
-            "levels": 1 + max((each["level"] for each in ranges), default=0),
-            "ranges": ranges,
+            "height": height,
+            "level_height": height / levels,
+            "ranges": [each | {"y": each["level"] * (height / levels)} for each in ranges],
             "markers": [shape(event) for event in lane.markers],
         }
 

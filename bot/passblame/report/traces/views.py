@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from passblame.compare import Conclusion
 from passblame.report.traces.figures import bar, duration, label
 from passblame.report.traces.report import TraceReport
 from passblame.templating.rendering import render_template
@@ -61,7 +62,37 @@ def template_values(report: TraceReport, kernel: str | None = None) -> Values:
         "more_kernels": max(sum(bool(each.ranges) for each in kernels) - DETAILED_KERNELS, 0),
         "means": any(side.p95 is None for side in sides),
         "unfinished": sum(summary.unfinished for summary in report.sides.values()),
-        "comment_rows": COMMENT_ROWS,
+        # One kernel that has a table of its ranges needs no table of kernels.
+        "lists_kernels": len(kernels) > min(len(detailed), 1),
+        "explains_imbalance": not report.head and _imbalance(times["rows"][:1])["base"],
+        "short": _short(report, times, detailed) if kernels else None,
+    }
+
+
+def _short(report: TraceReport, times: Values, detailed: list[Values]) -> Values | None:
+    """A comment's table: the leading kernel's ranges, or else the kernels."""
+    if report.head and report.verdict is Conclusion.INCONCLUSIVE:
+        return None
+    kernel = detailed[0] if detailed else None
+    if report.head and kernel and kernel["time"] != times["rows"][0]:
+        kernel = None
+    whole = kernel["ranges"] if kernel else times
+    rows = [row for row in whole["rows"] if row["mark"] or not report.head][:COMMENT_ROWS]
+    return {
+        "what": "range" if kernel else "kernel",
+        "kernel": kernel["time"] if kernel and (times["count"] > 1 or not report.head) else None,
+        "rows": rows,
+        "imbalance": _imbalance(rows),
+        "more": whole["marked" if report.head else "count"] - len(rows),
+        "held": whole["count"] - whole["marked"],
+    }
+
+
+def _imbalance(rows: list[Values]) -> dict[str, bool]:
+    """For each side, whether the tool measured any."""
+    return {
+        side: any(row[side] and (row[side]["warps"] or row[side]["blocks"]) for row in rows)
+        for side in ("base", "head")
     }
 
 
@@ -90,8 +121,11 @@ def _lead(kernels: Sequence[KernelChange], clock: Clock) -> Values | None:
 
 def _rows(changes: Sequence[Change], clock: Clock, most: int) -> Values:
     longest = max((abs(change.gained) for change in changes if change.mark), default=0)
+    rows = [_row(change, clock, longest) for change in changes[:most]]
     return {
-        "rows": [_row(change, clock, longest) for change in changes[:most]],
+        "rows": rows,
+        "imbalance": _imbalance(rows),
+        "more": len(changes) - len(rows),
         "count": len(changes),
         "marked": sum(bool(change.mark) for change in changes),
         **{mark.value: _named(changes[most:], mark) for mark in (Mark.NEW, Mark.VANISHED)},

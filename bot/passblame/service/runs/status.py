@@ -8,7 +8,7 @@ from passblame.service import urls
 from passblame.service.context import Turn
 from passblame.service.runs.cells import cells_of
 from passblame.service.runs.stored_verdict import StoredVerdict
-from passblame.store.model import Run
+from passblame.store.model import JobState, Run
 
 
 def status_of(db: sa.Connection, turn: Turn, run: Run) -> dict[str, Any]:
@@ -33,5 +33,7 @@ def status_of(db: sa.Connection, turn: Turn, run: Run) -> dict[str, Any]:
         "verdict": StoredVerdict.load(run.outcome).status if run.outcome else None,
         "filtered": run.filter is not None,
         "jobs": jobs,
+        "jobs_done": sum(bool(job["over"]) for job in jobs),
+        "any_running": any(job["state"] == JobState.RUNNING for job in jobs),
         "url": urls.run_url(turn.settings, turn.repository, run.id),
     }

@@ -55,7 +55,9 @@ def page(visit: Visit, id: int) -> Values:
     showing = {finding for each in current for finding in each.findings}
     for each in current:
         state = _state(each.verdict, each.broken, each.findings)
-        grid.setdefault((each.row, each.column), []).append(each._asdict() | {"state": state})
+        names_version = each.compiler_version and each.compiler_version not in each.column
+        shown = each._asdict() | {"state": state, "names_version": names_version}
+        grid.setdefault((each.row, each.column), []).append(shown)
     return {
         "repository": repository,
         "schedule": schedule,
@@ -66,6 +68,7 @@ def page(visit: Visit, id: int) -> Values:
             c: [squares.get((c, run)) for run in times] for c in sorted(listed, key=_natural)
         },
         "times": times,
+        "weeks": [list(times.values())[at : at + 7] for at in range(0, len(times), 7)],
         # Cells' verdicts are kept for longer than their runs.
         "addresses": {run: visit.link(repository, f"runs/{run}") for run in kept},
         "span": span,

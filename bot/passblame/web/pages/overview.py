@@ -67,6 +67,7 @@ def _activity(visit: Visit, db: sa.Connection, shown: list[Repository]) -> Value
         "runs": recent[:RUNS_PER_PAGE],
         "older": recent[RUNS_PER_PAGE - 1].id if len(recent) > RUNS_PER_PAGE else None,
         "queue": queue[:MAX_JOBS],
+        "unlisted": max(len(queue) - MAX_JOBS, 0),
         "running": sum(row.state is JobState.RUNNING for row in queue),
         "queued": sum(row.state is JobState.QUEUED for row in queue),
         "now": time.time(),

@@ -20,6 +20,7 @@ from passblame.web.pages.visit import NotShown, Visit
 SERIES_PER_PAGE = 25
 LISTED_POINTS, MAX_POINTS = 60, 1500  # the newest of a series, in the list and on its own page
 MAX_WORDS = 8  # of a search
+CROWDED = 100  # from so many dots on they are drawn smaller
 LABEL_GAP = 14  # per cent of the plot's width
 
 
@@ -42,7 +43,8 @@ def listing(visit: Visit, id: int) -> Values:
         "listed": listed,
         "total": total,
         "skipped": skipped,
-        "per_page": SERIES_PER_PAGE,
+        "previous": max(skipped - SERIES_PER_PAGE, 0),
+        "next": skipped + SERIES_PER_PAGE if skipped + SERIES_PER_PAGE < total else None,
         "runs": LISTED_POINTS,
     }
 
@@ -70,6 +72,9 @@ def page(visit: Visit, id: int) -> Values:
     changes = [
         _change(series, cut) | {"from": dots[cut.index - 1], "to": dots[cut.index]} for cut in cuts
     ]
+    for change in changes:
+        x = round((change["from"]["x"] + change["to"]["x"]) / 2, 2)
+        change |= {"x": x, "anchor": _anchor(x, 0, 92)}
     _label_the_largest(changes)
     heights = [cuts[0].before, *(cut.after for cut in cuts)] if cuts else []
     spans = pairwise([0, *(cut.index for cut in cuts), len(dots)])
@@ -78,7 +83,8 @@ def page(visit: Visit, id: int) -> Values:
         "dots": dots,
         "line": Markup(frame.line(times, values)),
         "rules": [(frame.y(value), spoken(value, series.unit)) for value in frame.rules()],
-        "dates": [(frame.x(at), at) for at in frame.dates()],
+        "dates": [(x := frame.x(at), at, _anchor(x, 10, 90)) for at in frame.dates()],
+        "radius": 3 if len(dots) < CROWDED else 1.6,
         "changes": changes,
         "levels": [
             (dots[start]["x"], dots[end - 1]["x"], frame.y(height))
@@ -118,6 +124,11 @@ def _change(series: Series, cut: ChangePoint) -> Values:
         "share": cut.after / cut.before - 1,
         "worse": None if series.better is None else rose == (series.better == "lower"),
     }
+
+
+def _anchor(x: float, left: float, right: float) -> str:
+    """A label near an edge must not stick out of the plot."""
+    return "start" if x < left else "end" if x > right else "middle"
 
 
 def _label_the_largest(changes: list[Values]) -> None:

@@ -51,6 +51,11 @@ class Visit:
         """The visitor's own, so that browsing never lengthens it, and only where it is needed."""
         return self.query["key"] if repository and self.access(repository) is Access.KEYED else None
 
+    @property
+    def expiry(self) -> int:
+        """Of a key that `key` has returned."""
+        return int(self.query["key"].partition(".")[0])
+
     def link(self, repository: Repository | None, path: str, **query: object) -> str:
         """Relative, so that it holds behind any proxy and under any prefix."""
         given = {name: v for name, v in (query | {"key": self.key(repository)}).items() if v}
