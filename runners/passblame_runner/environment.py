@@ -14,14 +14,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
 
-from passblame_runner import __version__, tvm_releases
-from passblame_runner.compilers.triton import release
+from passblame_runner import __version__
+from passblame_runner.capture.table import FRONTS
 from passblame_runner.recording.journal import IMPORTED, LIMIT, USED
-from passblame_runner.records import Compiler, Environment, Oracle, to_line
-from passblame_runner.tvm_releases import FFI, TVM
+from passblame_runner.records import Environment, to_line
 
 DIST_INFO = re.compile(r"(.+?)-([^-]+)\.dist-info")
-TRITON = "triton"
 
 
 @dataclass(frozen=True)
@@ -37,8 +35,8 @@ def describe(
     """The environment with its device chosen, and why it cannot run, if it cannot."""
     packages, card = _packages(), _card()
     # A guess, until `restate` knows what the suite used.
-    name = TVM if TVM in packages and not release.installed() else TRITON
-    compiler, notes = _compiler(name, None, packages), tuple[str, ...]()
+    known = [front.describe(None, packages) for front in FRONTS.values()]
+    compiler, notes = next((each for each in known if each.version), known[0]), tuple[str, ...]()
     obstacle = _obstacle(card) if device != "cpu" else None
     if device == "auto":
         if card and not obstacle and card.arch != arch:
@@ -76,12 +74,12 @@ def restate(results: TextIO, told: Collection[tuple[str, ...]]) -> None:
     del fields["type"]
     environment = Environment(**fields)
     versions = {note[1]: note[2] for note in told if note[0] == IMPORTED}
-    used = [name for name in (TRITON, TVM) if (USED, name) in told]
-    # Importing TVM imports torch, which may import Triton.
-    names = used or [name for name in (TVM, TRITON) if name in versions][:1]
+    used = [name for name in FRONTS if (USED, name) in told]
+    # Of those that were only imported, the last in the table may have brought in the others.
+    names = used or [name for name in FRONTS if name in versions][-1:] or [environment.compiler]
     packages = environment.packages
-    compilers = [_compiler(n, versions.get(n), packages) for n in names or [environment.compiler]]
-    notes = [note for compiler in compilers for note in _notes(compiler, packages)]
+    compilers = [FRONTS[name].describe(versions.get(name), packages) for name in names]
+    notes = [note for each in compilers for note in FRONTS[each.name].notes(each.version, packages)]
     notes += [f"The suite also uses {each.title} {each.version}." for each in compilers[1:]]
     restated = dataclasses.replace(
         environment,
@@ -95,26 +93,6 @@ def restate(results: TextIO, told: Collection[tuple[str, ...]]) -> None:
             file.seek(len(before))
             file.write(line + rest)
             file.truncate()
-
-
-def _compiler(name: str, imported: str | None, packages: dict[str, str]) -> Compiler:
-    if name == TRITON:
-        return Compiler(TRITON, "Triton", release.installed())
-    # A source tree on the path is no package.
-    return Compiler(TVM, "TVM", imported or packages.get(TVM), Oracle.TEST, (FFI,))
-
-
-def _notes(compiler: Compiler, packages: dict[str, str]) -> tuple[str, ...]:
-    if compiler.name == TRITON:
-        return release.notes(compiler.version)
-    if conflict := tvm_releases.ffi_conflict(packages):
-        pair = f"TVM {compiler.version} does not work with {FFI} {conflict.found}"
-        return (f"{pair}: install {conflict.wanted}.",)
-    if compiler.version and not tvm_releases.series(compiler.version):
-        first, *_, last = tvm_releases.FFI_RELEASES
-        unknown = f"TVM {compiler.version} is not a release that passblame knows"
-        return (f"{unknown} ({first} to {last}); it was tried.",)
-    return ()
 
 
 def _obstacle(card: _Card | None) -> str | None:

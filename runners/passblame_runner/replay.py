@@ -8,19 +8,20 @@ import warnings
 from pathlib import Path
 
 from passblame_runner.blame.by_execution.bundle import BundleError, unpack
+from passblame_runner.capture.table import FRONTS, resumed
 from passblame_runner.semantics import NotJudged
 
 
 def replay(path: Path) -> int:
     experiment, description = unpack(path)
-    if description.get("compiler") != "triton":
-        raise BundleError(f"{path} is for the compiler {description.get('compiler')!r}")
-    from passblame_runner.compilers.triton.pipeline import TritonPipeline
-
-    pipeline = TritonPipeline.resumed(description)
+    try:
+        pipeline = resumed(description)
+    except LookupError as error:
+        raise BundleError(f"{path} cannot be replayed: {error}") from error
     here = pipeline.describe()
     passes = dict.fromkeys((experiment.start.name, experiment.stop.name))
-    print(f"Triton {here['compiler_version']}, {here['arch']}: {' to '.join(passes)}")
+    title = FRONTS[here["compiler"]].title
+    print(f"{title} {here['compiler_version']}, {here['arch']}: {' to '.join(passes)}")
     fault = experiment.observe(pipeline)
     print(f"The fault shows ({experiment.kind}): {fault}" if fault else "The fault does not show.")
     return 1 if fault else 0

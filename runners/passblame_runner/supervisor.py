@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from passblame_runner.artifacts import one_line, tail
+from passblame_runner.capture.table import FRONTS
 from passblame_runner.environment import restate
 from passblame_runner.processes.fork import describe_exit
 from passblame_runner.processes.group import run_group
@@ -22,21 +23,11 @@ from passblame_runner.records import End, Outcome, Test, to_line
 
 PLUGIN, SCRIPT = "passblame_runner.worker.plugin", "passblame_runner.worker.script"
 MAX_DEATHS = 50
-INQUIRY_SHARE = 0.4  # of the time that is left, of which the other side needs its part
+RERUN_SHARE = 0.4  # of the time that is left, of which the other side needs its part
 KEPT_OUTPUT = 32_000
 # pytest's exit codes for: all passed, some failed, none collected.
 ORDINARY_EXITS = (0, 1, 5)
 PYTEST_EXITS = {2: "pytest was interrupted", 3: "pytest failed itself", 4: "pytest could not start"}
-DEVICE_VARIABLES = {
-    "cpu": {"CUDA_VISIBLE_DEVICES": ""},
-    # So that what `torch.compile` generates is compiled and launched where the worker sees it.
-    "cuda": {
-        "TORCHINDUCTOR_COMPILE_THREADS": "1",
-        "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
-        "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
-        "TORCHINDUCTOR_USE_STATIC_TRITON_LAUNCHER": "0",
-    },
-}
 
 
 @dataclass
@@ -61,7 +52,7 @@ class Supervisor:
         log = self._last_words() if error or not self.tally.tests else None
         restate(self.results, self.tally.notes)
         if self.tally.held:
-            self._inquire(deadline)
+            self._rerun(deadline)
         seconds = round(time.monotonic() - started, 3)
         return End(len(self.tally.tests), self.tally.launches, error, log, seconds)
 
@@ -72,14 +63,14 @@ class Supervisor:
         selection = {"only": only, "done": done, "died": died}
         Path(self.settings.selection).write_text(json.dumps(selection), encoding="utf-8")
 
-    def _inquire(self, deadline: float | None) -> None:
-        """Whatever becomes of the inquiry, each held test is recorded."""
+    def _rerun(self, deadline: float | None) -> None:
+        """Whatever becomes of the rerun, each held test is recorded."""
         if not self.stopped:
             held.write_cases(self.settings, self.tally.held, self.died)
             self._select(list(self.tally.held), [], [])
             now = time.monotonic()
-            until = deadline and now + INQUIRY_SHARE * (deadline - now)
-            self._run_worker(self._command(held.INQUIRY, held.INQUIRY, "-qq", "-s"), until)
+            until = deadline and now + RERUN_SHARE * (deadline - now)
+            self._run_worker(self._command(held.RERUN, held.RERUN, "-qq", "-s"), until)
         for lines in held.amended(self.settings, self.tally.held):
             self.tally.write(self.results, lines)
 
@@ -152,15 +143,17 @@ class Supervisor:
 
     def _environment(self) -> dict[str, str]:
         scratch = Path(self.settings.journals).parent
-        return {
+        variables = {
             "PYTHONHASHSEED": "0",  # the order of a set must not give the sides different tests
             **os.environ,
             **self.settings.to_environment(),
             "PYTHONUNBUFFERED": "1",
-            "TRITON_CACHE_DIR": str(scratch / "triton"),
-            "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
-            **DEVICE_VARIABLES[self.settings.device],
         }
+        if self.settings.device == "cpu":
+            variables["CUDA_VISIBLE_DEVICES"] = ""
+        for front in FRONTS.values():
+            variables |= front.variables(scratch, self.settings.device)
+        return variables
 
     def _last_words(self) -> str:
         return tail(self.output.replace(self.settings.root + os.sep, ""))

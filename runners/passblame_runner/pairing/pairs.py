@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from passblame_runner.artifacts import one_line
+from passblame_runner.capture.table import resumed
 from passblame_runner.matching import MatchedLaunch, Matcher, key_of
 from passblame_runner.pairing.measures import Measure, StaticMeasure, TimeMeasure
 from passblame_runner.pairing.search import Search
@@ -134,10 +135,8 @@ class Pairing:
             same &= self.same_code or matched.base.inputs == matched.head.inputs
         deadline = time.monotonic() + min(SEARCH_SECONDS, left / min(waiting, 3))
         try:
-            from passblame_runner.compilers.triton.pipeline import TritonPipeline
-
             before, after = base.kernel(), head.kernel()
-            pipeline = TritonPipeline.resumed(before.description)
+            pipeline = resumed(before.description)
             search = Search(pipeline, before, after, measure(group, matched, base), same, deadline)
             found = search.attribution()
         except Exception as error:  # one search must not cost the others, or the timings

@@ -1,4 +1,4 @@
-"""Failed tests whose records wait for an inquiry, and what the inquiry changes in them."""
+"""Failed tests whose records wait for a rerun, and what the rerun changes in them."""
 
 import dataclasses
 import json
@@ -11,7 +11,7 @@ from typing import Any
 from passblame_runner.recording.settings import Settings
 from passblame_runner.records import Culprit, Launch, Location, to_line
 
-INQUIRY = "passblame_runner.worker.rerun"
+RERUN = "passblame_runner.worker.rerun"
 CASES, AMENDMENTS = "cases.json", "amendments.jsonl"
 
 Lines = list[str]  # one test's records, its own last

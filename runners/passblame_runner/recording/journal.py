@@ -16,7 +16,7 @@ FINISHED = "finished"  # the file that says that pytest reached the end of its s
 # What a worker may tell the supervisor, once each.
 IMPORTED, USED, LIMIT = "imported", "used", "limit"
 SELECTED = "selected"  # how many tests there are to run
-HOLD = "hold"  # from here on, a test that fails waits for an inquiry
+HOLD = "hold"  # from here on, a test that fails waits for a rerun
 
 
 class Journal:

@@ -18,7 +18,7 @@ from passblame_runner.records import Location, Outcome
 from passblame_runner.worker.worker import Result, Worker, gap_in_stand_in
 
 BLAME_SECONDS = 300.0
-# TVM rebuilds a traceback from its text, and so pytest cannot hide our hooks' frames in it.
+# A compiler may rebuild a traceback from its text, where pytest cannot hide our hooks' frames.
 OWN_FRAME = re.compile(r"^\S*/passblame_runner/\S+:\d+: in watched\n(?: .*\n)*", re.MULTILINE)
 HELP = {
     "configs": "autotune configs to validate each time that a kernel is tuned",
@@ -33,7 +33,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for field in dataclasses.fields(Limits):
         option = "--passblame-" + field.name.replace("_", "-")
         group.addoption(option, type=field.type, default=field.default, help=HELP[field.name])
-    why = "time for running a side's failed TVM tests again with passes left out"
+    why = "time for running a side's failed tests again with passes left out"
     group.addoption("--passblame-blame-seconds", type=float, default=BLAME_SECONDS, help=why)
     group.addoption("--passblame-shard", type=_shard, metavar="I/N", help="run one part of N")
 

@@ -1,8 +1,8 @@
-"""Looks into the tests that failed after TVM had compiled something.
+"""Looks into the tests that failed after a compile whose passes can only be observed.
 
 The supervisor loads this in place of the plugin, or runs it in place of a script. The process
-imports TVM and runs no test itself, so each of its forks starts with no fixture set up, nothing
-compiled and no thread pool, and spares the seconds that the import takes.
+imports the compiler and runs no test itself, so each of its forks starts with no fixture set up,
+nothing compiled and no thread pool, and spares the seconds that the import takes.
 """
 
 import dataclasses
@@ -21,11 +21,9 @@ from passblame_runner.artifacts import Artifacts, head
 from passblame_runner.blame.by_test.omission import NOT_REPEATED, Answer, investigate
 from passblame_runner.blame.by_test.trial import Ending, Setup, Trial
 from passblame_runner.blame.irdiff import ir_diff, ir_steps
-from passblame_runner.capture.tvm.compiles import Compiles
 from passblame_runner.recording.held import Amendment, Case, read_cases
 from passblame_runner.recording.settings import Limits, Settings
 from passblame_runner.records import Culprit, Problem
-from passblame_runner.tvm_releases import TVM
 from passblame_runner.worker import plugin, script
 from passblame_runner.worker.trials import SLOWER, TestTrials, TrialWorker, preload
 
@@ -53,7 +51,7 @@ class _Forking(plugin.Plugin):
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
         seconds = session.config.getoption("passblame_blame_seconds")
-        inquire(self.worker, functools.partial(self._run_test, session), seconds)
+        rerun_held(self.worker, functools.partial(self._run_test, session), seconds)
         os._exit(0)
 
     def _run_test(self, session: pytest.Session, test: str) -> None:
@@ -65,11 +63,10 @@ class _Forking(plugin.Plugin):
             session.config.hook.pytest_runtest_protocol(item=items[0], nextitem=None)
 
 
-def inquire(worker: TrialWorker, run_test: Callable[[str], None], seconds: float) -> None:
+def rerun_held(worker: TrialWorker, run_test: Callable[[str], None], seconds: float) -> None:
     settings = worker.settings
     deadline = time.monotonic() + seconds
-    preload(["tvm"] if seconds else [])
-    compiles = Compiles(settings.arch, worker.recorder.relative, lambda note: None)
+    preload([worker.front.module] if seconds else [])
     for case in read_cases(settings):
         if time.monotonic() > deadline:
             Amendment(case.test, OUT_OF_TIME).write(settings)
@@ -83,7 +80,7 @@ def inquire(worker: TrialWorker, run_test: Callable[[str], None], seconds: float
                 min(deadline, time.monotonic() + TEST_SECONDS),
             )
             try:
-                _look_into(case, trials, compiles, Artifacts(Path(settings.out))).write(settings)
+                _look_into(case, trials, Artifacts(Path(settings.out))).write(settings)
             except TimeoutError:
                 Amendment(case.test, OUT_OF_TIME).write(settings)
             except Exception:  # the test keeps the record that it has
@@ -91,16 +88,18 @@ def inquire(worker: TrialWorker, run_test: Callable[[str], None], seconds: float
         print(f"passblame: looked into {case.test} (trials: {trials.count})", flush=True)
 
 
-def _look_into(case: Case, trials: TestTrials, compiles: Compiles, store: Artifacts) -> Amendment:
+def _look_into(case: Case, trials: TestTrials, store: Artifacts) -> Amendment:
+    compiler, rerun = trials.worker.front.name, trials.worker.rerun
     failure = trials.run(Setup(digests=True))
     answer = investigate(trials, failure) if _repeats(case, failure) else Answer(NOT_REPEATED)
     launches = None
     if answer.problem or case.died:
-        blamed = (
-            {answer.at: _with_evidence(answer.problem, answer, store)} if answer.problem else {}
-        )
-        launches = compiles.launches(case.test, failure.compiles, answer.reason, blamed)
-    return Amendment(case.test, answer.reason, launches, _of_tvm(answer.suspects))
+        blamed = {}
+        if problem := answer.problem:
+            problem = dataclasses.replace(problem, culprit=_of(compiler, problem.culprit))
+            blamed[answer.at] = _with_evidence(problem, answer, store)
+        launches = rerun.launches(case.test, failure.compiles, answer.reason, blamed)
+    return Amendment(case.test, answer.reason, launches, _of(compiler, answer.suspects))
 
 
 def _repeats(case: Case, trial: Trial) -> bool:
@@ -119,7 +118,6 @@ def _with_evidence(problem: Problem, answer: Answer, store: Artifacts) -> Proble
     ]
     return dataclasses.replace(
         problem,
-        culprit=_of_tvm(problem.culprit),
         ir_diff=head(ir_diff(before, after)) if before and after else None,
         ir_before=store.put(before.encode(), ".txt") if before else None,
         ir_after=store.put(after.encode(), ".txt") if after else None,
@@ -127,8 +125,8 @@ def _with_evidence(problem: Problem, answer: Answer, store: Artifacts) -> Proble
     )
 
 
-def _of_tvm(culprit: Culprit | None) -> Culprit | None:
-    return culprit and dataclasses.replace(culprit, compiler=TVM)
+def _of(compiler: str, culprit: Culprit | None) -> Culprit | None:
+    return culprit and dataclasses.replace(culprit, compiler=compiler)
 
 
 def main() -> None:
@@ -139,7 +137,7 @@ def main() -> None:
         worker.begin(test)
         worker.end(script.run(path))
 
-    inquire(worker, run_test, plugin.BLAME_SECONDS)
+    rerun_held(worker, run_test, plugin.BLAME_SECONDS)
 
 
 if __name__ == "__main__":

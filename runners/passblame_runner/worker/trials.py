@@ -20,7 +20,7 @@ from typing import Any
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.blame.by_test.outputs import Output
 from passblame_runner.blame.by_test.trial import Ending, Opinion, Setup, Trial
-from passblame_runner.capture.tvm.calls import Calls
+from passblame_runner.capture.front import Context, Front, Hooks, Rerun
 from passblame_runner.compilers.observed import History
 from passblame_runner.processes.fork import Exit, Parent, isolated
 from passblame_runner.recording.settings import Limits, Settings
@@ -29,35 +29,30 @@ from passblame_runner.worker.worker import Result, Worker
 
 # Without a pass that it needs, code may loop for ever. These are in CPU time.
 SLOWER, SPARE_SECONDS, EXAMINING_SECONDS = 5, 5, 20
-# What a virtual machine says of its entry's arguments, and a function called directly of its own.
-BAD_ARGUMENTS = re.compile(r"loc=param\[|Invoking function")
-BAD_DIRECT_ARGUMENTS = re.compile(r"Mismatch|Misaligned|Expected \d+ arg|when calling")
 
 
 class TrialWorker(Worker):
     """Sets each test up as a worker does, and records nothing."""
 
+    # Held tests do not say whose they are, so only one front may have its tests run again.
+    front: Front
+    rerun: Rerun
+
     def __init__(self, settings: Settings, limits: Limits) -> None:
-        self.calls = Calls()
         self.result: Result | None = None
         super().__init__(settings, limits, journal=False)
 
-    def begin(self, test: str) -> None:
-        """What was compiled while the test's file was imported stays in the history."""
-        history = self.watch.history
-        super().begin(test)
-        self.watch.history = history
+    def _hooks_of(self, front: Front, context: Context) -> Hooks:
+        if front.rerun is None:
+            return super()._hooks_of(front, context)
+        self.front, self.rerun = front, front.rerun(context)
+        return self.rerun.hooks
 
     def try_other_configs(self, run_again: Callable[[], Result]) -> None:
         pass
 
     def end(self, result: Result | None, probe: bool = True) -> None:
         self.result = self.result or result
-
-    def _hook_tvm(self) -> None:
-        super()._hook_tvm()
-        if observer := self._observer:
-            self.calls.install(self.watch, lambda: observer.session)
 
 
 @dataclass
@@ -87,14 +82,8 @@ class TestTrials:
         return trial
 
     def _child(self, setup: Setup, parent: Parent) -> None:
-        worker, watch = self.worker, self.worker.watch
-        watch.history = History(forward=parent.send)
-        watch.omit, watch.show = setup.omit, setup.show
-        watch.digests, watch.examine = setup.digests, setup.examine
-        worker.calls.folder, worker.calls.send = self.folder, parent.send
-        worker.calls.fill_fresh_memory(setup.fill)
-        if setup.omit:  # symbolising a traceback costs more than a trial
-            os.environ["TVM_TRACEBACK_LIMIT"] = "0"
+        worker = self.worker
+        worker.rerun.prepare(setup, self.folder, parent.send)
         _fix_entropy()
         loaded = set(sys.modules)
         self.run_test()
@@ -104,25 +93,21 @@ class TestTrials:
         parent.send(ending=ending.value, message=result.message, log=result.log, thrown=thrown)
         parent.send(place=location and (location.path, location.line))
         if not self.count:
-            parent.send(libraries=[name for name in list(sys.modules) if _is_new(name, loaded)])
+            new = [name for name in list(sys.modules) if name not in loaded]
+            parent.send(libraries=[name for name in new if _is_library(name, worker.rerun)])
 
     def _ending(self, result: Result) -> tuple[Ending, int | None]:
         """With it, which of the compiles that threw is the one that failed the test."""
-        error = result.error
+        error, rerun = result.error, self.worker.rerun
         if result.outcome is Outcome.PASSED:
             return Ending.PASSED, None
-        if result.outcome is not Outcome.FAILED or error is None or _wants_an_error(error):
+        if result.outcome is not Outcome.FAILED or error is None or _wants_an_error(error, rerun):
             return Ending.UNRELATED, None
         causes = [error]
         while causes[-1].__cause__ and causes[-1].__cause__ not in causes:
             causes.append(causes[-1].__cause__)
-        for place, thrown in enumerate(self.worker.watch.thrown):
-            if thrown in causes:
-                return Ending.COMPILE, place
-        for thrown, kind in self.worker.calls.thrown:
-            if thrown in causes:
-                pattern = BAD_ARGUMENTS if kind.startswith("relax") else BAD_DIRECT_ARGUMENTS
-                return Ending.UNRELATED if pattern.search(str(thrown)) else Ending.RUN, None
+        if ending := rerun.ending(causes):
+            return ending
         asserted = isinstance(error, AssertionError) or type(error).__name__ == "Failed"
         return Ending.ASSERTION if asserted else Ending.ERROR, None
 
@@ -189,11 +174,11 @@ def preload(libraries: list[str]) -> None:
     inspect.stack()  # TVMScript calls it, and the first call looks up the file of every module
 
 
-def _is_new(name: str, loaded: set[str]) -> bool:
+def _is_library(name: str, rerun: Rerun) -> bool:
     """Only what is installed: the suite's own modules may compile as they are imported."""
     path = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
-    installed = "site-packages" in path or name.partition(".")[0] in ("tvm", "tvm_ffi")
-    return name not in loaded and installed and not re.search(r"test_|_test$|conftest", name)
+    installed = "site-packages" in path or name.partition(".")[0] in rerun.libraries
+    return installed and not re.search(r"test_|_test$|conftest", name)
 
 
 def _fix_entropy() -> None:
@@ -204,13 +189,14 @@ def _fix_entropy() -> None:
     vars(numpy.random.bit_generator)["randbits"] = source.getrandbits
 
 
-def _wants_an_error(error: BaseException) -> bool:
+def _wants_an_error(error: BaseException, rerun: Rerun) -> bool:
     """Whether it came from a `raises` block, or is that block's complaint."""
     if "DID NOT RAISE" in str(error) or str(error).endswith(" not raised"):
         return True
     for frame, line in traceback.walk_tb(error.__traceback__):
         path = frame.f_code.co_filename
-        library = "site-packages" in path or frame.f_globals.get("__name__", "").startswith("tvm.")
+        package = frame.f_globals.get("__name__", "").partition(".")[0]
+        library = "site-packages" in path or package in rerun.libraries
         if library or "aises" not in (source := "".join(linecache.getlines(path))):
             continue
         with contextlib.suppress(SyntaxError):

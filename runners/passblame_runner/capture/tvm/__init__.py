@@ -1,1 +1,1 @@
-"""Records the compiles of a suite that calls TVM, and looks into the tests that fail."""
+"""Records the compiles of a suite that calls TVM, and watches the tests that run again."""

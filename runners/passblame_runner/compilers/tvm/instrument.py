@@ -119,7 +119,7 @@ class Observer:
         return passes.digest(text) if text else NO_DIGEST
 
     def _allow(self, session: Session, module: Any) -> None:
-        """A pass that hangs ends the process, and the inquiry then finds which it was."""
+        """A pass that hangs ends the process, and the rerun then finds which it was."""
         names = [step.name for step in session.open]
         limited = names and passes.role(names[-1]) is not Role.FRAME
         if any(map(passes.may_take_long, names)) or threading.active_count() > 1:

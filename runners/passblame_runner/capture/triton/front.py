@@ -1,0 +1,80 @@
+"""Triton's entry in the table of fronts."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from passblame_runner.capture.front import Context, Front, Hooks
+from passblame_runner.compilers.stepped import Pipeline
+from passblame_runner.compilers.triton import release
+from passblame_runner.recording.journal import IMPORTED, USED
+from passblame_runner.records import Compiler, Launch, Outcome
+
+if TYPE_CHECKING:
+    from passblame_runner.capture.triton.autotune import Tuner
+
+NAME, TITLE = "triton", "Triton"
+# So that what `torch.compile` generates is compiled and launched where the worker sees it.
+INDUCTOR_ON_A_GPU = {
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
+    "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
+    "TORCHINDUCTOR_USE_STATIC_TRITON_LAUNCHER": "0",
+}
+
+
+@dataclass
+class TritonHooks(Hooks):
+    context: Context
+    _tuner: "Tuner | None" = None
+
+    def before_import(self) -> None:
+        # Suites turn the interpreter on when they see no GPU, and it would compile nothing.
+        os.environ.pop("TRITON_INTERPRET", None)
+
+    def install(self) -> None:
+        from passblame_runner.capture.triton.hooks import install
+
+        self._tuner = install(self.context.settings, self.context.limits, self.context.recorder)
+        self.context.journal.note(IMPORTED, NAME, None)
+
+    def begin_test(self) -> None:
+        if self._tuner:
+            self._tuner.reset()
+
+    def try_other_configs(self, failure: Callable[[], str | None]) -> None:
+        if self._tuner:
+            self._tuner.try_odd_configs(failure)
+
+    def launches(self, test: str, raised: bool, outcome: Outcome) -> list[Launch]:
+        if launches := self.context.recorder.records(failed=raised):
+            self.context.journal.note(USED, NAME)
+        return launches
+
+
+def _variables(scratch: Path, device: str) -> dict[str, str]:
+    return {
+        "TRITON_CACHE_DIR": str(scratch / "triton"),
+        "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
+        **(INDUCTOR_ON_A_GPU if device == "cuda" else {}),
+    }
+
+
+def _resume(description: dict[str, Any]) -> Pipeline:
+    from passblame_runner.compilers.triton.pipeline import TritonPipeline
+
+    return TritonPipeline.resumed(description)
+
+
+FRONT = Front(
+    NAME,
+    TITLE,
+    module="triton",
+    describe=lambda imported, packages: Compiler(NAME, TITLE, release.installed()),
+    notes=lambda version, packages: release.notes(version),
+    hooks=TritonHooks,
+    variables=_variables,
+    resume=_resume,
+)
