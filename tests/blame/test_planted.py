@@ -22,7 +22,7 @@ def run_trials(folder, trials, *arguments):
 
 @pytest.mark.parametrize("count", [9, pytest.param(120, marks=pytest.mark.full("many trials"))])
 def test_wrong_values_are_traced_to_the_pass(tmp_path, count):
-    runs = [step.run for step in matmul_pipeline().compile(Plan()).steps if step.executable]
+    runs = [step.run for step in matmul_pipeline().compile(Plan()).steps if not step.lowered]
     trials = [["values", *run] for run in random.Random(count).choices(runs, k=count)]
     named = [[p.culprit.name for p in problems] for problems in run_trials(tmp_path, trials)]
     assert all(names in ([], [trial[1]]) for names, trial in zip(named, trials, strict=True))

@@ -118,7 +118,7 @@ class Launch:
     def modules(self):
         """Each pass that changed the module, with its output."""
         compilation = _compile_to_ttgir(self.pipeline)
-        steps = [step for step in compilation.steps if step.module and step.executable]
+        steps = [step for step in compilation.steps if step.module and not step.lowered]
         return [(step.run.name, self.pipeline.generic(step.module)) for step in steps]
 
     def run(self):

@@ -39,7 +39,16 @@ class Step:
     stage: str
     # The pass's output, if the plan keeps modules and the pass changed its input.
     module: str | None = None
-    executable: bool = True  # False from the lowering on
+    lowered: bool = False  # from the lowering on, no pass is optional
+
+    def to_row(self) -> tuple[PassRun, str, bool]:
+        """As the compile cache and saved launches keep it."""
+        return self.run, self.stage, not self.lowered
+
+    @classmethod
+    def from_row(cls, row: Sequence[Any], module: str | None = None) -> "Step":
+        run, stage, before_lowering = row
+        return cls(PassRun(*run), stage, module, not before_lowering)
 
 
 @dataclass(frozen=True)

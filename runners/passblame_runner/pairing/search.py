@@ -76,7 +76,7 @@ class Search:
         end = len(self._splicer.links)
         stretches = [_Stretch(-1, -1, Reading.LOST), self._crossed]
         while (cut := stretches[-1].last + 1) < end:
-            lowering = not self._splicer.step(cut - 1).executable
+            lowering = self._splicer.step(cut - 1).lowered
             if lowering and stretches[-1].reading is Reading.KEPT:
                 break  # base's last TTGIR is well with head's lowering, LLVM and ptxas
             stretches.append(self._stretch(cut))
@@ -161,12 +161,12 @@ class Search:
     def _parting(self, lost: _Stretch, suspects: list[int]) -> int | None:
         splicer, follows = self._splicer, self.measure.follows
         names = {link: splicer.step(link).run.name for link in suspects if link >= 0}
-        if lost.last < 0 or splicer.step(lost.last).executable:
+        if lost.last < 0 or not splicer.step(lost.last).lowered:
             base, head = self._modules(lost)
             if not head or follows not in CAUSES:
                 return None
             start = max(lost.last, 0)
-            stop = next(c for c in range(len(base)) if not splicer.step(c).executable) + 1
+            stop = next(c for c in range(len(base)) if splicer.step(c).lowered) + 1
             cut = parting(base[start:stop], head[start:stop], follows)
             if cut is not None:
                 return start + cut - 1 if cut and start + cut - 1 in suspects else None
@@ -183,7 +183,7 @@ class Search:
             edit = Edit.DROPPED if sides.head is None else Edit.ADDED
         base, head = self._modules(lost)
         diff = None
-        if step.executable and head:
+        if not step.lowered and head:
             before = self._splicer.module(link + 1) or base[link + 1]
             diff = artifacts.head(ir_diff(before, head[link + 1]))
         culprit = Culprit(step.run.name, confidence, step.stage)

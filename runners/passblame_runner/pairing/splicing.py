@@ -24,9 +24,9 @@ from passblame_runner.records import Resources
 from passblame_runner.saved.read import Binary, SavedKernel
 
 BACKENDS = (
-    Step(LLVM_OPTIMISER, "llir", executable=False),
-    Step(LLVM_CODEGEN, "ptx", executable=False),
-    Step(PTXAS, "cubin", executable=False),
+    Step(LLVM_OPTIMISER, "llir", lowered=True),
+    Step(LLVM_CODEGEN, "ptx", lowered=True),
+    Step(PTXAS, "cubin", lowered=True),
 )
 VALUE = re.compile(r"%[\w.$-]+")
 
@@ -104,7 +104,7 @@ class Splicer:
             theirs = splice.modules.get(run) if skipped > first else self.module(cut)
             if self._same(later, theirs):
                 alike = later
-            elif not self.step(later - 1).executable:
+            elif self.step(later - 1).lowered:
                 break  # the pipelines seldom meet again here, and these modules are large
         return alike
 
@@ -116,7 +116,7 @@ class Splicer:
 
     @cached_property
     def _executable(self) -> int:
-        return sum(step.executable for step in self.base)
+        return sum(not step.lowered for step in self.base)
 
 
 def running(source: str, steps: Sequence[Step]) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from passblame_runner import calls
-from passblame_runner.compilers.stepped import PassRun, Step
+from passblame_runner.compilers.stepped import Step
 from passblame_runner.saved.write import MODULES, PIPELINE, launch_file
 from passblame_runner.semantics.model import Call
 
@@ -48,10 +48,7 @@ class SavedKernel:
         modules = [None] * len(rows)
         if self.has_modules:
             modules = json.loads(gzip.decompress((self.folder / MODULES).read_bytes()))
-        return tuple(
-            Step(PassRun(*run), stage, module, executable)
-            for (run, stage, executable), module in zip(rows, modules, strict=True)
-        )
+        return tuple(Step.from_row(*each) for each in zip(rows, modules, strict=True))
 
 
 @dataclass(frozen=True)

@@ -72,7 +72,7 @@ class Saver:
         try:
             for name in OUTPUTS:
                 shutil.copyfile(outputs / f"kernel.{name}", partial / f"kernel.{name}")
-            steps = [(s.run, s.stage, s.executable) for s in compiled.compilation.steps]
+            steps = [step.to_row() for step in compiled.compilation.steps]
             described = {**compiled.pipeline.describe(), "steps": steps}
             (partial / PIPELINE).write_text(json.dumps(described), "utf-8")
             room = len(os.listdir(kernels)) < MAX_KERNELS_WITH_MODULES

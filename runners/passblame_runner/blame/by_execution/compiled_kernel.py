@@ -2,11 +2,20 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any, cast
 
-from passblame_runner import semantics
+from passblame_runner.blame.by_execution.executors import IR, Executor, Loaded, executor_for
 from passblame_runner.compilers.stepped import Compilation, PassRun, Pipeline, Plan, Step
 from passblame_runner.records import Culprit
-from passblame_runner.semantics import NotJudged, ParseError, Program
+from passblame_runner.semantics import (
+    Call,
+    Difference,
+    Execution,
+    NotJudged,
+    ParseError,
+    Program,
+    Reference,
+)
 
 
 @dataclass(frozen=True)
@@ -30,17 +39,33 @@ class Blame:
 class CompiledKernel:
     pipeline: Pipeline
     compilation: Compilation
-    _programs: dict[str, Program | NotJudged] = field(default_factory=dict)
+    _programs: dict[tuple[Executor[Any], str], object] = field(default_factory=dict)
     _variants: dict[Plan, Compilation] = field(default_factory=dict)
 
     def program(self, module: str) -> Program:
-        """Raises NotJudged if the executor cannot run the module."""
-        if module not in self._programs:
-            self._programs[module] = _load(self.pipeline, module)
-        program = self._programs[module]
+        """A module from before the lowering. Raises NotJudged if it cannot be run."""
+        return self._loaded(IR, module)
+
+    def run(self, call: Call) -> Execution:
+        """The source's values for a call."""
+        return IR.run(self.program(self.pipeline.source), call)
+
+    def difference(
+        self, reference: Reference, module: str, step: Step | None = None
+    ) -> Difference | None:
+        """Of the module that `step` left, or with no step, of one from before the lowering."""
+        executor: Executor[Any] | None = executor_for(step) if step else IR
+        if executor is None:
+            raise NotJudged("no executor runs the modules of its stage")
+        return executor.compare(reference, self._loaded(executor, module))
+
+    def _loaded(self, executor: Executor[Loaded], module: str) -> Loaded:
+        if (executor, module) not in self._programs:
+            self._programs[executor, module] = _load(executor, self.pipeline, module)
+        program = self._programs[executor, module]
         if isinstance(program, NotJudged):
             raise NotJudged(str(program), program.ops)
-        return program
+        return cast(Loaded, program)
 
     def variant(self, plan: Plan) -> Compilation:
         if plan not in self._variants:
@@ -49,8 +74,8 @@ class CompiledKernel:
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
-        """In order: up to the lowering, or up to its death if the compile died."""
-        executable = [step.run for step in self.compilation.steps if step.executable]
+        """In order: as far as an executor goes, or up to its death if the compile died."""
+        executable = [step.run for step in self.compilation.steps if executor_for(step)]
         death = self.compilation.death
         steps = self.compilation.steps
         stop = (steps[-1].run if steps else None) if death else next(reversed(executable), None)
@@ -72,9 +97,9 @@ class CompiledKernel:
         return plans
 
 
-def _load(pipeline: Pipeline, module: str) -> Program | NotJudged:
+def _load(executor: Executor[Loaded], pipeline: Pipeline, module: str) -> Loaded | NotJudged:
     try:
-        return semantics.load(pipeline.generic(module))
+        return executor.load(pipeline, module)
     except NotJudged as error:
         return error.with_traceback(None)
     except (ParseError, ValueError) as error:

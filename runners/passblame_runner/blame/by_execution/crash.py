@@ -40,7 +40,7 @@ def _latest_cure(compiled: CompiledKernel) -> Change | None:
             break
         run = change.step.run
         # From the lowering on, a kernel may compile without a pass that it needs (the barriers').
-        optional = change.step.executable and run.name not in CLEAN_UPS
+        optional = not change.step.lowered and run.name not in CLEAN_UPS
         if optional and _cures(compiled, Plan(leave_out=frozenset({run}))):
             return change
     return None

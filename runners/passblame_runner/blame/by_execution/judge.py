@@ -10,7 +10,7 @@ from passblame_runner.blame.by_execution.values import blame_values, last_differ
 from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.compilers.stepped import Death
 from passblame_runner.records import Kind, Problem
-from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference, execute
+from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,7 @@ class Judge:
     def repeat(self, compiled: CompiledKernel, call: Call, earlier: Judgement) -> Judgement:
         """Only gives the test its values."""
         try:
-            source = compiled.program(compiled.pipeline.source)
-            execution = execute(source, call, check_faults=False)
+            execution = compiled.run(call)
         except NotJudged as error:
             return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
         execution.commit()
@@ -90,7 +89,7 @@ class Judge:
         steps = ir_steps(
             (c.step.run.name, c.step.stage, c.step.run == blame.run, c.before, c.after)
             for c in compiled.changes
-            if c.step.executable
+            if not c.step.lowered
         )
         problem = dataclasses.replace(problem, ir_steps=self.artifacts.put(steps, ".json"))
         if not self.reduce_seconds:

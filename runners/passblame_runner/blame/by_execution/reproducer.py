@@ -60,7 +60,7 @@ def _experiment(
 ) -> Experiment | None:
     start, module = blame.run, blame.before
     compilation = compiled.compilation
-    lowering = [step.run for step in compilation.steps if not step.executable]
+    lowering = [step.run for step in compilation.steps if step.lowered]
     died = compilation.death.run if compilation.death else None
     if lowering and blame.run in (None, died, *lowering):
         # An edit means little in the LLVM dialect, so start from the last module before it.

@@ -12,7 +12,7 @@ from triton.compiler import compiler
 from triton.runtime.errors import PTXASError
 
 from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
-from passblame_runner.compilers.stepped import Compilation, Death, PassRun, Plan, Step
+from passblame_runner.compilers.stepped import Compilation, Death, Plan, Step
 from passblame_runner.compilers.triton.pipeline import TritonPipeline
 from passblame_runner.compilers.triton.resources import resources_of
 from passblame_runner.records import Resources
@@ -75,7 +75,7 @@ def _load(folder: Path) -> Compilation | None:
     try:
         index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
         whole = all((folder / name).stat().st_size == size for name, size in index["files"].items())
-        steps = tuple(Step(PassRun(*run), stage, None, ok) for run, stage, ok in index["steps"])
+        steps = tuple(Step.from_row(row) for row in index["steps"])
         if whole:
             return Compilation(steps, index["last"])
     except (OSError, ValueError, KeyError, TypeError):
@@ -90,7 +90,7 @@ def _store(folder: Path, key: str, source: str, compilation: Compilation) -> Non
     files["kernel.json"] = json.dumps({**compilation.metadata, "hash": key}).encode()
     index = {
         "files": {name: len(content) for name, content in files.items()},
-        "steps": [(step.run, step.stage, step.executable) for step in compilation.steps],
+        "steps": [step.to_row() for step in compilation.steps],
         "last": compilation.last,
     }
     folder.parent.mkdir(parents=True, exist_ok=True)

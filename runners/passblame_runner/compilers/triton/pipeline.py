@@ -190,7 +190,7 @@ class TritonPipeline:
         def enter(stage: str) -> None:
             if stepper and not stepper.started and stepper.plan.start != LLVM_OPTIMISER:
                 raise LookupError(f"this pipeline has no pass {stepper.plan.start}")
-            parent.send(enter=PassRun(BACKENDS[stage]), stage=stage, executable=False)
+            parent.send(enter=PassRun(BACKENDS[stage]), stage=stage, lowered=True)
             parent.allow(self.pass_seconds * BACKEND_FACTOR)
 
         to_module = llvm.to_module
@@ -235,7 +235,7 @@ def _read(ended: Exit) -> Compilation:
     outputs: dict[str, bytes] = {}
     for event in ended.events:
         if "enter" in event:
-            running = Step(PassRun(*event["enter"]), event["stage"], None, event["executable"])
+            running = Step(PassRun(*event["enter"]), event["stage"], None, event["lowered"])
         elif "leave" in event and running:
             steps.append(dataclasses.replace(running, module=event["leave"]))
             running = None

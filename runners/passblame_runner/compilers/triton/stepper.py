@@ -50,7 +50,7 @@ class Stepper:
             keep = self.plan.keep_modules and name != LINE_INFO
             if keep and self._text is None:
                 self._text = str(module)
-            self.parent.send(enter=run, stage=self.stage, executable=not self.lowered)
+            self.parent.send(enter=run, stage=self.stage, lowered=self.lowered)
             self.parent.allow(self.pass_seconds)
             manager.run(module, *arguments)
             text = str(module) if keep else self._text
