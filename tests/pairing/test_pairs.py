@@ -16,7 +16,7 @@ from passblame_runner.pairing.pairs import Pairing
 from passblame_runner.pairing.sides import SavedSide
 from passblame_runner.records import Confidence, Edit, Launch, Owner, Pace, Untimed, Verdict
 from passblame_runner.saved import write
-from passblame_runner.saved.read import Bundle
+from passblame_runner.saved.read import SavedLaunch
 from passblame_runner.saved.write import Saver
 from passblame_runner.semantics.model import Call, Storage, Tensor
 from tests.compilers.kernels import matmul_source
@@ -173,6 +173,6 @@ def test_a_launch_past_the_budget_is_saved_without_its_tensors(base, tmp_path, m
     large = Tensor("a", Storage(1 << 41, np.zeros(64, np.uint8)), 0, "f16", (32,), (1,))
     for ordinal, call in enumerate([CALL, CALL, Call((1, 1, 1), (large,))]):
         saver.save("test", "matmul", ordinal, compiled.kernel, compiled.folder, call)
-    *kept, over = (Bundle.find(tmp_path, "test", "matmul", ordinal) for ordinal in range(3))
+    *kept, over = (SavedLaunch.find(tmp_path, "test", "matmul", ordinal) for ordinal in range(3))
     assert [bytes(each.call().arguments[0].storage.data) for each in kept] == [bytes(range(64))] * 2
     assert over.lacking and over.kernel().binary.metadata["name"] == "matmul"

@@ -25,7 +25,7 @@ SHAPE = re.compile(r"(?:tensor|memdesc)<([\dx]+)x")
 LAYOUT_FIELDS = re.compile(
     r"(?:sizePerThread|threadsPerWarp|warpsPerCTA|order|instrShape) = \[.*?\]|versionMajor = \d+"
 )
-# The kinds of op that can bring a loss about. For any other loss a parting proves too little.
+# The kinds of op that can bring a loss about. For any other loss a divergence proves too little.
 CAUSES = {
     "shared": {"conversion", "buffer", "copy", "reduction"},
     "shared_accesses": {"conversion", "buffer", "copy", "reduction"},
@@ -56,7 +56,7 @@ def sketch(module: str, follows: str) -> Sketch:
     return found
 
 
-def parting(base: Sequence[str], head: Sequence[str], follows: str) -> int | None:
+def divergence(base: Sequence[str], head: Sequence[str], follows: str) -> int | None:
     """The first of the cuts from which the sides' modules differ to the end, if they do."""
     sketches = {module: sketch(module, follows) for module in {*base, *head}}
     first = None

@@ -17,7 +17,7 @@ from passblame_runner.pairing.search import Search
 from passblame_runner.pairing.sides import SavedSide, content
 from passblame_runner.pairing.stopwatch import Contender, Race, Result, run_races
 from passblame_runner.records import Attribution, Launch, Owner, Pace, Pair, Timing, Untimed
-from passblame_runner.saved.read import Binary, Bundle
+from passblame_runner.saved.read import Binary, SavedLaunch
 
 TIMING_SHARE = 0.6  # of the step's time; the searches get the rest
 SEARCH_SECONDS = 300
@@ -103,19 +103,19 @@ class Pairing:
             return Result(untimed=Untimed.WRONG)
         if self.head.device == "cpu":
             return Result(untimed=Untimed.NO_GPU)
-        bundles = [self.head.bundle(group.head)]
-        bundles += [self.base.bundle(group.matched.base)] if group.matched else []
+        launches = [self.head.saved(group.head)]
+        launches += [self.base.saved(group.matched.base)] if group.matched else []
         contenders = []
-        for bundle in bundles:
-            if bundle is None or bundle.lacking:
-                return Result(untimed=Untimed.NOT_SAVED, detail=bundle.lacking if bundle else None)
-            contenders.append(Contender(bundle))
+        for saved in launches:
+            if saved is None or saved.lacking:
+                return Result(untimed=Untimed.NOT_SAVED, detail=saved.lacking if saved else None)
+            contenders.append(Contender(saved))
         return Race(contenders[1] if group.matched else None, contenders[0])
 
     def _attribute(
         self,
         group: _Group,
-        measure: Callable[[_Group, MatchedLaunch, Bundle], Measure],
+        measure: Callable[[_Group, MatchedLaunch, SavedLaunch], Measure],
         waiting: int,
     ) -> Attribution:
         matched = group.matched
@@ -123,7 +123,7 @@ class Pairing:
         if matched.before.binary == matched.after.binary:
             # It is launched another way, which with one checkout only its packages can have done.
             return Attribution(Owner.UNKNOWN if self.same_code else Owner.PR)
-        base, head = self.base.bundle(matched.base), self.head.bundle(matched.head)
+        base, head = self.base.saved(matched.base), self.head.saved(matched.head)
         left = self.deadline - time.monotonic()
         if base is None or head is None:
             return _unknown(matched, "the launch was not saved")
@@ -147,7 +147,7 @@ class Pairing:
             return dataclasses.replace(found, owner=Owner.AUTOTUNER if tuned else Owner.COMPILER)
         return found
 
-    def _by_time(self, group: _Group, matched: MatchedLaunch, base: Bundle) -> Measure:
+    def _by_time(self, group: _Group, matched: MatchedLaunch, base: SavedLaunch) -> Measure:
         def against_base(binary: Binary) -> Timing | None:
             race = Race(Contender(base), Contender(base, binary))
             return run_races([race], self.deadline)[0].timing
@@ -158,7 +158,7 @@ class Pairing:
         return TimeMeasure(matched.before, matched.after, ratio, same_launch, against_base, follows)
 
 
-def _by_resources(group: _Group, matched: MatchedLaunch, base: Bundle) -> Measure:
+def _by_resources(group: _Group, matched: MatchedLaunch, base: SavedLaunch) -> Measure:
     assert matched.guide
     return StaticMeasure(matched.guide, matched.before, matched.after)
 

@@ -13,7 +13,7 @@ from itertools import pairwise
 from passblame_runner import artifacts
 from passblame_runner.blame.irdiff import ir_diff
 from passblame_runner.compilers.stepped import LLVM_OPTIMISER, PassRun, Pipeline, Plan
-from passblame_runner.pairing.divergence import CAUSES, parting
+from passblame_runner.pairing.divergence import CAUSES, divergence
 from passblame_runner.pairing.measures import Measure, Reading
 from passblame_runner.pairing.splicing import Splice, Splicer, running
 from passblame_runner.records import Attribution, Confidence, Culprit, Edit, Owner
@@ -146,7 +146,7 @@ class Search:
             return self._unnamed(suspects, "base's modules were too large to save")
         if time.monotonic() > self.deadline:
             return self._unnamed(suspects, "the search ran out of time")
-        if (link := self._parting(lost, suspects)) is not None:
+        if (link := self._divergence(lost, suspects)) is not None:
             return self._named(link, lost, Confidence.LOCATED)
         return self._unnamed(suspects, "no splice between these passes gave an answer")
 
@@ -158,7 +158,7 @@ class Search:
         why = "the loss comes from a variable or a default option, since no module carries it"
         return Attribution(Owner.UNKNOWN, reason=why)
 
-    def _parting(self, lost: _Stretch, suspects: list[int]) -> int | None:
+    def _divergence(self, lost: _Stretch, suspects: list[int]) -> int | None:
         splicer, follows = self._splicer, self.measure.follows
         names = {link: splicer.step(link).run.name for link in suspects if link >= 0}
         if lost.last < 0 or not splicer.step(lost.last).lowered:
@@ -167,7 +167,7 @@ class Search:
                 return None
             start = max(lost.last, 0)
             stop = next(c for c in range(len(base)) if splicer.step(c).lowered) + 1
-            cut = parting(base[start:stop], head[start:stop], follows)
+            cut = divergence(base[start:stop], head[start:stop], follows)
             if cut is not None:
                 return start + cut - 1 if cut and start + cut - 1 in suspects else None
         # Both sides lower alike modules. LLVM has no say in shared memory, and adds no shuffles.

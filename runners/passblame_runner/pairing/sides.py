@@ -1,4 +1,4 @@
-"""What a side's runner left: its launch records, and the bundles that belong to them."""
+"""What a side's runner left: its launch records, and the saved launches that belong to them."""
 
 import json
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import Any
 
 from passblame_runner.matching import key_of
 from passblame_runner.records import Launch, Outcome, Resources, Verdict
-from passblame_runner.saved.read import Bundle
+from passblame_runner.saved.read import SavedLaunch
 
 
 @dataclass
@@ -18,19 +18,19 @@ class SavedSide:
     failed: set[str] = field(default_factory=set)
     device: str = "cpu"
 
-    def bundle(self, launch: Launch) -> Bundle | None:
-        """A repeat has the bundle of the launch that it repeats."""
-        return Bundle.find(self.folder, *key_of(launch)) or self._repeated.get(content(launch))
+    def saved(self, launch: Launch) -> SavedLaunch | None:
+        """A repeat was saved as the launch that it repeats."""
+        return SavedLaunch.find(self.folder, *key_of(launch)) or self._repeated.get(content(launch))
 
     def is_wrong(self, launch: Launch) -> bool:
         return launch.verdict is Verdict.FAULTY or launch.test in self.failed
 
     @cached_property
-    def _repeated(self) -> dict[tuple[str | None, ...], Bundle | None]:
-        found: dict[tuple[str | None, ...], Bundle | None] = {}
+    def _repeated(self) -> dict[tuple[str | None, ...], SavedLaunch | None]:
+        found: dict[tuple[str | None, ...], SavedLaunch | None] = {}
         for launch in self.launches:
             if launch.inputs and not found.get(content(launch)):
-                found[content(launch)] = Bundle.find(self.folder, *key_of(launch))
+                found[content(launch)] = SavedLaunch.find(self.folder, *key_of(launch))
         return found
 
 

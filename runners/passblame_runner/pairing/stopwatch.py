@@ -9,7 +9,7 @@ from passblame_runner import device
 from passblame_runner.artifacts import one_line
 from passblame_runner.processes.fork import Parent, isolated
 from passblame_runner.records import Pace, Timing, Untimed
-from passblame_runner.saved.read import Binary, Bundle
+from passblame_runner.saved.read import Binary, SavedLaunch
 
 # For one pair, which mostly needs a twentieth of the most.
 LEAST_SECONDS, MOST_SECONDS = 0.25, 5.0
@@ -18,12 +18,12 @@ CHILD_CPU_SECONDS = 300
 
 @dataclass(frozen=True)
 class Contender:
-    bundle: Bundle
-    binary: Binary | None = None  # in place of the bundle's own
+    saved: SavedLaunch
+    binary: Binary | None = None  # in place of the one that was saved
 
     def load(self) -> device.Runnable:
-        binary = self.binary or self.bundle.kernel().binary
-        return device.Runnable(binary.cubin, binary.metadata, self.bundle.call())
+        binary = self.binary or self.saved.kernel().binary
+        return device.Runnable(binary.cubin, binary.metadata, self.saved.call())
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Reads what `saving` wrote."""
+"""Reads the launches that a side saved."""
 
 import gzip
 import json
@@ -52,14 +52,12 @@ class SavedKernel:
 
 
 @dataclass(frozen=True)
-class Bundle:
-    """One launch."""
-
+class SavedLaunch:
     folder: Path
     entry: dict[str, Any]
 
     @classmethod
-    def find(cls, folder: Path, test: str, kernel: str, ordinal: int) -> "Bundle | None":
+    def find(cls, folder: Path, test: str, kernel: str, ordinal: int) -> "SavedLaunch | None":
         try:
             return cls(folder, json.loads(launch_file(folder, test, kernel, ordinal).read_bytes()))
         except (OSError, ValueError):

@@ -1,4 +1,4 @@
-"""Saves launches as bundles, for the pairing step. Workers of one side share a folder.
+"""Saves launches for the pairing step. Workers of one side share a folder.
 
 launches/HASH.json    one launch: its kernel's key, its grid and its arguments
 kernels/KEY/          one compile: `kernel.STAGE`, `kernel.json`, `pipeline.json`, `modules.gz`
