@@ -27,6 +27,7 @@ class SpecError(ValueError):
 class JobKind(Word):
     VALIDATE = "validate"  # the whole suite
     RETRY = "retry"  # the affected tests again, before anything is blamed
+    TRIALS = "trials"  # tests that a retry left in doubt, with many more seeds
     FOLLOW_UP = "pair"  # the affected tests with their launches saved, then the pairing step
     TRACE = "trace"  # only the traced runs
 
@@ -73,7 +74,7 @@ class JobSpec:
     reduce: bool = False
     profile: bool = False  # whether the pairing step times the launches
     trace: str | None = None  # the tool to trace each side with, after all else
-    rounds: int = 1  # how often the sides of a command run, in turns
+    rounds: int = 1  # how often the sides of a command run in turns, or with how many seeds a test
     version: int = SPEC_VERSION
 
 

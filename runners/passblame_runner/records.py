@@ -31,6 +31,7 @@ class Kind(Word):
     SLOWDOWN = "slowdown"
     RESOURCES = "resources"
     TEST_FAILURE = "test-failure"
+    LOST_COVERAGE = "lost-coverage"
 
 
 class Confidence(Word):
@@ -41,7 +42,8 @@ class Confidence(Word):
 class Outcome(Word):
     PASSED = "passed"
     FAILED = "failed"
-    SKIPPED = "skipped"
+    SKIPPED = "skipped"  # or expected to fail
+    DESELECTED = "deselected"
     NOT_JUDGED = "not-judged"  # it failed after a launch that was not executed whole
 
 
@@ -84,6 +86,18 @@ class Location:
 
     path: str
     line: int
+
+
+@dataclass(frozen=True)
+class Site:
+    """The statement of a fault or a failure, in terms that outlast a move or a shift of lines."""
+
+    function: str = ""  # that holds it, unqualified
+    statement: str = ""  # with no comments or layout
+    repeat: int = 0  # how many statements before it in the function read the same
+    shape: str = ""  # equal for equal statements computed in the same way, whatever their names
+    argument: str | None = None  # of the kernel, that the fault touches
+    position: int | None = None  # of that argument, among the launch's tensors
 
 
 @dataclass(frozen=True)
@@ -144,6 +158,8 @@ class Problem:
     ir_after: str | None = None
     ir_steps: str | None = None  # artifact name of every pass's diff, as JSON
     reproducer: Reproducer | None = None
+    site: Site | None = None  # of a kernel fault
+    fails_test: bool = False  # it was shown to be why the test failed
 
 
 @dataclass(frozen=True)
@@ -263,6 +279,15 @@ class Environment:
 
 
 @dataclass(frozen=True)
+class Failure:
+    """One way in which a test failed when it was run again."""
+
+    message: str  # of the first such run
+    site: Site | None
+    count: int
+
+
+@dataclass(frozen=True)
 class Test:
     id: str  # the pytest node id; a file's own id when it could not be collected
     outcome: Outcome
@@ -272,6 +297,14 @@ class Test:
     seconds: float = 0.0
     # The passes that could not be cleared of its failure, which may as well be its own.
     culprit: Culprit | None = None
+    site: Site | None = None  # of its failure
+    body: str | None = None  # equal for equal code, whatever the test's name and file
+    # The rest is set in a retry. Of further runs with other seeds, how many passed, and how each
+    # of the others failed.
+    passes: int = 0
+    failures: tuple[Failure, ...] = ()
+    in_order: bool = False  # it passes alone, and failed again after the tests before it
+    needs: tuple[str, ...] = ()  # those of them that it takes, if they were found
 
     __test__ = False  # not for pytest to collect
 
@@ -299,6 +332,25 @@ class Launch:
     resources: Resources | None = None  # of the config that was launched
     inputs: str | None = None  # equal for equal grid, scalars, layouts and integer tensors
     stages: tuple[Stage, ...] = ()  # where the launch is a compile
+    body: str | None = None  # equal for equal code of the function at `location`, names aside
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A kernel in the code, or a function that compiles one."""
+
+    name: str
+    body: str  # as in its launches
+    parameters: str = ""  # a digest of their names
+
+
+@dataclass(frozen=True)
+class Source:
+    """What one file of the checkout defines, whether or not any of it ran."""
+
+    path: str
+    tests: tuple[str, ...] = ()  # the functions' own names
+    kernels: tuple[Definition, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -364,9 +416,10 @@ class End:
     pairs: int = 0
     traces: int = 0
     measurements: int = 0
+    sources: int = 0
 
 
-Record = Environment | Test | Launch | Pair | Trace | Measurement | End
+Record = Environment | Test | Launch | Pair | Trace | Measurement | Source | End
 RECORD_TYPES: dict[str, type[Record]] = {
     "environment": Environment,
     "test": Test,
@@ -374,6 +427,7 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "pair": Pair,
     "trace": Trace,
     "measurement": Measurement,
+    "source": Source,
     "end": End,
 }
 

@@ -174,7 +174,7 @@ def test_the_schema_agrees_with_the_code():
     keys = schema()["properties"]
     cell = schema()["$defs"]
     assert (cell["arch"]["enum"], cell["device"]["enum"]) == (list(GPUS), list(DEVICES))
-    assert set(keys["block"]["items"]["enum"]) == set(Kind)
+    assert set(keys["block"]["items"]["enum"]) == set(Kind) - {Kind.LOST_COVERAGE}
     defaults = {key: rules["default"] for key, rules in keys.items() if "default" in rules}
     assert parse_config(json.dumps(defaults).encode()) == Config()
 

@@ -85,7 +85,10 @@ def test_a_file_reads_the_same_however_it_was_saved(how):
     [
         (A_TEST | {"id": 3}, "line 2: `id` must be text, not a whole number"),
         (A_TEST | {"id": None}, "`id` is missing"),
-        (A_TEST | {"outcome": "ok"}, "is 'ok'; valid values: passed, failed, skipped, not-judged"),
+        (
+            A_TEST | {"outcome": "ok"},
+            "is 'ok'; valid values: passed, failed, skipped, deselected, not-judged",
+        ),
         (A_TEST | {"location": {"path": [], "line": 1}}, "`location.path` must be text"),
         (A_LAUNCH | {"ordinal": True}, "`ordinal` must be a whole number, not true or false"),
         (A_LAUNCH | {"ordinal": 10**30}, "does not fit in 64 bits"),

@@ -21,7 +21,13 @@ from passblame_runner.records import (
     Verdict,
 )
 
-_OUTCOME_WEIGHT = {Outcome.SKIPPED: 0, Outcome.PASSED: 1, Outcome.NOT_JUDGED: 2, Outcome.FAILED: 3}
+_OUTCOME_WEIGHT = {
+    Outcome.DESELECTED: -1,
+    Outcome.SKIPPED: 0,
+    Outcome.PASSED: 1,
+    Outcome.NOT_JUDGED: 2,
+    Outcome.FAILED: 3,
+}
 _VERDICT_WEIGHT = {Verdict.NOT_JUDGED: 0, Verdict.AGREES: 1, Verdict.FAULTY: 2}
 _STOPS_THE_LAUNCH = (Kind.CRASH, Kind.RESOURCES)
 
@@ -137,6 +143,7 @@ class Index:
                 Outcome.FAILED: Seen.WRONG,
                 Outcome.NOT_JUDGED: Seen.NOT_JUDGED,
                 Outcome.SKIPPED: Seen.ABSENT,
+                Outcome.DESELECTED: Seen.ABSENT,
             }[test.outcome]
         if self.has_file(test_id):
             return Seen.RIGHT  # the other side could not collect this file, and this one could

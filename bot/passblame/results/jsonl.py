@@ -32,6 +32,7 @@ _COUNTED = {
     "pair": "pairs",
     "trace": "traces",
     "measurement": "measurements",
+    "source": "sources",
 }
 _SECTION_START = re.compile(r'\{\s*"type"\s*:\s*"environment"')
 # What editors and `cat` leave around a line: blanks, a second file's BOM, an end-of-file mark.

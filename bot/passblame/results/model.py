@@ -2,7 +2,16 @@
 
 from dataclasses import dataclass
 
-from passblame_runner.records import End, Environment, Launch, Measurement, Pair, Test, Trace
+from passblame_runner.records import (
+    End,
+    Environment,
+    Launch,
+    Measurement,
+    Pair,
+    Source,
+    Test,
+    Trace,
+)
 
 
 class ResultsError(ValueError):
@@ -21,6 +30,7 @@ class Section:
     pairs: tuple[Pair, ...] = ()
     traces: tuple[Trace, ...] = ()
     measurements: tuple[Measurement, ...] = ()
+    sources: tuple[Source, ...] = ()
 
     @property
     def complete(self) -> bool:

@@ -12,8 +12,8 @@ _FIRST = re.compile(
     rf'\{{"type":"launch","test":{_PLAIN},"kernel":{_PLAIN},"ordinal":(0|[1-9][0-9]{{0,8}}),'
 )
 _SECONDS = re.compile(r'((?:0|[1-9][0-9]{0,8})\.[0-9]+),"resources":')
-_LAST = re.compile(rf'(?:null|{_PLAIN}),"stages":\[\]\}}')
-_OWN = {"type", "test", "kernel", "ordinal", "seconds", "inputs", "stages"}
+_LAST = re.compile(rf'(?:null|{_PLAIN}),"stages":\[\](?:,"body":(?:null|{_PLAIN}))?\}}')
+_OWN = {"type", "test", "kernel", "ordinal", "seconds", "inputs", "stages", "body"}
 _LEAST = {"test": "", "kernel": "", "ordinal": 0, "verdict": "agrees"}
 _LONGEST = 4000
 _MOST = 20_000
@@ -56,6 +56,7 @@ class Recurring:
             ordinal=int(ordinal),
             seconds=float(seconds[1]),
             inputs=share(last[1], last[1]),
+            body=share(last[2], last[2]),
         )
         return launch
 
