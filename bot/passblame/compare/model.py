@@ -62,6 +62,7 @@ class Basis(Word):
     NOMINATED = "nominated"  # worse in stored numbers
     DRIFTED = "drifted"  # worse by small steps, over many runs
     DRIFTED_ON_BASE = "drifted-on-base"
+    LOST = "lost"  # base gave an answer, and head gives none
 
     @property
     def status(self) -> Status:
@@ -83,6 +84,7 @@ _STATUS = {
     Basis.NOMINATED: Status.SUSPECTED,
     Basis.DRIFTED: Status.SUSPECTED,
     Basis.DRIFTED_ON_BASE: Status.EXISTING,
+    Basis.LOST: Status.SUSPECTED,
 }
 
 

@@ -22,6 +22,7 @@ def of_finding(f: Facts) -> Facts:
     blamed, name = _blame(f, culprit)
     return {
         "test_count": len(f["tests"]),
+        "lists_tests": _lists_tests(f),
         "unsettled": f["status"] in (Status.NEW, Status.SUSPECTED),
         "fails": f["blocking"] and f["status"] == Status.NEW,
         "blamed": blamed,
@@ -36,6 +37,13 @@ def of_finding(f: Facts) -> Facts:
         "change": change and change | _of_change(change["base"], change["head"]),
         "rows": [row | _of_row(row["change"], row["threshold"]) for row in f["rows"]],
     }
+
+
+def _lists_tests(f: Facts) -> bool:
+    """Whether its title leaves it unsaid where it was seen."""
+    if f["kind"] == "lost-coverage":
+        return bool(f["fault"] == "launch-not-judged")
+    return not f["rows"] and (f["kind"] != "test-failure" or len(f["tests"]) > 1)
 
 
 def _blame(f: Facts, culprit: Facts) -> tuple[str | None, str | None]:
