@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -17,6 +18,14 @@ if TYPE_CHECKING:  # the supervisor reads the table too, and must start without 
     from passblame_runner.records import Compiler, Launch, Outcome, Problem
 
 Packages = Mapping[str, str]  # versions, by name
+
+
+class Again(Enum):
+    """How a failed test ended when it ran once more."""
+
+    PASSED = "passed"
+    SAME = "same"  # the same kind of exception, on the same line
+    OTHERWISE = "otherwise"
 
 
 @dataclass(frozen=True)
@@ -44,6 +53,9 @@ class Hooks:
 
     def try_other_configs(self, failure: Callable[[], str | None]) -> None:
         """The test has passed. `failure` runs it again, and gives its message if it fails."""
+
+    def explain_failure(self, error: BaseException | None, again: Callable[[], Again]) -> None:
+        """The test has failed. `again` runs it once more, on the same inputs."""
 
     def launches(self, test: str, raised: bool, outcome: Outcome) -> list[Launch]:
         """The test has ended. One that `raised` may still have the outcome "not judged"."""

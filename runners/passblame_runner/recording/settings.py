@@ -37,5 +37,6 @@ class Limits:
 
     configs: int = 3  # autotune configs validated each time that a kernel is tuned
     pass_seconds: float = PASS_SECONDS
+    explain_seconds: float = 120
     reduce_seconds: float = 30
     launch_seconds: float = 60

@@ -24,6 +24,7 @@ HELP = {
     "configs": "autotune configs to validate each time that a kernel is tuned",
     "pass_seconds": "CPU time after which a compiler pass counts as hung",
     "launch_seconds": "time after which a kernel on the GPU counts as hung",
+    "explain_seconds": "time in each worker for running failed tests again with other values",
     "reduce_seconds": "time for shrinking each reproducer",
 }
 
@@ -118,6 +119,8 @@ class Plugin:
         result = self.result
         if result.outcome is Outcome.PASSED:
             self.worker.try_other_configs(run_again)
+        elif result.outcome is Outcome.FAILED:
+            self.worker.explain_failure(result, run_again)
         self.worker.end(result)
         return handled
 

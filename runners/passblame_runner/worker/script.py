@@ -42,6 +42,8 @@ def main() -> None:
     result = run(path)
     if result.outcome is Outcome.PASSED:
         worker.try_other_configs(lambda: run(path))
+    elif result.outcome is Outcome.FAILED:
+        worker.explain_failure(result, lambda: run(path))
     worker.end(result)
 
 

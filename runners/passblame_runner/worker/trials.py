@@ -51,6 +51,9 @@ class TrialWorker(Worker):
     def try_other_configs(self, run_again: Callable[[], Result]) -> None:
         pass
 
+    def explain_failure(self, failure: Result, run_again: Callable[[], Result]) -> None:
+        pass
+
     def end(self, result: Result | None, probe: bool = True) -> None:
         self.result = self.result or result
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from passblame_runner.artifacts import one_line, tail
-from passblame_runner.capture.front import Context, Front, Hooks
+from passblame_runner.capture.front import Again, Context, Front, Hooks
 from passblame_runner.capture.table import FRONTS
 from passblame_runner.gpus import GPUS
 from passblame_runner.imports import when_imported
@@ -89,6 +89,22 @@ class Worker:
         for hooks in self._hooks:
             if not self.recorder.incomplete:
                 hooks.try_other_configs(failure)
+
+    def explain_failure(self, failure: Result, run_again: Callable[[], Result]) -> None:
+        """After a failure: only the test can show that a kernel's fault is behind it."""
+
+        def again() -> Again:
+            self._seed()
+            result = run_again()
+            if result.outcome is Outcome.PASSED:
+                return Again.PASSED
+            alike = (
+                type(result.error) is type(failure.error) and result.location == failure.location
+            )
+            return Again.SAME if alike and result.outcome is Outcome.FAILED else Again.OTHERWISE
+
+        for hooks in self._hooks:
+            hooks.explain_failure(failure.error, again)
 
     def end(self, result: Result | None, probe: bool = True) -> None:
         """`None` ends a file's collection, which is recorded only if it launched something."""
