@@ -89,3 +89,11 @@ def test_the_source_line_is_named(on_380, name, kind, code):
     assert (problem.kind, problem.location.path) == (kind, case_file(name))
     lines = (TESTS / "cases" / name / "case.py").read_text().splitlines()
     assert code in lines[problem.location.line - 1]
+
+
+def test_a_kernel_fault_has_its_statement_and_argument(on_380):
+    (launch,) = [x for x in launches_of(on_380, case_file("bias-relu")) if x.problems]
+    site = launch.problems[0].site
+    assert "tl.load(bias_ptr +" in site.statement and launch.kernel.endswith(site.function)
+    assert launch.shapes[site.position].startswith(f"{site.argument}:")
+    assert site.argument == "bias_ptr"

@@ -2,7 +2,8 @@
 
 import pytest
 
-from passblame_runner.records import Kind, Outcome, Verdict
+from passblame_runner import sites
+from passblame_runner.records import Kind, Location, Outcome, Verdict
 from tests.harness import (
     RELEASES,
     TESTS,
@@ -55,6 +56,7 @@ def test_a_launch_is_known_by_test_kernel_and_ordinal(habits):
     assert [(x.kernel, x.ordinal) for x in launches] == [("test_habits.add", n) for n in range(3)]
     assert launches[2].shapes == ("x: float32[101]", "y: float32[101]", "out: float32[101]")
     assert launches[2].grid == (2, 1, 1)
+    assert launches[0].body == sites.body_at(Location(str(HABITS), launches[0].location.line))
     line = HABITS.read_text().splitlines()[launches[0].location.line - 1]
     assert (launches[0].location.path, line[:8]) == ("test_habits.py", "def add(")
 
@@ -74,7 +76,7 @@ def test_autotuning_is_one_launch_with_a_budget_of_configs(habits):
 def test_a_config_is_at_fault_only_if_the_test_fails_with_it(habits):
     (problem,) = problems_of(habits, "test_one_config_is_wrong")
     assert (problem.kind, problem.fault) == (Kind.KERNEL_FAULT, "autotune-config")
-    assert "BLOCK=32" in problem.message
+    assert "BLOCK=32" in problem.message and problem.site.statement.startswith("BLOCK=32")
     assert not problems_of(habits, "test_configs_differ_where_nobody_looks")
 
 

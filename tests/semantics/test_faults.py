@@ -50,15 +50,22 @@ def test_a_write_outside_the_view_but_inside_its_storage():
     columns = view(normal(4, 32), 8, (4, 10), (32, 1))
     launch = Launch(copy_kernel, (4,), normal(4, 16), columns, 16, 32, 16, 12)
     message = only_fault(launch, FaultKind.OUT_OF_BOUNDS_WRITE, "tl.store")
-    assert (
-        "8 elements outside `out` (shape [4, 10], strides [32, 1]), first at offset 10" in message
+    assert message == (
+        "writes 8 elements outside `out` (shape [4, 10], strides [32, 1]), first at offset 10, "
+        "outside the view but inside its storage"
     )
 
 
 def test_a_read_outside_the_view_but_inside_its_storage_may_be_meant():
     columns = view(normal(4, 32), 0, (4, 10), (32, 1))
     launch = Launch(copy_kernel, (4,), columns, empty((4, 16)), 32, 16, 12, 12)
-    only_fault(launch, FaultKind.OUT_OF_BOUNDS_READ, "tl.load", certain=False)
+    message = only_fault(launch, FaultKind.OUT_OF_BOUNDS_READ, "tl.load", certain=False)
+    assert message.endswith("inside its storage")
+
+
+def test_a_write_that_leaves_the_storage_too_does_not_claim_to_stay_inside():
+    launch = Launch(copy_kernel, (1,), normal(16), view(normal(12), 0, (10,), (1,)), 0, 0, 16, 16)
+    assert "storage" not in only_fault(launch, FaultKind.OUT_OF_BOUNDS_WRITE, "tl.store")
 
 
 def test_interleaved_views_of_one_storage_raise_no_alarm():
@@ -213,3 +220,73 @@ def test_broken_promises(scalars, kind, line, certain):
     only_fault(launch, kind, line, certain)
     assert launch.reference.compare_memory({out.storage: np.zeros(64, np.uint8)}) is None
     assert Launch(promising_kernel, (1,), out, 1, 1, 4, debug=True).faults == ()
+
+
+def statements(launch):
+    """Each fault's kind and argument, and the comment on its line."""
+    lines = (linecache.getline(f.location.path, f.location.line) for f in launch.faults)
+    return sorted(
+        (fault.kind.value, fault.argument, line.partition("# ")[2].strip())
+        for fault, line in zip(launch.faults, lines, strict=True)
+    )
+
+
+@triton.jit
+def fetch(pointer):
+    return tl.load(pointer + tl.arange(0, 16))  # fetch
+
+
+@triton.jit
+def add_kernel(x, y, out):
+    tl.store(out + tl.arange(0, 16), fetch(x) + fetch(y))
+
+
+def test_one_statement_has_a_fault_for_each_argument():
+    assert statements(Launch(add_kernel, (1,), normal(10), normal(12), empty(16))) == [
+        ("out-of-bounds-read", "x", "fetch"),
+        ("out-of-bounds-read", "y", "fetch"),
+    ]
+
+
+@triton.jit
+def three_terms_kernel(x, y, z, out):
+    i = tl.arange(0, 16)
+    a = tl.load(x + i)  # a
+    b = tl.load(y + i)  # b
+    c = tl.load(z + i)  # c
+    tl.store(out, tl.sum(a + b + c + 1))
+
+
+def test_a_fault_does_not_hide_those_whose_values_it_is_added_to():
+    launch = Launch(three_terms_kernel, (1,), empty(16), empty(16), normal(10), empty(1))
+    assert all(fault.certain for fault in launch.faults)
+    assert statements(launch) == [
+        ("out-of-bounds-read", "z", "c"),
+        ("unwritten-read", "x", "a"),
+        ("unwritten-read", "y", "b"),
+    ]
+
+
+@triton.jit
+def two_races_kernel(out):
+    i = tl.arange(0, 4096)
+    tl.store(out + i + (i > 6), tl.program_id(0))  # wide
+    tl.store(out + 7, tl.program_id(0))  # narrow
+
+
+def test_a_wide_race_does_not_hide_a_narrow_one_on_the_same_buffer():
+    assert statements(Launch(two_races_kernel, (4,), empty(4097, "i32"))) == [
+        ("race", "out", "narrow"),
+        ("race", "out", "wide"),
+    ]
+
+
+@triton.jit
+def count_kernel(total):
+    old = tl.load(total)  # read
+    tl.store(total, old + tl.program_id(0) + 1)
+
+
+def test_the_read_and_the_write_of_one_update_are_one_race():
+    launch = Launch(count_kernel, (4,), tensor([0], "i32"))
+    assert statements(launch) == [("race", "total", "read")]

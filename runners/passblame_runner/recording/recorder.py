@@ -8,10 +8,12 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Verdict
+from passblame_runner import sites
+from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Site, Verdict
 
 if TYPE_CHECKING:
     from passblame_runner.blame.by_execution.judge import Judgement
@@ -42,6 +44,7 @@ class Recorder:
         self._root = os.path.realpath(root)
         self._launches: list[OpenLaunch] = []
         self._ordinals: Counter[str] = Counter()
+        self._site_at, self._body_at = cache(sites.site_at), cache(sites.body_at)
         self.test = ""
         self._thread = threading.local()
         self.incomplete: str | None = None  # why the test has not seen all of its kernels' values
@@ -98,6 +101,25 @@ class Recorder:
             return Location(os.path.relpath(path, self._root), location.line)
         return location
 
+    def body(self, location: Location | None) -> str | None:
+        return self._body_at(self._absolute(location)) if location else None
+
+    def _absolute(self, location: Location) -> Location:
+        return Location(os.path.join(self._root, location.path), location.line)
+
+    def _placed(self, problem: Problem, launch: OpenLaunch) -> Problem:
+        """A kernel fault comes with its line and its argument's name, and here gets the rest."""
+        site = problem.site
+        if problem.kind is Kind.KERNEL_FAULT:
+            site = site or Site()
+            tensors = [shape.partition(": ")[0] for shape in launch.shapes]
+            site = dataclasses.replace(
+                self._site_at(self._absolute(problem.location)) if problem.location else site,
+                argument=site.argument,
+                position=tensors.index(site.argument) if site.argument in tensors else None,
+            )
+        return dataclasses.replace(problem, location=self.relative(problem.location), site=site)
+
     def _record(self, launch: OpenLaunch, failed: bool) -> Launch:
         judgements = launch.judgements
         problems: dict[object, Problem] = {}
@@ -111,10 +133,9 @@ class Recorder:
             for problem in (*judgement.problems, *unexcused):
                 if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT):
                     culprit = problem.culprit and problem.culprit.name
-                    problems.setdefault(
-                        (problem.kind, problem.fault, problem.location, culprit),
-                        dataclasses.replace(problem, location=self.relative(problem.location)),
-                    )
+                    problem = self._placed(problem, launch)
+                    key = (problem.kind, problem.fault, problem.location, problem.site, culprit)
+                    problems.setdefault(key, problem)
         # The last judgement is the launch's own. Those before it are its autotune trials'.
         own = judgements[-1]
         verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES
@@ -135,5 +156,6 @@ class Recorder:
             problems=tuple(problems.values()),
             resources=launch.resources,
             inputs=launch.inputs,
+            body=self.body(launch.location),
             seconds=round(launch.seconds, 4),
         )

@@ -1,5 +1,6 @@
 """One launch, executed and checked."""
 
+import contextlib
 import dataclasses
 import math
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ import numpy as np
 
 from passblame_runner.semantics import launch
 from passblame_runner.semantics.ir.locations import source_line
-from passblame_runner.semantics.machine import Cause, Machine, Mode, OutOfWork
+from passblame_runner.semantics.machine import Cause, Grade, Machine, Mode, OutOfWork
 from passblame_runner.semantics.memory import Memory, element_format
 from passblame_runner.semantics.model import Call, Fault, FaultKind, NotJudged
 from passblame_runner.semantics.program import Program, refusing_malformed_ir
@@ -26,6 +27,12 @@ class Execution:
         self.machine = machine
         self.batches = batches
         self.faults = tuple(faults)
+        # Doubtful values that may have been used too, unseen beneath the mark of one that was.
+        self.overshadowed = tuple(
+            machine.fault(cause, certain=False)
+            for cause, grade in machine.marked
+            if machine.used and grade is Grade.DOUBTFUL and cause not in machine.faults
+        )
         self.sampled = sum(map(len, batches)) < math.prod(machine.grid)
 
     def commit(self) -> None:
@@ -59,6 +66,8 @@ def execute(
     """Raises NotJudged when the launch cannot be followed."""
     with refusing_malformed_ir():
         machine, batches = _run(program, call, budget, Mode.FAULTS if check_faults else Mode.VALUES)
+        if check_faults:
+            _uncover(program, call, machine, batches)
         if machine.log:
             races = list(machine.log.races())
             machine.log = None
@@ -90,6 +99,26 @@ def _run(program: Program, call: Call, budget: float, mode: Mode) -> tuple[Machi
     raise NotJudged("its first and last program instances alone exceed the budget, or never end")
 
 
+def _uncover(program: Program, call: Call, machine: Machine, batches: list[range]) -> None:
+    """An element carries one mark. Runs again without those that were reported, for the rest."""
+    last, unmarked, work = machine, set[Cause](), allowance(machine)
+    while True:
+        undefined = {cause for cause, grade in last.marked if grade is Grade.UNDEFINED}
+        certain = {cause for cause, fault in machine.faults.items() if fault.certain}
+        used = undefined & last.used
+        if not used or len(undefined) < 2 or undefined <= certain:
+            return
+        unmarked |= used & certain or used
+        last = start(program, call, Mode.VALUES, work)
+        last.racy_reads, last.unmarked = machine.racy_reads, unmarked
+        with contextlib.suppress(NotJudged):
+            repeat(program, call, last, batches)
+        work -= last.work
+        machine.faults |= {
+            cause: last.faults[cause] for cause in last.faults if cause in last.used - certain
+        }
+
+
 def _report_races(
     program: Program, call: Call, machine: Machine, batches: list[range], races: list[Race]
 ) -> None:
@@ -102,16 +131,20 @@ def _report_races(
                 race.writers
             )
         repeat(program, call, probe, batches)
-    harmful = [
-        race
-        for race in races
-        if race not in reads or (FaultKind.RACE, race.entry.op) in probe.faults
-    ]
-    # A read and a write of one update are one race, so each buffer is reported once.
-    for race in {race.buffer: race for race in reversed(harmful)}.values():
-        message = _describe(race, machine)
-        machine.report(Cause(FaultKind.RACE, message, race.entry.op, race.entry.callers))
-        machine.unreliable = True
+        _uncover(program, call, probe, batches)
+    harmful = [race for race in reads if race.entry.cause() in probe.faults]
+    harmful += [race for race in races if race.entry.use is not Use.READ]
+    # The read and the write of one update are one race. Any further statement is another.
+    named: set[Cause] = set()
+    for race in harmful:
+        if race.entry.cause() in named:
+            race = dataclasses.replace(
+                race, entry=race.other, other=race.entry, instances=race.instances[::-1]
+            )
+        if race.entry.cause() not in named:
+            machine.report(race.entry.cause(_describe(race, machine)))
+            machine.unreliable = True
+        named |= {race.entry.cause(), race.other.cause()}
 
 
 def _describe(race: Race, machine: Machine) -> str:
@@ -129,10 +162,12 @@ def _describe(race: Race, machine: Machine) -> str:
         source_line([op.location for op in (entry.op, *entry.callers)], machine.aliases)
         for entry in (race.entry, race.other)
     )
-    first = "reads" if race.entry.use is Use.READ else "writes"
-    second = (
-        "updates it atomically" if race.other.use is Use.ATOMIC else "writes another value there"
-    )
+    first = {Use.READ: "reads", Use.WRITE: "writes", Use.ATOMIC: "updates"}[race.entry.use]
+    second = {
+        Use.READ: "reads it",
+        Use.WRITE: "writes another value there",
+        Use.ATOMIC: "updates it atomically",
+    }[race.other.use]
     line = f" (line {other.line})" if other and other != own else ""
     return (
         f"{program(race.instances[0])} {first} `{extent.name}` at offset {offset:,} while "

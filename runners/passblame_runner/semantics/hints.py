@@ -42,7 +42,7 @@ def checked(node: Node, meaning: Meaning) -> Meaning:
 
     def run(frame: Frame, *operands: Value) -> Value:
         result = meaning(frame, *operands)
-        if not frame.machine.thorough or frame.machine.broken_hint:
+        if not frame.machine.thorough or frame.cause(node.op, "") in frame.machine.faults:
             return result
         value, _ = frame.split(result)
         values = spread(dense(value.address if isinstance(value, Pointer) else value), kind.shape)

@@ -14,7 +14,7 @@ from passblame_runner.semantics.model import Fault, FaultKind, NotJudged
 from passblame_runner.semantics.values import InFlight, Marked, Value, take
 
 if TYPE_CHECKING:
-    from passblame_runner.semantics.memory import Memory
+    from passblame_runner.semantics.memory import Extent, Memory
     from passblame_runner.semantics.races import AccessLog
 
 
@@ -34,12 +34,13 @@ class Grade(IntEnum):
 
 @dataclass(frozen=True)
 class Cause:
-    """Why a value must not be used."""
+    """A fault, or why a value must not be used. Two that differ only in their words are equal."""
 
     kind: FaultKind
-    message: str
+    message: str = field(compare=False)
     op: Op
     callers: tuple[Op, ...]
+    argument: str | None = None
 
 
 class NeverEnds(NotJudged):
@@ -75,10 +76,13 @@ class Machine:
         self.changes = 0  # counts writes that may end another instance's wait
         self.wait: Callable[[bool], None] | None = None  # lets others run; told if it is stuck
         self.racy_reads: dict[Op, dict[int, Array]] = {}  # by storage address, `Race.writers`
-        self.faults: dict[tuple[FaultKind, Op], Fault] = {}
+        self.faults: dict[Cause, Fault] = {}
         self.strays: dict[tuple[Op, object], Array] = {}  # where each op has left an extent so far
-        self.causes: dict[int, Cause] = {}
-        self._numbers: dict[tuple[Op, FaultKind, Grade], int] = {}
+        self.escapes: set[tuple[Op, object]] = set()  # those that left its storage too
+        self.causes: dict[int, Cause] = {}  # by their marks
+        self.marked: dict[tuple[Cause, Grade], int] = {}
+        self.used: set[Cause] = set()  # whose marks have reached something
+        self.unmarked: set[Cause] = set()  # get no mark, so that those beneath theirs show
 
     def spend(self, work: float) -> None:
         self.work += work
@@ -95,41 +99,42 @@ class Machine:
         """From this mark on, a value may be another on another run."""
         return 1e-45 if self.bounding else Grade.UNDEFINED
 
+    def fault(self, cause: Cause, certain: bool, ending: str = "") -> Fault:
+        where = source_line([op.location for op in (cause.op, *cause.callers)], self.aliases)
+        return Fault(cause.kind, cause.message + ending, where, certain, cause.argument)
+
     def report(self, cause: Cause, certain: bool = True, ending: str = "") -> Fault:
-        """Keeps one fault of each kind for each op, in its latest words."""
-        known = self.faults.get((cause.kind, cause.op))
+        """Keeps one fault for each cause, in its latest words."""
+        known = self.faults.get(cause)
         if known and (known.certain, known.message) == (certain, cause.message + ending):
             return known
         if known is None or certain >= known.certain:
-            locations = [op.location for op in (cause.op, *cause.callers)]
-            where = source_line(locations, self.aliases)
-            known = Fault(cause.kind, cause.message + ending, where, certain)
-            self.faults[cause.kind, cause.op] = known
+            known = self.faults[cause] = self.fault(cause, certain, ending)
         return known
 
     def mark(self, cause: Cause, grade: Grade, where: Array) -> Array | None:
         """A mark for the elements `where`, if this run follows such values."""
         if self.bounding:
             return np.where(where, np.float32(np.inf), 0) if grade is Grade.UNDEFINED else None
-        if grade is not Grade.UNDEFINED and not self.thorough:
+        if (grade is not Grade.UNDEFINED and not self.thorough) or cause in self.unmarked:
             return None
-        key = (cause.op, cause.kind, grade)
-        if key not in self._numbers:
+        number = self.marked.get((cause, grade))
+        if number is None:
             # Causes past the last number of their grade share it.
-            earlier = sum(known[2] is grade for known in self._numbers)
-            self._numbers[key] = grade + min(earlier, 126)
-
-        self.causes[self._numbers[key]] = cause
-        return where * np.uint8(self._numbers[key])
+            earlier = sum(known is grade for _, known in self.marked)
+            number = self.marked[cause, grade] = grade + min(earlier, 126)
+        self.causes[number] = cause
+        return where * np.uint8(number)
 
     def reached(self, mark: Array, what: str, harmless: bool = False) -> bool:
         """Reports the worst cause in a mark. Returns whether that leaves the outcome open."""
         worst = mark.max()
         if self.bounding or not worst:
             return bool(worst)
-        certain = bool(worst >= Grade.UNDEFINED) and not harmless
-        self.report(self.causes[int(worst)], certain, f", and the value reaches {what}")
-        return bool(worst >= Grade.UNDEFINED)
+        cause, undefined = self.causes[int(worst)], bool(worst >= Grade.UNDEFINED)
+        self.used.add(cause)
+        self.report(cause, undefined and not harmless, f", and the value reaches {what}")
+        return undefined
 
 
 @dataclass(eq=False)
@@ -172,8 +177,14 @@ class Frame:
             env[slot] = take(self.env[slot], index)
         return Frame(self.machine, self.batch, self.lanes[index], env, self.callers)
 
-    def cause(self, op: Op, message: str, kind: FaultKind = FaultKind.UNDEFINED_RESULT) -> Cause:
-        return Cause(kind, message, op, self.callers)
+    def cause(
+        self,
+        op: Op,
+        message: str,
+        kind: FaultKind = FaultKind.UNDEFINED_RESULT,
+        extent: "Extent | None" = None,
+    ) -> Cause:
+        return Cause(kind, message, op, self.callers, extent.argument if extent else None)
 
     def split(self, value: Value) -> tuple[Value, Array | None]:
         """A value and its mark."""

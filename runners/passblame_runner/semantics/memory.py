@@ -54,6 +54,11 @@ class Extent:
     tensor: Tensor | None = None
     has_gaps: bool = False
 
+    @property
+    def argument(self) -> str | None:
+        """None for memory that only a table of pointers leads to."""
+        return self.name if self.buffer.extents else None
+
     @cached_property
     def inside(self) -> Array:
         inside = np.zeros(len(self.buffer.data), np.uint8)

@@ -87,5 +87,6 @@ class Fault:
     message: str
     location: Location | None
     # False for what is undefined on paper and usually harmless on a GPU. Such a fault is reported
-    # only as the explanation of a failed test.
+    # only if it is shown to fail a test.
     certain: bool = True
+    argument: str | None = None  # that it touches

@@ -15,8 +15,9 @@ import numpy as np
 from passblame_runner.semantics.access import Access
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.ir.tree import Op
-from passblame_runner.semantics.machine import Frame
+from passblame_runner.semantics.machine import Cause, Frame
 from passblame_runner.semantics.memory import Buffer, typed
+from passblame_runner.semantics.model import FaultKind
 
 MAX_LOGGED_BYTES = 96 << 20  # for each buffer; later accesses to it go unchecked
 MAX_KEPT_BYTES = 64 << 20  # of stored values, in all
@@ -51,6 +52,9 @@ class Entry:
     def common(self) -> bool:
         """Whether every instance touches the same elements, and they are listed once."""
         return self.access.shape[0] < len(self.ids)
+
+    def cause(self, message: str = "") -> Cause:
+        return Cause(FaultKind.RACE, message, self.op, self.callers, self.access.extent.argument)
 
     def owners(self) -> tuple[Array, Array]:
         """The instance of each whole row, and of each single lane."""
@@ -133,12 +137,12 @@ class AccessLog:
             (released >= events.time) | follows | (bool(self._acquires) and not self._releases)
         )
         initial = typed(buffer.storage.data, np.dtype(f"u{width}"))
-        found: set[tuple[Op, Op]] = set()
+        found: set[tuple[int, int]] = set()
         for group in events.groups():
             for first, second in events.conflicts(group, follows, signals, initial):
-                pair = entries[events.entry[first]], entries[events.entry[second]]
-                if (pair[0].op, pair[1].op) not in found:
-                    found.add((pair[0].op, pair[1].op))
+                if (events.cause[first], events.cause[second]) not in found:
+                    found.add((events.cause[first], events.cause[second]))
+                    pair = entries[events.entry[first]], entries[events.entry[second]]
                     instances = int(events.instance[first]), int(events.instance[second])
                     position = int(events.position[first])
                     yield Race(buffer, *pair, instances, position, writers)
@@ -215,14 +219,19 @@ class _Events:
     """Every access to a sample of the shared elements, by element and then by time."""
 
     def __init__(self, entries: list[Entry], shared: Array) -> None:
-        places = np.flatnonzero(shared)
         watched = np.zeros(len(shared), bool)
-        watched[places[np.linspace(0, len(places) - 1, 256).astype(np.int64)]] = True
+        watched[_some(np.flatnonzero(shared), 256)] = True
+        # Each statement adds some of its own, or one that shares much would crowd out the others.
+        causes: dict[Cause, int] = {}
+        for entry in entries:
+            if entry.cause() not in causes and len(places := _touched(entry.access, shared)[1]):
+                causes[entry.cause()] = len(causes)
+                watched[_some(places, 8)] = True
         columns: list[list[Array]] = []
         count = 0
         for number, entry in enumerate(entries):
             access = entry.access
-            lanes, positions = access.find(np.flatnonzero(access.arrange(access.read(watched))))
+            lanes, positions = _touched(access, watched)
             ids = entry.ids[access.instance_of_rows(lanes // access.window_size)]
             if entry.common:
                 ids, positions = np.tile(entry.ids, len(lanes)), positions.repeat(len(entry.ids))
@@ -238,6 +247,7 @@ class _Events:
         self.position, self.instance, self.value, self.entry, self.use, self.time, self.known = (
             column[order] for column in joined
         )
+        self.cause = np.array([causes.get(entry.cause(), -1) for entry in entries])[self.entry]
 
     def groups(self) -> list[Array]:
         return np.split(np.arange(len(self.position)), np.flatnonzero(np.diff(self.position)) + 1)
@@ -249,9 +259,7 @@ class _Events:
         writes = group[self.use[group] != Use.READ]
         plain = group[self.use[group] != Use.ATOMIC]
         # A few events stand for the rest.
-        for event in plain[
-            np.unique(np.linspace(0, len(plain) - 1, min(len(plain), 8)).astype(int))
-        ]:
+        for event in np.union1d(_some(plain, 8), self._one_of_each(plain[::-1])):
             own = writes[self.instance[writes] == self.instance[event]]
             rivals = writes[self.instance[writes] != self.instance[event]]
             later = rivals > event
@@ -274,4 +282,18 @@ class _Events:
             else:
                 continue
             if len(racing := rivals[differs & ~ordered]):
-                yield int(event), int(racing[0])
+                yield from ((int(event), int(rival)) for rival in self._one_of_each(racing))
+
+    def _one_of_each(self, events: Array) -> Array:
+        """The first event of each statement."""
+        return events[np.unique(self.cause[events], return_index=True)[1]]
+
+
+def _some(items: Array, count: int) -> Array:
+    """Evenly spaced."""
+    return items[np.linspace(0, len(items) - 1, min(len(items), count)).astype(np.int64)]
+
+
+def _touched(access: Access, flags: Array) -> tuple[Array, Array]:
+    """The lanes that touch a flagged element, and those elements."""
+    return access.find(np.flatnonzero(access.arrange(access.read(flags))))

@@ -33,6 +33,7 @@ class Target:
     wild: Array | None  # lanes that point into no allocation
     address_mark: Array | None
     mask_mark: Array | None
+    origin: Extent | None  # that the pointer was derived from
 
     def on(self, mark: Array | None) -> Array | None:
         """A mark, less the lanes that are masked off."""
@@ -58,7 +59,7 @@ def aim(
             shape = tuple(map(max, shape, address.sizes))
         if mask is not None:
             shape = tuple(map(max, shape, mask.shape))
-    target = Target(frame, op, format, shape, mask, [], None, None, mask_mark)
+    target = Target(frame, op, format, shape, mask, [], None, None, mask_mark, pointer.origin)
     if mask is None or mask.any():
         target.address_mark = target.on(address_mark)
         if isinstance(pointer.origin, Extent):
@@ -70,7 +71,7 @@ def aim(
         frame.machine.spend(WORK_PER_ACCESS + rows + lanes)
         if access.misaligned:
             message = f"accesses `{access.extent.name}` at a misaligned address"
-            frame.machine.report(frame.cause(op, message))
+            frame.machine.report(frame.cause(op, message, extent=access.extent))
             frame.machine.unreliable = True
     return target
 
@@ -105,13 +106,18 @@ def check_extent(target: Target, writing: bool) -> Array | None:
     frame, machine = target.frame, target.frame.machine
     kind = FaultKind.OUT_OF_BOUNDS_WRITE if writing else FaultKind.OUT_OF_BOUNDS_READ
     verb = "writes" if writing else "reads"
-    beyond = [(f"{verb} at an address that belongs to no tensor", target.wild)]
+    beyond = []
+    if target.wild is not None:
+        nowhere = f"{verb} at an address that belongs to no tensor"
+        beyond.append((frame.cause(target.op, nowhere, kind), target.wild))
     mark = None
     for access in target.accesses:
         extent = access.extent
         if len(access.outside):
+            machine.escapes.add((target.op, extent))
             where = _describe(target, access, access.outside_positions)
-            beyond.append((f"{verb} {where}", access.flags(access.outside)))
+            cause = frame.cause(target.op, f"{verb} {where}", kind, extent)
+            beyond.append((cause, access.flags(access.outside)))
         if not machine.thorough or not (access.strays or extent.has_gaps):
             continue
         off = access.read(typed(extent.inside, target.format.raw)) == 0
@@ -126,16 +132,18 @@ def check_extent(target: Target, writing: bool) -> Array | None:
             # Correct kernels do read a storage through any view of it, and write to one argument
             # through another that shares its storage.
             sure = writing and not typed(extent.buffer.covered, target.format.raw)[positions].all()
-            cause = frame.cause(target.op, f"{verb} {_describe(target, access, positions)}", kind)
-            machine.report(cause, sure)
-    for message, lanes_beyond in beyond:
-        if lanes_beyond is not None:
-            cause = frame.cause(target.op, message, kind)
-            fault = machine.report(cause)
-            if writing:
-                machine.stray_write = machine.stray_write or fault
-            else:
-                mark = worst(mark, machine.mark(cause, Grade.UNDEFINED, lanes_beyond))
+            cause = frame.cause(
+                target.op, f"{verb} {_describe(target, access, positions)}", kind, extent
+            )
+            # A sanitizer sees only allocations, and will not confirm this.
+            within = (target.op, extent) not in machine.escapes
+            machine.report(cause, sure, ", outside the view but inside its storage" * within)
+    for cause, lanes in beyond:
+        fault = machine.report(cause)
+        if writing:
+            machine.stray_write = machine.stray_write or fault
+        else:
+            mark = worst(mark, machine.mark(cause, Grade.UNDEFINED, lanes))
     return mark
 
 

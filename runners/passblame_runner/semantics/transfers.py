@@ -14,6 +14,8 @@ from passblame_runner.semantics.races import tag
 from passblame_runner.semantics.targets import Target, aim, check_extent
 from passblame_runner.semantics.values import Value, lift, marked
 
+NO_OTHER = "a masked load has no `other`, so its masked lanes are undefined"
+
 
 def stored_marks(target: Target, access: Access, raw: Array) -> Array | None:
     """The marks of the values `raw` that an access finds in memory."""
@@ -35,11 +37,11 @@ def stored_marks(target: Target, access: Access, raw: Array) -> Array | None:
         mark = access.read(typed(buffer.undefined, format.raw)).astype(np.uint8)
     if buffer.storage.fresh and (unwritten := _unwritten(access, raw)) is not None:
         message = f"reads part of `{access.extent.name}` that nothing has written"
-        cause = frame.cause(target.op, message, FaultKind.UNWRITTEN_READ)
+        cause = frame.cause(target.op, message, FaultKind.UNWRITTEN_READ, access.extent)
         mark = worst(mark, machine.mark(cause, Grade.UNDEFINED, unwritten))
     racy = machine.racy_reads.get(target.op, {}).get(buffer.storage.address)
     if racy is not None:
-        cause = frame.cause(target.op, "races", FaultKind.RACE)
+        cause = frame.cause(target.op, "races", FaultKind.RACE, access.extent)
         writers = access.read(racy)
         contested = (writers != 0) & (writers != lift(tag(frame.ids), writers.ndim - 1))
         mark = worst(mark, machine.mark(cause, Grade.UNDEFINED, contested))
@@ -99,7 +101,7 @@ def load(
         return marked(value, mark)
     other, other_mark = frame.split(other)
     if other is None:
-        cause = frame.cause(op, "a masked load has no `other`, so its masked lanes are undefined")
+        cause = frame.cause(op, NO_OTHER, extent=target.origin)
         other_mark = machine.mark(cause, Grade.DOUBTFUL, ~target.mask)
     else:
         other = dense(other)

@@ -9,7 +9,7 @@ from passblame_runner.blame.by_execution.crash import blame_crash
 from passblame_runner.blame.by_execution.values import blame_values, last_difference
 from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.compilers.stepped import Death
-from passblame_runner.records import Kind, Problem
+from passblame_runner.records import Kind, Problem, Site
 from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference
 
 
@@ -112,5 +112,10 @@ def own_faults(execution: Execution) -> Judgement:
 
 
 def _kernel_fault(fault: Fault) -> Problem:
-    message = one_line(fault.message)
-    return Problem(Kind.KERNEL_FAULT, message, fault=fault.kind.value, location=fault.location)
+    return Problem(
+        Kind.KERNEL_FAULT,
+        one_line(fault.message),
+        fault=fault.kind.value,
+        location=fault.location,
+        site=Site(argument=fault.argument),
+    )

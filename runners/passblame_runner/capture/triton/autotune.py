@@ -13,12 +13,12 @@ from passblame_runner.blame.by_execution.judge import Judgement
 from passblame_runner.capture.triton.agreement import differing_tensor
 from passblame_runner.capture.triton.launches import Launches, Trial
 from passblame_runner.recording.recorder import OpenLaunch
-from passblame_runner.records import Kind, Problem
+from passblame_runner.records import Kind, Problem, Site
 from passblame_runner.semantics.model import Call
 
 # A trial copies every argument, so larger launches validate the winner alone.
 TRIAL_BYTES = 64 << 20
-MAX_RERUNS = 2
+MAX_RERUNS = 8  # of one test; arbitrary, but a known bad config must leave room for others
 
 
 @dataclass
@@ -82,6 +82,7 @@ class Tuner:
                 f"with the autotune config `{_name(odd.config)}`, `{odd.buffer}` differs from "
                 f"what `{_name(odd.winner)}` gives, and the test fails: {message[:200]}",
                 fault="autotune-config",
+                site=Site(statement=_name(odd.config)),
             )
             odd.launch.judgements.insert(0, Judgement(problems=(problem,)))
 

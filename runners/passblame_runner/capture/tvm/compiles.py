@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 from passblame_runner.compilers.observed import NO_DIGEST, Compile, Role
 from passblame_runner.compilers.tvm.resources import Measured, measured
-from passblame_runner.records import Launch, Location, Problem, Stage, Verdict
+from passblame_runner.recording.recorder import Recorder
+from passblame_runner.records import Launch, Problem, Stage, Verdict
 
 
 @dataclass(frozen=True)
 class Compiles:
     arch: str
-    relative: Callable[[Location | None], Location | None]
+    recorder: Recorder
     on_note: Callable[[str], None]
 
     def launches(
@@ -43,16 +44,17 @@ class Compiles:
                     kernel=compile.kernel,
                     ordinal=ordinals[compile.kernel],
                     verdict=Verdict.FAULTY if problems else verdict,
-                    location=self.relative(compile.location),
+                    location=self.recorder.relative(compile.location),
                     reason=None if problem else reason,
                     problems=tuple(
-                        dataclasses.replace(each, location=self.relative(each.location))
+                        dataclasses.replace(each, location=self.recorder.relative(each.location))
                         for each in problems
                     ),
                     seconds=round(compile.seconds, 4),
                     resources=found.resources,
                     inputs=None if compile.source == NO_DIGEST else compile.source,
                     stages=_stages(compile),
+                    body=self.recorder.body(compile.location),
                 )
             )
             ordinals[compile.kernel] += 1

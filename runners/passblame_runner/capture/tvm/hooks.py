@@ -51,8 +51,8 @@ class TvmHooks(Hooks):
             return []
         from passblame_runner.capture.tvm.compiles import Compiles
 
-        arch, relative = self._context.settings.arch, self._context.recorder.relative
-        compiles = Compiles(arch, relative, lambda note: self._note(LIMIT, note))
+        arch, recorder = self._context.settings.arch, self._context.recorder
+        compiles = Compiles(arch, recorder, lambda note: self._note(LIMIT, note))
         self.watch.thrown.clear()
         return compiles.launches(test, self.watch.history.compiles, WHY_NOT_JUDGED.get(outcome))
 

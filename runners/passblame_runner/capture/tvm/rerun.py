@@ -37,7 +37,7 @@ class TvmRerun:
 
     def __init__(self, context: Context) -> None:
         self.hooks = _TrialHooks(context)
-        self._compiles = Compiles(context.settings.arch, context.recorder.relative, lambda _: None)
+        self._compiles = Compiles(context.settings.arch, context.recorder, lambda _: None)
 
     def prepare(self, setup: Setup, folder: Path, send: Callable[..., None]) -> None:
         watch, calls = self.hooks.watch, self.hooks.calls
