@@ -83,7 +83,7 @@ def test_a_config_is_at_fault_only_if_the_test_fails_with_it(habits):
 def test_too_much_shared_memory_is_a_finding_unless_the_test_expects_it(habits):
     (problem,) = problems_of(habits, "test_over_shared_memory")
     assert (problem.kind, problem.culprit) == (Kind.RESOURCES, None)
-    assert "sm_90 has 232,448" in problem.message
+    assert "sm_90 has 232,448" in problem.message and problem.fails_test
     assert not problems_of(habits, "test_falls_back")
 
 

@@ -4,8 +4,9 @@ from importlib.metadata import version
 
 import pytest
 
-from passblame_runner.records import Confidence, Kind, Outcome, Verdict
+from passblame_runner.records import Confidence, Kind, Outcome, Site, Verdict
 from tests.blame.test_cases import CASES, check
+from tests.capture.test_failures import SHOWN, SUITE, UNEXPLAINED, evidence, problems
 from tests.capture.test_suites import FAILING, failed
 from tests.harness import (
     RELEASES,
@@ -52,9 +53,24 @@ def test_a_fault_or_a_hang_costs_one_test(tmp_path):
     arguments = ["-k", "illegal or hang or after", "--passblame-launch-seconds=2"]
     section = run_suite(copy_suite(SUITES / "on_gpu.py", tmp_path), *arguments, device="cuda")
     assert section.complete
-    assert failed(section) == {"test_illegal_access", "test_illegal_access_by_torch", "test_hang"}
-    assert [p.fault for p in problems_of(section, "test_illegal_access")] == ["out-of-bounds-write"]
-    assert [p.fault for p in problems_of(section, "test_hang")] == ["hang"]
+    assert failed(section) == {
+        "test_illegal_access",
+        "test_illegal_access_by_torch",
+        "test_hang",
+        "test_one_of_two_is_illegal",
+    }
+    (write,), (hang,) = problems(section, "test_illegal_access"), problems(section, "test_hang")
+    assert (write.fault, write.site.argument, write.fails_test) == (
+        "out-of-bounds-write",
+        "x",
+        True,
+    )
+    assert (hang.fault, hang.site, hang.fails_test) == ("hang", Site(), True)
+    assert {p.fault: p.fails_test for p in problems(section, "test_one_of_two_is_illegal")} == {
+        "out-of-bounds-read": False,
+        "out-of-bounds-write": False,
+        "illegal-access": True,
+    }
     assert outcome_of(section, "test_after_the_faults").outcome is Outcome.PASSED
 
 
@@ -77,11 +93,21 @@ def test_other_launches_are_judged(tmp_path, test):
 def test_a_fault_below_ttgir_is_placed(tmp_path, where):
     section = run_suite(copy_suite(SUITES / "below_ttgir.py", tmp_path), "-k", where, device="cuda")
     (problem,) = problems_of(section, "")
-    assert problem.kind is Kind.WRONG_VALUES
+    assert (problem.kind, problem.fails_test) == (Kind.WRONG_VALUES, where != "llvm")
     if where == "varies":
         assert (problem.culprit, "varies between replays" in problem.message) == (None, True)
     else:
         assert (problem.culprit.name, problem.culprit.confidence) == (where, Confidence.CONFIRMED)
+
+
+@pytest.mark.gpu
+def test_a_fault_fails_a_test_only_on_evidence(tmp_path):
+    section = run_suite(copy_suite(SUITE, tmp_path), device="cuda")
+    assert {test: evidence(section, test) for test in SHOWN} == SHOWN
+    for test in (*UNEXPLAINED, "test_tolerance_too_tight_for_tf32"):
+        assert problems(section, test) == [], test
+    (hint,) = problems(section, "test_false_hint")
+    assert hint.fails_test and hint.message.endswith("the test passes given the source's values")
 
 
 def test_asking_for_a_gpu_that_is_not_there_says_so(tmp_path, monkeypatch):

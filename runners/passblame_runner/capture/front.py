@@ -57,8 +57,8 @@ class Hooks:
     def explain_failure(self, error: BaseException | None, again: Callable[[], Again]) -> None:
         """The test has failed. `again` runs it once more, on the same inputs."""
 
-    def launches(self, test: str, raised: bool, outcome: Outcome) -> list[Launch]:
-        """The test has ended. One that `raised` may still have the outcome "not judged"."""
+    def launches(self, test: str, outcome: Outcome) -> list[Launch]:
+        """The test has ended."""
         return []
 
 

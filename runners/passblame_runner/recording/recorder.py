@@ -31,6 +31,7 @@ class OpenLaunch:
     resources: Resources | None = None
     inputs: str | None = None
     judgements: list["Judgement"] = field(default_factory=list)
+    shown: list[Problem] = field(default_factory=list)  # to be why the test failed
     configs: list[str] = field(default_factory=list)
     configs_left_out: list[str] = field(default_factory=list)
     # An earlier launch left its outputs unwritten, so this one's inputs are not the real ones.
@@ -42,25 +43,27 @@ class Recorder:
     def __init__(self, root: Path, on_lost: Callable[[str], None]) -> None:
         self._on_lost = on_lost
         self._root = os.path.realpath(root)
-        self._launches: list[OpenLaunch] = []
+        self.launches: list[OpenLaunch] = []
         self._ordinals: Counter[str] = Counter()
         self._site_at, self._body_at = cache(sites.site_at), cache(sites.body_at)
+        self._kept: tuple[str, list[OpenLaunch], Counter[str], str | None] | None = None
         self.test = ""
         self._thread = threading.local()
         self.incomplete: str | None = None  # why the test has not seen all of its kernels' values
 
     def begin(self, test: str) -> None:
-        self.test, self._launches, self._ordinals, self.incomplete = test, [], Counter(), None
+        self.test, self.launches, self._ordinals, self.incomplete = test, [], Counter(), None
 
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Launches made inside are not recorded."""
-        kept = self.test, self._launches, self._ordinals, self.incomplete
+        kept = self._kept = self.test, self.launches, self._ordinals, self.incomplete
         self.begin("")
         try:
             yield
         finally:
-            self.test, self._launches, self._ordinals, self.incomplete = kept
+            self.test, self.launches, self._ordinals, self.incomplete = kept
+            self._kept = None
 
     @contextmanager
     def launch(
@@ -81,16 +84,20 @@ class Recorder:
             self._thread.launch = outer
             launch.seconds = time.perf_counter() - started
             if launch.judgements:
-                self._launches.append(launch)
+                self.launches.append(launch)
                 self._ordinals[kernel] += 1
 
     def abandon(self, why: str) -> None:
         """The open launch has cost this process its GPU. This does not return."""
-        self._launches.append(self._thread.launch)
+        if self._kept:
+            self.test, self.launches, self._ordinals, self.incomplete = self._kept
+        if (launch := self._thread.launch).judgements:
+            launch.ordinal = self._ordinals[launch.kernel]
+            self.launches.append(launch)
         self._on_lost(why)
 
-    def records(self, failed: bool) -> list[Launch]:
-        return [self._record(launch, failed) for launch in self._launches]
+    def records(self) -> list[Launch]:
+        return [self._record(launch) for launch in self.launches]
 
     def relative(self, location: Location | None) -> Location | None:
         """Each side has a folder of its own, so a path inside it must not name it."""
@@ -120,22 +127,15 @@ class Recorder:
             )
         return dataclasses.replace(problem, location=self.relative(problem.location), site=site)
 
-    def _record(self, launch: OpenLaunch, failed: bool) -> Launch:
+    def _record(self, launch: OpenLaunch) -> Launch:
         judgements = launch.judgements
         problems: dict[object, Problem] = {}
-        for judgement in judgements:
-            # A test that has not seen its kernels' values may fail for that alone.
-            unexcused = (
-                problem
-                for problem in judgement.excusable
-                if failed and not (self.incomplete and problem.kind is Kind.KERNEL_FAULT)
-            )
-            for problem in (*judgement.problems, *unexcused):
-                if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT):
-                    culprit = problem.culprit and problem.culprit.name
-                    problem = self._placed(problem, launch)
-                    key = (problem.kind, problem.fault, problem.location, problem.site, culprit)
-                    problems.setdefault(key, problem)
+        for problem in (*launch.shown, *(p for each in judgements for p in each.problems)):
+            if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT):
+                culprit = problem.culprit and problem.culprit.name
+                problem = self._placed(problem, launch)
+                key = (problem.kind, problem.fault, problem.location, problem.site, culprit)
+                problems.setdefault(key, problem)
         # The last judgement is the launch's own. Those before it are its autotune trials'.
         own = judgements[-1]
         verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from passblame_runner.semantics import launch
-from passblame_runner.semantics.ir.locations import source_line
+from passblame_runner.semantics.fills import Fills
 from passblame_runner.semantics.machine import Cause, Grade, Machine, Mode, OutOfWork
 from passblame_runner.semantics.memory import Memory, element_format
 from passblame_runner.semantics.model import Call, Fault, FaultKind, NotJudged
@@ -61,11 +61,17 @@ def allowance(machine: Machine) -> float:
 
 
 def execute(
-    program: Program, call: Call, *, budget: float = DEFAULT_BUDGET, check_faults: bool = True
+    program: Program,
+    call: Call,
+    *,
+    budget: float = DEFAULT_BUDGET,
+    check_faults: bool = True,
+    fills: Fills | None = None,
 ) -> Execution:
     """Raises NotJudged when the launch cannot be followed."""
     with refusing_malformed_ir():
-        machine, batches = _run(program, call, budget, Mode.FAULTS if check_faults else Mode.VALUES)
+        mode = Mode.FAULTS if check_faults else Mode.VALUES
+        machine, batches = _run(program, call, budget, mode, fills or {})
         if check_faults:
             _uncover(program, call, machine, batches)
         if machine.log:
@@ -84,10 +90,13 @@ def execute(
     return execution
 
 
-def _run(program: Program, call: Call, budget: float, mode: Mode) -> tuple[Machine, list[range]]:
+def _run(
+    program: Program, call: Call, budget: float, mode: Mode, fills: Fills
+) -> tuple[Machine, list[range]]:
     total, size = math.prod(call.grid), launch.batch_size(program)
     for ends_only in (False, True):
         machine = start(program, call, mode, budget if ends_only else 1.25 * budget)
+        machine.fills = fills
         machine.log = AccessLog() if machine.thorough and total > 1 else None
         batches = launch.within_budget(machine, size, budget)
         try:
@@ -158,10 +167,7 @@ def _describe(race: Race, machine: Machine) -> str:
     if extent.tensor:
         offset *= race.entry.access.width
         offset = (offset - extent.tensor.offset) // element_format(extent.tensor).width
-    own, other = (
-        source_line([op.location for op in (entry.op, *entry.callers)], machine.aliases)
-        for entry in (race.entry, race.other)
-    )
+    own, other = machine.line(race.entry.cause()), machine.line(race.other.cause())
     first = {Use.READ: "reads", Use.WRITE: "writes", Use.ATOMIC: "updates"}[race.entry.use]
     second = {
         Use.READ: "reads it",

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from passblame_runner.semantics.formats import Array
+from passblame_runner.records import Location
+from passblame_runner.semantics.fills import Fills, Place
+from passblame_runner.semantics.formats import Array, Format
 from passblame_runner.semantics.ir.locations import source_line
 from passblame_runner.semantics.ir.tree import Op
 from passblame_runner.semantics.model import Fault, FaultKind, NotJudged
@@ -16,6 +18,8 @@ from passblame_runner.semantics.values import InFlight, Marked, Value, take
 if TYPE_CHECKING:
     from passblame_runner.semantics.memory import Extent, Memory
     from passblame_runner.semantics.races import AccessLog
+
+_STRAYS = (FaultKind.OUT_OF_BOUNDS_READ, FaultKind.OUT_OF_BOUNDS_WRITE)
 
 
 class Mode(Enum):
@@ -83,6 +87,9 @@ class Machine:
         self.marked: dict[tuple[Cause, Grade], int] = {}
         self.used: set[Cause] = set()  # whose marks have reached something
         self.unmarked: set[Cause] = set()  # get no mark, so that those beneath theirs show
+        self.fills: Fills = {}
+        self.filled: dict[Place, str] = {}  # what was done there, such as "-inf" or "left out"
+        self._lines: dict[Cause, Location | None] = {}
 
     def spend(self, work: float) -> None:
         self.work += work
@@ -99,9 +106,32 @@ class Machine:
         """From this mark on, a value may be another on another run."""
         return 1e-45 if self.bounding else Grade.UNDEFINED
 
+    def line(self, cause: Cause) -> Location | None:
+        if cause not in self._lines:
+            locations = [op.location for op in (cause.op, *cause.callers)]
+            self._lines[cause] = source_line(locations, self.aliases)
+        return self._lines[cause]
+
     def fault(self, cause: Cause, certain: bool, ending: str = "") -> Fault:
-        where = source_line([op.location for op in (cause.op, *cause.callers)], self.aliases)
-        return Fault(cause.kind, cause.message + ending, where, certain, cause.argument)
+        fillable = cause.kind in _STRAYS or any((cause, grade) in self.marked for grade in Grade)
+        message = cause.message + ending
+        return Fault(cause.kind, message, self.line(cause), certain, cause.argument, fillable)
+
+    def fill(self, cause: Cause, format: Format) -> Array | None:
+        """The element that this run gives the cause's lanes, if it was asked to."""
+        if not self.fills:
+            return None
+        place = (cause.kind.value, self.line(cause), cause.argument)
+        if place not in self.fills:
+            return None
+        element = self.fills[place].as_(format)
+        shown = f"{element[0]:g}" if format.is_float else f"{int(element[0]):,}"
+        self.filled[place] = "left out" if cause.kind is FaultKind.OUT_OF_BOUNDS_WRITE else shown
+        return element
+
+    def refill(self, cause: Cause, format: Format, where: Array, values: Array) -> Array:
+        element = self.fill(cause, format)
+        return values if element is None else np.where(where, element[0], values)
 
     def report(self, cause: Cause, certain: bool = True, ending: str = "") -> Fault:
         """Keeps one fault for each cause, in its latest words."""

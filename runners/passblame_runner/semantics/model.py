@@ -90,3 +90,4 @@ class Fault:
     # only if it is shown to fail a test.
     certain: bool = True
     argument: str | None = None  # that it touches
+    fillable: bool = False  # `execute` can give its lanes other values, or leave its writes out

@@ -1,6 +1,6 @@
 """Where a load, store or atomic points, and whether it may."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from passblame_runner.semantics.access import Access
 from passblame_runner.semantics.affine import Affine, dense
 from passblame_runner.semantics.formats import Array, Format
 from passblame_runner.semantics.ir.tree import Op
-from passblame_runner.semantics.machine import Frame, Grade, worst
+from passblame_runner.semantics.machine import Cause, Frame, Grade, worst
 from passblame_runner.semantics.memory import Extent, element_format, typed
 from passblame_runner.semantics.model import FaultKind, NotJudged
 from passblame_runner.semantics.values import Pointer, Value
@@ -34,6 +34,7 @@ class Target:
     address_mark: Array | None
     mask_mark: Array | None
     origin: Extent | None  # that the pointer was derived from
+    faulty: list[tuple[Cause, Array]] = field(default_factory=list)  # lanes, for a fill to change
 
     def on(self, mark: Array | None) -> Array | None:
         """A mark, less the lanes that are masked off."""
@@ -118,7 +119,7 @@ def check_extent(target: Target, writing: bool) -> Array | None:
             where = _describe(target, access, access.outside_positions)
             cause = frame.cause(target.op, f"{verb} {where}", kind, extent)
             beyond.append((cause, access.flags(access.outside)))
-        if not machine.thorough or not (access.strays or extent.has_gaps):
+        if not (machine.thorough or machine.fills) or not (access.strays or extent.has_gaps):
             continue
         off = access.read(typed(extent.inside, target.format.raw)) == 0
         if target.mask is not None:
@@ -138,6 +139,8 @@ def check_extent(target: Target, writing: bool) -> Array | None:
             # A sanitizer sees only allocations, and will not confirm this.
             within = (target.op, extent) not in machine.escapes
             machine.report(cause, sure, ", outside the view but inside its storage" * within)
+            target.faulty.append((cause, off))
+    target.faulty += beyond
     for cause, lanes in beyond:
         fault = machine.report(cause)
         if writing:

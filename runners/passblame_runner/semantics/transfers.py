@@ -39,6 +39,7 @@ def stored_marks(target: Target, access: Access, raw: Array) -> Array | None:
         message = f"reads part of `{access.extent.name}` that nothing has written"
         cause = frame.cause(target.op, message, FaultKind.UNWRITTEN_READ, access.extent)
         mark = worst(mark, machine.mark(cause, Grade.UNDEFINED, unwritten))
+        target.faulty.append((cause, unwritten))
     racy = machine.racy_reads.get(target.op, {}).get(buffer.storage.address)
     if racy is not None:
         cause = frame.cause(target.op, "races", FaultKind.RACE, access.extent)
@@ -92,6 +93,8 @@ def load(
     if raw is None:
         raw = np.zeros((1,) * len(target.shape), format.raw)
     value = format.decode(raw)
+    for cause, lanes in target.faulty:
+        value = machine.refill(cause, format, lanes, value)
     if target.address_mark is not None:
         machine.reached(target.address_mark, "an address")
     steering = worst(target.address_mark, target.mask_mark)
@@ -103,6 +106,7 @@ def load(
     if other is None:
         cause = frame.cause(op, NO_OTHER, extent=target.origin)
         other_mark = machine.mark(cause, Grade.DOUBTFUL, ~target.mask)
+        value = machine.refill(cause, format, ~target.mask, value)
     else:
         other = dense(other)
         if other.size > 1 or format.encode(other).any():
@@ -131,7 +135,7 @@ def store(
 ) -> None:
     machine = frame.machine
     target = aim(frame, op, format, pointer, mask, shape)
-    check_extent(target, writing=True)
+    target = checked_write(target, pointer)
     value, mark = frame.split(value)
     raw = format.encode(dense(value))
     mark = outgoing_mark(target, target.on(mark), pointer, raw)
@@ -158,6 +162,17 @@ def store(
             keep_marks(access, format, mark)
         if machine.log:
             machine.log.write(frame, op, access, rows, atomic)
+
+
+def checked_write(target: Target, pointer: Value) -> Target:
+    """Reports lanes that are out of bounds, and leaves out those that have a fill."""
+    frame = target.frame
+    check_extent(target, writing=True)
+    for cause, lanes in target.faulty:
+        if frame.machine.fill(cause, target.format) is not None:
+            mask = ~lanes if target.mask is None else target.mask & ~lanes
+            target = aim(frame, target.op, target.format, pointer, mask, target.shape[1:])
+    return target
 
 
 def outgoing_mark(

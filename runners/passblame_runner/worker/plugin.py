@@ -83,7 +83,10 @@ class Plugin:
         report = yield
         call = getattr(report, "call", None)
         error = call.excinfo.value if call and call.excinfo else None
-        self.worker.end(None if report.passed else _result(report, error))
+        result = None if report.passed else _result(report, error)
+        if result and result.outcome is Outcome.FAILED:
+            self.worker.explain_failure(result, lambda: result)  # a file is imported only once
+        self.worker.end(result)
         return report
 
     @pytest.hookimpl(trylast=True)

@@ -57,6 +57,7 @@ class Worker:
         self._torch: Any = None
         self._test = ""
         self._started = 0.0
+        self._failure: Result | None = None  # stands, whatever happens while it is explained
         when_imported("torch", self._meet_torch)
         context = Context(settings, limits, self.recorder, self._journal, self._seed)
         self._hooks = [self._hooks_of(front, context) for front in FRONTS.values()]
@@ -103,20 +104,19 @@ class Worker:
             )
             return Again.SAME if alike and result.outcome is Outcome.FAILED else Again.OTHERWISE
 
+        self._failure = failure
         for hooks in self._hooks:
             hooks.explain_failure(failure.error, again)
+        self._failure = None
 
     def end(self, result: Result | None, probe: bool = True) -> None:
         """`None` ends a file's collection, which is recorded only if it launched something."""
         outcome = result.outcome if result else Outcome.PASSED
         message = result.message if result else ""
-        raised = outcome is Outcome.FAILED
-        if raised and self.recorder.incomplete:
+        if outcome is Outcome.FAILED and self.recorder.incomplete:
             outcome, message = Outcome.NOT_JUDGED, self.recorder.incomplete
         launches = [
-            launch
-            for hooks in self._hooks
-            for launch in hooks.launches(self._test, raised, outcome)
+            launch for hooks in self._hooks for launch in hooks.launches(self._test, outcome)
         ]
         if result is None and not launches:
             self._journal.end()
@@ -141,7 +141,7 @@ class Worker:
 
     def _abandon(self, why: str) -> None:
         """Even the test's teardown could wait for ever on this GPU."""
-        self.end(Result(Outcome.FAILED, why), probe=False)
+        self.end(self._failure or Result(Outcome.FAILED, why), probe=False)
         os._exit(RESTART)
 
     def _seed(self) -> None:

@@ -40,4 +40,7 @@ def test_spoiled(monkeypatch, where):
 
     monkeypatch.setattr(CUDABackend, "make_ptx", spoiled)
     x = torch.arange(128, device="cuda", dtype=torch.int32)
-    shift[(1,)](x, torch.zeros_like(x), BY=by)
+    out = torch.zeros_like(x)
+    shift[(1,)](x, out, BY=by)
+    # With `llvm`, the test fails whatever the kernel gives.
+    assert torch.equal(out, x ^ by) and where != "llvm"

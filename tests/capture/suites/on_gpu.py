@@ -29,6 +29,16 @@ def test_hang():
     wait_for[(1,)](torch.zeros(1, device="cuda", dtype=torch.int32))
 
 
+@triton.jit
+def two_strays(x, at):
+    tl.store(x, tl.sum(tl.load(x + tl.arange(0, 4))))
+    tl.store(x + at, 1.0)
+
+
+def test_one_of_two_is_illegal():
+    two_strays[(1,)](torch.zeros(3, device="cuda"), 1 << 38)
+
+
 def test_after_the_faults():
     x = torch.zeros(4, device="cuda")
     poke[(1,)](x, 2)

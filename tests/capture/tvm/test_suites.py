@@ -109,6 +109,8 @@ def blame_comes_with_its_evidence(section):
     assert problem.ir_before and problem.ir_after and problem.ir_steps
     (crash,) = problems_of(section, "segfault")
     assert crash.kind is Kind.CRASH and "signal 11" in crash.message
+    assert problem.fails_test and crash.fails_test
+    assert all(launch.body for launch in launches_of(section, "unseeded"))
 
 
 def the_source_speaks_for_the_compiler(section):

@@ -16,8 +16,11 @@ from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Refere
 @dataclass(frozen=True)
 class Judgement:
     problems: tuple[Problem, ...] = ()
-    # Reported only if the test fails: a test that passes expected them or does not mind.
-    excusable: tuple[Problem, ...] = ()
+    # What may be shown to fail the test, and whether a fill changes it. One that is not among
+    # `problems` too is reported only then.
+    suspects: tuple[tuple[Problem, bool], ...] = ()
+    # An error that the test got, and the problem to report if it fails of that.
+    raised: tuple[BaseException, Problem] | None = None
     reason: str | None = None  # why the rest was not judged
     unsupported: tuple[str, ...] = ()
     sampled: bool = False
@@ -105,7 +108,11 @@ class Judge:
 def own_faults(execution: Execution) -> Judgement:
     return Judgement(
         problems=tuple(_kernel_fault(fault) for fault in execution.faults if fault.certain),
-        excusable=tuple(_kernel_fault(fault) for fault in execution.faults if not fault.certain),
+        suspects=tuple(
+            (_kernel_fault(fault), fault.fillable)
+            for fault in (*execution.faults, *execution.overshadowed)
+            if fault.fillable or not fault.certain
+        ),
         sampled=execution.sampled,
         whole=not execution.sampled,
     )

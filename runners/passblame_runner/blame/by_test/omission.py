@@ -140,9 +140,15 @@ def _problem(failure: Trial, culprit: Culprit, values: WrongValues | None = None
     if failure.ending in (Ending.COMPILE, Ending.RUN):
         fault = AT_RUN_TIME if failure.ending is Ending.RUN else None
         return Problem(
-            Kind.CRASH, failure.message, culprit, fault, failure.location, log=failure.log
+            Kind.CRASH,
+            failure.message,
+            culprit,
+            fault,
+            failure.location,
+            log=failure.log,
+            fails_test=True,
         )
-    return Problem(Kind.WRONG_VALUES, failure.message, culprit, values=values)
+    return Problem(Kind.WRONG_VALUES, failure.message, culprit, values=values, fails_test=True)
 
 
 class _Search:

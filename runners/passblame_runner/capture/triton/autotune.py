@@ -1,6 +1,5 @@
 """Autotuning with no clock: some configs are validated, and the first that can launch wins."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -178,11 +177,6 @@ class Tuner:
             self.launches.trial = None
         if math.isinf(rank[0]):  # the autotuner passes over it on a GPU too
             del judgements[before:]
-        else:
-            # What the test would not mind in the winner, it cannot show in a config it never saw.
-            judgements[before:] = [
-                dataclasses.replace(j, excusable=()) for j in judgements[before:]
-            ]
         return rank
 
     def _compare(self, tuner: Any, tuning: _Tuning, call: Call) -> None:

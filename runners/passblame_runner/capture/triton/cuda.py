@@ -17,11 +17,25 @@ from passblame_runner.capture.triton.kernels import Compiled
 from passblame_runner.device import DeviceError, Gpu, Runnable
 from passblame_runner.device.gpu import Hung
 from passblame_runner.records import Kind, Problem
-from passblame_runner.semantics import DEFAULT_BUDGET, Call, NotJudged, Reference, Storage
+from passblame_runner.semantics import (
+    DEFAULT_BUDGET,
+    Call,
+    Execution,
+    FaultKind,
+    NotJudged,
+    Reference,
+    Storage,
+)
 
 MAX_COPIED_BYTES = 8 << 30
 # The test gets its values from the GPU, so a sample of a large launch loses it nothing.
 SAMPLE_BUDGET = DEFAULT_BUDGET / 10
+# The faults that can end a launch, by the driver's name for how it ended.
+LETHAL = {
+    "ILLEGAL_ADDRESS": (FaultKind.OUT_OF_BOUNDS_READ, FaultKind.OUT_OF_BOUNDS_WRITE),
+    "MISALIGNED_ADDRESS": (FaultKind.UNDEFINED_RESULT,),
+    "ASSERT": (FaultKind.FAILED_ASSERTION,),
+}
 
 
 class Cuda:
@@ -48,6 +62,14 @@ class Cuda:
     def skip(self, reason: str, run: Run) -> Judgement:
         return self._finish(Judgement(reason=reason), run)
 
+    def commit(self, execution: Execution) -> None:
+        import torch
+
+        for buffer in execution.machine.memory.buffers.values():
+            if buffer.written:
+                self._gpu.upload(buffer.storage.address, buffer.data)
+        torch.cuda.synchronize()
+
     def judge(self, kernel: str, compiled: Compiled, call: Call, run: Run) -> Judgement:
         built, storages = compiled.kernel, calls.storages(call)
         try:
@@ -66,7 +88,11 @@ class Cuda:
             if difference and not _legally_compiled(built, reference, call, left):
                 wrong = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
                 problem = self._explain(kernel, compiled, launch, reference, wrong)
-                judgement = dataclasses.replace(judgement, problems=(*judgement.problems, problem))
+                judgement = dataclasses.replace(
+                    judgement,
+                    problems=(*judgement.problems, problem),
+                    suspects=(*judgement.suspects, (problem, False)),
+                )
         except NotJudged as error:
             judgement = dataclasses.replace(judgement, reason=one_line(str(error)))
         for storage, data in left.items():  # for the comparison of autotune configs
@@ -102,13 +128,18 @@ class Cuda:
         failure: DeviceError,
     ) -> Judgement:
         problems = judgement.problems
-        if not problems and (judgement.sampled or judgement.excusable):
+        kinds = LETHAL.get(str(failure).partition("CUDA_ERROR_")[2], ())
+        lethal = [problem for problem in problems if problem.fault in kinds]
+        if len(lethal) == 1 and not judgement.sampled:
+            killer = dataclasses.replace(lethal[0], fails_test=True)
+            problems = tuple(killer if each is lethal[0] else each for each in problems)
+        elif problems or judgement.sampled or judgement.suspects:
             # The source is not known to be sound, so the compiler cannot be blamed.
             with saved(launch, self._seconds) as replays:
                 log = None if isinstance(failure, Hung) else replays.sanitizer("memcheck")
-            problems = (dataclasses.replace(_own(failure), log=log and head(log)),)
-        elif not problems:
-            crash = Problem(Kind.CRASH, f"{failure}, though its source is sound")
+            problems = (*problems, dataclasses.replace(_own(failure), log=log and head(log)))
+        else:
+            crash = Problem(Kind.CRASH, f"{failure}, though its source is sound", fails_test=True)
             problems = (self._explain(kernel, compiled, launch, reference, crash),)
         return dataclasses.replace(judgement, problems=problems, lost=str(failure))
 
@@ -142,7 +173,7 @@ def _legally_compiled(
 
 def _own(failure: DeviceError) -> Problem:
     fault = "hang" if isinstance(failure, Hung) else "illegal-access"
-    return Problem(Kind.KERNEL_FAULT, str(failure), fault=fault)
+    return Problem(Kind.KERNEL_FAULT, str(failure), fault=fault, fails_test=True)
 
 
 class _DeviceMemory:

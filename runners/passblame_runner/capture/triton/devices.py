@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from passblame_runner.blame.by_execution.judge import Judge, Judgement
 from passblame_runner.capture.triton.kernels import Compiled
-from passblame_runner.semantics.model import Call, Storage
+from passblame_runner.semantics import Call, Execution, Storage
 
 Run = Callable[[], None]  # starts the launch on the real GPU, if there is one
 
@@ -33,6 +33,9 @@ class Device(Protocol):
 
     def skip(self, reason: str, run: Run) -> Judgement: ...
 
+    def commit(self, execution: Execution) -> None:
+        """Gives the test the executor's values, in place of a launch."""
+
 
 class StandIn:
     real = False
@@ -51,6 +54,9 @@ class StandIn:
 
     def skip(self, reason: str, run: Run) -> Judgement:
         return Judgement(reason=reason, whole=False)
+
+    def commit(self, execution: Execution) -> None:
+        execution.commit()
 
 
 class _HostMemory:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from passblame_runner.capture.front import Context, Front, Hooks
+from passblame_runner.capture.front import Again, Context, Front, Hooks
 from passblame_runner.compilers.stepped import Pipeline
 from passblame_runner.compilers.triton import release
 from passblame_runner.recording.journal import IMPORTED, USED
@@ -14,6 +14,7 @@ from passblame_runner.records import Compiler, Launch, Outcome
 
 if TYPE_CHECKING:
     from passblame_runner.capture.triton.autotune import Tuner
+    from passblame_runner.capture.triton.failures import Failures
 
 NAME, TITLE = "triton", "Triton"
 # So that what `torch.compile` generates is compiled and launched where the worker sees it.
@@ -29,6 +30,7 @@ INDUCTOR_ON_A_GPU = {
 class TritonHooks(Hooks):
     context: Context
     _tuner: "Tuner | None" = None
+    _failures: "Failures | None" = None
 
     def before_import(self) -> None:
         # Suites turn the interpreter on when they see no GPU, and it would compile nothing.
@@ -37,7 +39,8 @@ class TritonHooks(Hooks):
     def install(self) -> None:
         from passblame_runner.capture.triton.hooks import install
 
-        self._tuner = install(self.context.settings, self.context.limits, self.context.recorder)
+        context = self.context
+        self._tuner, self._failures = install(context.settings, context.limits, context.recorder)
         self.context.journal.note(IMPORTED, NAME, None)
 
     def begin_test(self) -> None:
@@ -48,8 +51,12 @@ class TritonHooks(Hooks):
         if self._tuner:
             self._tuner.try_odd_configs(failure)
 
-    def launches(self, test: str, raised: bool, outcome: Outcome) -> list[Launch]:
-        if launches := self.context.recorder.records(failed=raised):
+    def explain_failure(self, error: BaseException | None, again: Callable[[], Again]) -> None:
+        if self._failures:
+            self._failures.explain(error, again)
+
+    def launches(self, test: str, outcome: Outcome) -> list[Launch]:
+        if launches := self.context.recorder.records():
             self.context.journal.note(USED, NAME)
         return launches
 

@@ -14,6 +14,7 @@ from passblame_runner.blame.by_execution.judge import Judge
 from passblame_runner.capture.triton.autotune import Tuner
 from passblame_runner.capture.triton.devices import StandIn
 from passblame_runner.capture.triton.driver import StandInDriver, untimed
+from passblame_runner.capture.triton.failures import Failures
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.capture.triton.launches import Launches
 from passblame_runner.imports import when_imported
@@ -24,7 +25,7 @@ from passblame_runner.saved.write import Saver
 INDUCTOR = "torch._inductor.runtime.triton_heuristics"
 
 
-def install(settings: Settings, limits: Limits, recorder: Recorder) -> Tuner:
+def install(settings: Settings, limits: Limits, recorder: Recorder) -> tuple[Tuner, Failures]:
     judge = Judge(Artifacts(Path(settings.out)), limits.reduce_seconds if settings.reduce else 0)
     kernels = Kernels(Path(settings.cache), limits.pass_seconds)
     if settings.device == "cuda":
@@ -59,7 +60,7 @@ def install(settings: Settings, limits: Limits, recorder: Recorder) -> Tuner:
     JITFunction.run = run
     tuner = Tuner(launches, limits.configs)
     tuner.install()
-    return tuner
+    return tuner, Failures(launches, limits.explain_seconds)
 
 
 def _stand_in(launches: Launches, arch: str) -> None:

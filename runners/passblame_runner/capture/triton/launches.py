@@ -5,7 +5,7 @@ import linecache
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from triton.runtime.driver import driver
@@ -14,6 +14,8 @@ from triton.runtime.errors import OutOfResources
 from passblame_runner import calls
 from passblame_runner.artifacts import one_line
 from passblame_runner.blame.by_execution.judge import Judge, Judgement
+from passblame_runner.blame.by_execution.refill import refilled
+from passblame_runner.blame.cures import Changes, Suspect
 from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.devices import Device, Memory, Run, StandIn
 from passblame_runner.capture.triton.kernels import Compiled, Kernels, error_for
@@ -32,6 +34,14 @@ class Trial:
 
     execute: bool  # False only asks whether the config compiles and fits
     call: Call | None = None  # with the results, if it was executed whole
+
+
+@dataclass
+class Rerun:
+    """A failed test's further run, whose launches give it values and are not judged."""
+
+    changes: Changes
+    words: dict[Suspect, str] = field(default_factory=dict)  # for what each fill did
 
 
 @dataclass
@@ -57,6 +67,7 @@ class Launches:
         self._watching = True
         self._by_shared: dict[tuple[Any, int], Compiled] = {}
         self.trial: Trial | None = None
+        self.rerun: Rerun | None = None
         self.after_launch: Callable[[Call], None] | None = None
         self._crashes: dict[str, Problem] = {}
         self._judged: dict[tuple[str, bytes, bool], Judgement] = {}
@@ -79,7 +90,7 @@ class Launches:
                     f"needs {error.required:,} of {error.name}, and {self.arch} has {error.limit:,}"
                 ).replace(" of shared", " bytes of shared")
                 problem = Problem(Kind.RESOURCES, message, fault=error.name.replace(" ", "-"))
-                launch.judgements.append(Judgement(excusable=(problem,), reason=f"it {message}"))
+                launch.judgements.append(Judgement(raised=(error, problem), reason=f"it {message}"))
                 # The error does not say which build of the kernel it is about.
                 if compiled := self._by_shared.get((function, error.required)):
                     self._note(launch, compiled, None)
@@ -98,14 +109,13 @@ class Launches:
                 self._crashes[compiled.key] = self.judge.crash(
                     launch.kernel, compiled.kernel, death
                 )
-            crash, reason = (self._crashes[compiled.key],), "its compile failed"
+            crash, error = self._crashes[compiled.key], error_for(death)
             # A test can catch an exception, but not an abort.
+            problems = (crash,) if death.fatal else ()
             launch.judgements.append(
-                Judgement(problems=crash, reason=reason)
-                if death.fatal
-                else Judgement(excusable=crash, reason=reason)
+                Judgement(problems, raised=(error, crash), reason="its compile failed")
             )
-        raise error_for(death)
+        raise error
 
     @contextmanager
     def unwatched(self) -> Iterator[None]:
@@ -138,7 +148,10 @@ class Launches:
             else:
                 if on_enter and not real:
                     on_enter(description)
-                self._launch(compiled, source, grid, values, run)
+                if self.rerun:
+                    self._relaunch(self.rerun, compiled, source, grid, values, run)
+                else:
+                    self._launch(compiled, source, grid, values, run)
                 if on_exit and not real:
                     on_exit(description)
 
@@ -177,6 +190,36 @@ class Launches:
                 self.recorder.incomplete = self.recorder.incomplete or f"`{name}` was {why}"
             elif self.after_launch and call and not (judgement.repeat or judgement.reason):
                 self.after_launch(call)
+
+    def _relaunch(
+        self,
+        rerun: Rerun,
+        compiled: Compiled,
+        source: Any,
+        grid: Grid,
+        values: Sequence[Any],
+        run: Run,
+    ) -> None:
+        if self.trial:
+            return
+        with self.open(source.fn, values, {}) as launch:
+            own = {s: fill for s, fill in rerun.changes.items() if s.kernel == launch.kernel}
+            if self.device.real and not own:
+                if lost := self.device.skip("", run).lost:
+                    self.recorder.abandon(lost)
+                return
+            try:
+                memory = self.device.memory()
+                call = arguments.make_call(source, grid, values, memory)
+                memory.fetch(tensor.storage for tensor in calls.tensors(call))
+                fills = {suspect.place: fill for suspect, fill in own.items() if fill}
+                execution = refilled(compiled.kernel, call, fills)
+            except NotJudged as error:
+                self.recorder.incomplete = str(error)
+                raise  # the rest of this run would show nothing
+            self.device.commit(execution)
+            filled = execution.machine.filled
+            rerun.words |= {s: f"when they are {filled[s.place]}" for s in own if s.place in filled}
 
     def _judge(
         self,

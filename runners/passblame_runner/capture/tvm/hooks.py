@@ -46,7 +46,7 @@ class TvmHooks(Hooks):
         if self.observer:
             self.watch.history = History()
 
-    def launches(self, test: str, raised: bool, outcome: Outcome) -> list[Launch]:
+    def launches(self, test: str, outcome: Outcome) -> list[Launch]:
         if not self.watch.history.compiles:
             return []
         from passblame_runner.capture.tvm.compiles import Compiles

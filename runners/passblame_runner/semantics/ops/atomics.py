@@ -125,6 +125,16 @@ def _contention(frame: Frame, access: Access, format: Format, update: Update) ->
     return bounds.anything(np.ones((1,) * len(access.shape), bool))
 
 
+def _fill_unwritten(target: targets.Target, access: Access) -> None:
+    """An atomic starts from what memory holds, so a fill has to go there."""
+    format = target.format
+    while target.faulty:
+        cause, lanes = target.faulty.pop()
+        if (element := target.frame.machine.fill(cause, format)) is not None:
+            _, positions = access.find(np.flatnonzero(access.arrange(lanes)))
+            typed(access.extent.buffer.writable(), format.raw)[positions] = format.encode(element)
+
+
 def read_modify_write(
     frame: Frame,
     op: Op,
@@ -138,7 +148,7 @@ def read_modify_write(
 ) -> Value:
     machine = frame.machine
     target = targets.aim(frame, op, format, pointer, mask, shape)
-    targets.check_extent(target, writing=True)
+    target = transfers.checked_write(target, pointer)
     pairs = [frame.split(operand) for operand in operands]
     arrays = [dense(value) for value, _ in pairs]
     given = target.on(worst(*(mark for _, mark in pairs)))
@@ -150,6 +160,7 @@ def read_modify_write(
             raw = access.read(typed(buffer.data, format.raw))
             held = transfers.stored_marks(target, access, raw)
             found = worst(found, held)
+            _fill_unwritten(target, access)
         mark = given if machine.bounding or update.replaces else target.on(worst(given, held))
         mark = transfers.outgoing_mark(target, mark, pointer, None)
         if machine.bounding:

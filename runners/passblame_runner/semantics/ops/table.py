@@ -113,7 +113,9 @@ def elementwise(
         if undefined and (where := undefined[0](*arrays)).any():
             # A pass may exploit even what a GPU forgives: `x >> x` folds to zero.
             grade = Grade.UNDEFINED if machine.bounding else undefined[1]
-            mark = worst(mark, machine.mark(frame.cause(node.op, undefined[2]), grade, where))
+            cause = frame.cause(node.op, undefined[2])
+            mark = worst(mark, machine.mark(cause, grade, where))
+            result = machine.refill(cause, format, where, result)
         return marked(result, mark)
 
     return run

@@ -1,0 +1,91 @@
+"""After a test has failed, finds which of its launches' problems are shown to be why."""
+
+import dataclasses
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from passblame_runner.blame.cures import Changes, Suspect, find_cure
+from passblame_runner.capture.front import Again
+from passblame_runner.capture.triton.launches import Launches, Rerun
+from passblame_runner.recording.recorder import OpenLaunch
+from passblame_runner.records import Problem
+
+# For one test, so that an unexplained failure leaves time for the others. Both are arbitrary.
+MAX_RUNS = 64
+SHARE_OF_TIME = 1 / 3
+
+
+@dataclass
+class Failures:
+    launches: Launches
+    seconds: float  # for all the tests of this worker
+    _spent: float = 0.0
+
+    def explain(self, error: BaseException | None, again: Callable[[], Again]) -> None:
+        recorder, causes = self.launches.recorder, _causes(error)
+        for launch in recorder.launches:
+            for raised, problem in filter(None, (each.raised for each in launch.judgements)):
+                if any(raised is cause for cause in causes):
+                    launch.shown.append(dataclasses.replace(problem, fails_test=True))
+        # A test that has not seen its kernels' values may fail for that alone.
+        if recorder.incomplete or any(launch.shown for launch in recorder.launches):
+            return
+        found = [(each, *pair) for each in recorder.launches for pair in _suspects(each)]
+        cure, words = self._search(list(dict.fromkeys(each for _, each, _ in found)), again)
+        for launch, suspect, problem in found:
+            if suspect in cure:
+                evidence = words.get(suspect, "given the source's values")
+                if len(cure) > 1:
+                    evidence += f", with {len(cure) - 1} more changed likewise"
+                message = f"{problem.message}; the test passes {evidence}"
+                launch.shown.append(dataclasses.replace(problem, message=message, fails_test=True))
+
+    def _search(
+        self, suspects: list[Suspect], again: Callable[[], Again]
+    ) -> tuple[Changes, dict[Suspect, str]]:
+        """The cure, and what it did about each suspect, in words."""
+        started, recorder = time.monotonic(), self.launches.recorder
+        deadline = started + min(self.seconds - self._spent, self.seconds * SHARE_OF_TIME)
+        runs, words = 0, dict[Suspect, str]()
+
+        def run(changes: Changes) -> bool | None:
+            nonlocal runs, words
+            if (runs := runs + 1) > MAX_RUNS or time.monotonic() >= deadline:
+                raise TimeoutError
+            rerun = self.launches.rerun = Rerun(changes)
+            with recorder.aside():
+                ending = again()
+                if recorder.incomplete or ending is Again.OTHERWISE:
+                    return None
+            if ending is Again.PASSED and any(changes.values()):
+                words = rerun.words
+            return ending is Again.PASSED
+
+        try:
+            cure = find_cure(suspects, run, self.launches.device.real)
+        except TimeoutError:
+            cure = {}
+        finally:
+            self.launches.rerun = None
+            self._spent += time.monotonic() - started
+        return cure, words
+
+
+def _suspects(launch: OpenLaunch) -> Iterator[tuple[Suspect, Problem]]:
+    """The test never saw the values of an autotune trial, so only the last judgement counts."""
+    own = launch.judgements[-1]
+    for problem, fillable in own.suspects:
+        place = (problem.fault, problem.location, problem.site.argument if problem.site else None)
+        yield Suspect(launch.kernel, place, fillable, problem in own.problems), problem
+
+
+def _causes(error: BaseException | None) -> list[BaseException]:
+    """Not `__context__`: a handler that falls back may then fail for reasons of its own."""
+    causes = [] if error is None else [error]
+    for each in causes:
+        wrapped = getattr(each, "inner_exception", None)  # by `torch.compile`
+        for inner in (each.__cause__, wrapped, *each.args):
+            if isinstance(inner, BaseException) and not any(inner is known for known in causes):
+                causes.append(inner)
+    return causes
