@@ -1,6 +1,7 @@
 """Runs one side of a job in the current folder, and appends its section to the results."""
 
 import argparse
+import math
 import os
 import tempfile
 from pathlib import Path
@@ -10,7 +11,8 @@ from passblame_runner.environment import describe
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.recording.settings import Settings
 from passblame_runner.records import RESULTS_FILE, End, to_line
-from passblame_runner.supervisor import Supervisor
+from passblame_runner.supervisor.section import Plan, Section
+from passblame_runner.supervisor.workers import Workers
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -22,6 +24,10 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--arch", default=DEFAULT_ARCH, choices=list(GPUS))
     parser.add_argument("--seconds", type=float, help="the time limit")
     parser.add_argument("--only", type=Path, help="a file of the tests to run, one id a line")
+    parser.add_argument("--top", type=Path, default=".", help="the top of the checkout")
+    parser.add_argument("--seeds", type=int, default=0, help="further runs of each test")
+    parser.add_argument("--seed-seconds", type=float, default=math.inf, help="for all such runs")
+    parser.add_argument("--in-order", action="store_true", help="also run --only's in their order")
     parser.add_argument("--cache", type=Path, help="a compile cache to read and write")
     parser.add_argument("--reduce", action="store_true", help="make reproducers")
     parser.add_argument("--save", type=Path, help="a folder to save the launches in, for pairing")
@@ -50,6 +56,7 @@ def main() -> None:
         (scratch / "journals").mkdir()
         settings = Settings(
             root=os.getcwd(),
+            top=str(options.top.resolve()),
             out=str(out),
             journals=str(scratch / "journals"),
             cache=str((options.cache or scratch / "cache").resolve()),
@@ -58,12 +65,13 @@ def main() -> None:
             selection=str(scratch / "selection.json"),
             reduce=options.reduce,
             save=options.save and str(options.save.resolve()),
+            drop_absent=options.drop_absent,
         )
         tests = [test for test in only if test]
         # Asked of all the arguments: dropping one must not make a script of the next.
         script = is_script(options.pytest_args)
-        supervisor = Supervisor(settings, arguments, script, tests, options.seconds, results)
-        results.write(to_line(supervisor.run()))
+        plan = Plan(tests, options.seconds, options.seeds, options.seed_seconds, options.in_order)
+        results.write(to_line(Section(Workers(settings, arguments, script), plan, results).run()))
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 DROP_ABSENT = "--drop-absent"
-DROP_ABSENT_HELP = "leave out test paths that do not exist here; for base only"
+DROP_ABSENT_HELP = "leave out test paths and node ids that do not exist here; for base only"
 _FLAGS = ("-q", "-qq", "-v", "-vv", "-x", "-s")  # pytest's commonest options that take no value
 
 

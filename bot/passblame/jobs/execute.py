@@ -15,6 +15,7 @@ from passblame.jobs.pairing import SavedLaunches
 from passblame.spec import JobKind, JobSpec, Side
 from passblame_runner import __version__
 from passblame_runner.arguments import DROP_ABSENT
+from passblame_runner.excerpts import without_noise
 from passblame_runner.records import PAIRING, RESULTS_FILE, TRACING, End, Environment
 
 if TYPE_CHECKING:
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 # The runner is told to stop this much earlier than it is killed, so that it can close its section.
 CLOSING_SECONDS = 15
+# A side's time for running its tests with further seeds.
+SEED_SECONDS = {JobKind.RETRY: 120, JobKind.TRIALS: 300}
 
 
 @dataclass
@@ -149,7 +152,8 @@ class Execution:
                 echo=True,
                 started=self.while_running,
             )
-            error, log = f"the runner {done.how} before it had finished", done.tail or None
+            error = f"the runner {done.how} before it had finished"
+            log = without_noise(done.tail) or None
             if done.code is None:
                 what = "the pairing" if name == PAIRING else "the tests"
                 error = f"{what} ran past the job's time limit of {_spoken(spec.budget_seconds)}"
@@ -201,13 +205,19 @@ class Execution:
             "--seconds": max(1, int(left - min(CLOSING_SECONDS, left / 5))),
             "--cache": workspace.compile_cache,
             "--save": save,
+            "--top": self._code[side],
         }
+        seeded = spec.kind in SEED_SECONDS and spec.rounds > 1
+        if seeded:
+            options |= {"--seeds": spec.rounds - 1, "--seed-seconds": SEED_SECONDS[spec.kind]}
         if spec.only_tests:
             (given / "only").write_text("".join(f"{test}\n" for test in spec.only_tests), "utf-8")
             options["--only"] = given / "only"
         command = [workspace.python, "-m", "passblame_runner"]
         command += [str(part) for pair in options.items() if pair[1] for part in pair]
         command += ["--reduce"] if spec.reduce and side.name == "head" else []
+        if seeded and spec.kind is JobKind.RETRY and side.name == "head":
+            command.append("--in-order")
         return [*command, *_suite(spec, side, workspace)]
 
 

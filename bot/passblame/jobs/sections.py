@@ -34,7 +34,11 @@ def carry_section(side_out: Path | None, out: Path, opening: Environment, closin
                 target.write(to_line(opening).encode())
             if not counts["end"]:
                 closing = replace(
-                    closing, tests=counts["test"], launches=counts["launch"], pairs=counts["pair"]
+                    closing,
+                    tests=counts["test"],
+                    launches=counts["launch"],
+                    pairs=counts["pair"],
+                    sources=counts["source"],
                 )
                 target.write(to_line(closing).encode())
     if side_out:

@@ -5,18 +5,28 @@ Each process has a file of its own. A line is a record, or a note that begins wi
 
 import json
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from enum import Enum
 from pathlib import Path
-from typing import TextIO
 
-from passblame_runner.records import Launch, Outcome, Test, to_line
+from passblame_runner.decode import Decoder
+from passblame_runner.records import Launch, Test, to_line
 
 FINISHED = "finished"  # the file that says that pytest reached the end of its session
 # What a worker may tell the supervisor, once each.
 IMPORTED, USED, LIMIT = "imported", "used", "limit"
-SELECTED = "selected"  # how many tests there are to run
+SELECTED = "selected"  # how many tests this worker has to run
 HOLD = "hold"  # from here on, a test that fails waits for a rerun
+LOST = "lost"  # the test that cost this worker its GPU
+
+Notes = dict[tuple[str, ...], None]
+
+
+class Task(str, Enum):
+    RUN = "run"
+    COLLECT = "collect"
+    DESELECT = "deselect"
 
 
 class Journal:
@@ -29,8 +39,8 @@ class Journal:
             self._noted.add(words)
             self._write(f"note {json.dumps(words)}\n")
 
-    def begin(self, test: str) -> None:
-        self._write(f"begin {json.dumps(test)}\n")
+    def begin(self, test: str, task: Task = Task.RUN, body: str | None = None) -> None:
+        self._write(f"begin {json.dumps([test, task, body])}\n")
 
     def end(self, records: Iterable[Launch | Test] = ()) -> None:
         self._write("".join(map(to_line, records)) + "end\n")
@@ -47,45 +57,44 @@ class Journal:
 
 
 @dataclass
-class Tally:
-    tests: dict[str, None] = field(default_factory=dict)
-    launches: int = 0
-    notes: dict[tuple[str, ...], None] = field(default_factory=dict)
-    held: dict[str, list[str]] = field(default_factory=dict)  # records not yet written, by test
-    to_hold: set[str] = field(default_factory=set)  # of the unfinished tests
+class Entry:
+    """What became of one test, or of one file, class or folder as it was collected."""
 
-    def write(self, results: TextIO, lines: list[str]) -> None:
-        results.writelines(lines)
-        self.launches += sum(line.startswith('{"type":"launch"') for line in lines)
+    id: str
+    task: Task
+    body: str | None
+    launches: list[str] = field(default_factory=list)  # as lines of the results
+    tests: list[Test] = field(default_factory=list)  # one for each failure, the worst first
+    ended: bool = False  # if not, its process died
+    hold: bool = False
 
 
-def drain(folder: Path, results: TextIO, tally: Tally) -> list[str]:
-    """Move the journals into the results, and return the tests that began and never ended."""
-    unfinished = []
+def drain(folder: Path, notes: Notes) -> Iterator[Entry]:
+    """Reads the journals, and removes them."""
     for path in sorted(folder.glob("*.journal")):
-        current, hold = None, False
-        lines: list[str] = []
         with path.open(encoding="utf-8") as file:
-            for line in file:
-                if line.startswith("begin ") and line.endswith("\n"):
-                    current = json.loads(line.removeprefix("begin "))
-                elif line.startswith("note ") and line.endswith("\n"):
-                    note = tuple(json.loads(line.removeprefix("note ")))
-                    tally.notes[note], hold = None, hold or note == (HOLD,)
-                elif line == "end\n":
-                    # Every xdist worker collects every file, and so does a restarted worker.
-                    if lines and current is not None and current not in tally.tests:
-                        if hold and json.loads(lines[-1])["outcome"] == Outcome.FAILED:
-                            tally.held[current] = lines
-                        else:
-                            tally.write(results, lines)
-                        tally.tests[current] = None
-                    current, lines = None, []
-                else:
-                    lines.append(line)
-        if current is not None:
-            unfinished.append(current)
-            if hold:
-                tally.to_hold.add(current)
+            yield from _entries((line for line in file if line.endswith("\n")), notes)
         path.unlink()
-    return unfinished
+
+
+def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
+    entry, hold, as_test = None, False, Decoder().check_for(Test)
+    for line in lines:
+        if line.startswith("begin "):
+            test, task, body = json.loads(line.removeprefix("begin "))
+            entry = Entry(test, Task(task), body, hold=hold)
+        elif line.startswith("note "):
+            note = tuple(json.loads(line.removeprefix("note ")))
+            notes[note], hold = None, hold or note == (HOLD,)
+            if entry:
+                entry.hold = hold
+        elif entry and line == "end\n":
+            entry.ended = True
+            yield entry
+            entry = None
+        elif entry and line.startswith('{"type":"test"'):
+            entry.tests.append(as_test(json.loads(line)))
+        elif entry:
+            entry.launches.append(line)
+    if entry:
+        yield Entry(entry.id, entry.task, entry.body, hold=hold)

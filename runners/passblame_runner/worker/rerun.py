@@ -11,9 +11,8 @@ import os
 import tempfile
 import time
 import traceback
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -22,6 +21,7 @@ from passblame_runner.blame.by_test.omission import NOT_REPEATED, Answer, invest
 from passblame_runner.blame.by_test.trial import Ending, Setup, Trial
 from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.recording.held import Amendment, Case, read_cases
+from passblame_runner.recording.selection import Selection
 from passblame_runner.recording.settings import Limits, Settings
 from passblame_runner.records import Culprit, Problem
 from passblame_runner.worker import plugin, script
@@ -37,16 +37,11 @@ pytest_addoption = plugin.pytest_addoption
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     worker = TrialWorker(Settings.from_environment(), plugin.limits_of(early_config))
-    early_config.pluginmanager.register(_Forking(worker))
+    early_config.pluginmanager.register(_Forking(worker, Selection(outcomes_only=True)))
 
 
 class _Forking(plugin.Plugin):
     worker: TrialWorker
-
-    @pytest.hookimpl(wrapper=True)
-    def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
-        vars(config.option).update(numprocesses=0, dist="no", tx=[])
-        return (yield)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_collection(self, session: pytest.Session) -> None:
@@ -56,7 +51,7 @@ class _Forking(plugin.Plugin):
 
     def _run_test(self, session: pytest.Session, test: str) -> None:
         """Collects its file too, which may compile as it is imported."""
-        self.only = {test}
+        self.collection.selection = Selection([test], outcomes_only=True)
         file = session.config.rootpath / test.partition("::")[0]
         items = session.perform_collect([str(file)] if file.is_file() else None)
         if "::" in test and self.worker.result is None:
@@ -135,7 +130,7 @@ def main() -> None:
 
     def run_test(test: str) -> None:
         worker.begin(test)
-        worker.end(script.run(path))
+        worker.end(script.run(path, worker.settings))
 
     rerun_held(worker, run_test, plugin.BLAME_SECONDS)
 

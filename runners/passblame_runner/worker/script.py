@@ -1,29 +1,32 @@
 """Runs a plain script as one test: `python -m passblame_runner.worker.script FILE ARGS`."""
 
+import faulthandler
 import os
 import runpy
 import sys
 import traceback
 
+from passblame_runner.recording.selection import Selection
 from passblame_runner.recording.settings import Limits, Settings
-from passblame_runner.records import Location, Outcome
-from passblame_runner.worker.worker import Result, Worker, gap_in_stand_in
+from passblame_runner.records import Outcome
+from passblame_runner.worker.failures import failure, headline, plain_traceback
+from passblame_runner.worker.seeds import further_runs
+from passblame_runner.worker.worker import Result, Worker
 
 
-def run(path: str) -> Result:
+def run(path: str, settings: Settings) -> Result:
+    arguments, folder = list(sys.argv), os.getcwd()
     try:
         runpy.run_path(path, run_name="__main__")
-    except SystemExit as ended:
-        if ended.code:
-            return Result(Outcome.FAILED, f"SystemExit: {ended.code}")
-    except Exception as error:
-        if gap := gap_in_stand_in(error):
-            return Result(Outcome.NOT_JUDGED, f"needs a real GPU: {gap}")
-        traceback.print_exc()
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == path]
-        location = Location(path, lines[-1]) if lines and lines[-1] else None
-        message = f"{type(error).__name__}: {error}"
-        return Result(Outcome.FAILED, message, traceback.format_exc(), location, error)
+    except BaseException as error:
+        if not isinstance(error, SystemExit):
+            traceback.print_exc()
+        elif not error.code:
+            return Result(Outcome.PASSED)
+        return failure(error, headline(error), plain_traceback(error), settings, path)
+    finally:  # it may be run again
+        sys.argv = arguments
+        os.chdir(folder)
     return Result(Outcome.PASSED)
 
 
@@ -37,14 +40,15 @@ def become_script() -> str:
 
 def main() -> None:
     path = become_script()
-    worker = Worker(Settings.from_environment(), Limits())
-    worker.begin(os.path.relpath(path))
-    result = run(path)
-    if result.outcome is Outcome.PASSED:
-        worker.try_other_configs(lambda: run(path))
-    elif result.outcome is Outcome.FAILED:
-        worker.explain_failure(result, lambda: run(path))
-    worker.end(result)
+    faulthandler.enable()
+    settings, test = Settings.from_environment(), os.path.relpath(path)
+    selection = Selection.read(settings.selection)
+    worker = Worker(settings, Limits(), outcomes_only=selection.outcomes_only)
+    for _ in further_runs(worker, selection.seeds, [test]) if selection.seeds else [0]:
+        worker.begin(test)
+        result = run(path, settings)
+        worker.look_further(result, lambda: run(path, settings))
+        worker.end(result)
 
 
 if __name__ == "__main__":

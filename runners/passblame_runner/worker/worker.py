@@ -4,9 +4,8 @@ import os
 import random
 import sys
 import time
-import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +14,13 @@ from passblame_runner.capture.front import Again, Context, Front, Hooks
 from passblame_runner.capture.table import FRONTS
 from passblame_runner.gpus import GPUS
 from passblame_runner.imports import when_imported
-from passblame_runner.recording.journal import SELECTED, Journal
+from passblame_runner.recording.journal import LOST, SELECTED, Journal, Task
 from passblame_runner.recording.recorder import Recorder
 from passblame_runner.recording.settings import RESTART, Limits, Settings
-from passblame_runner.records import Location, Outcome, Test
+from passblame_runner.records import Location, Outcome, Site, Test
+
+# Arbitrary, and the same for every test, so that a renamed one keeps its inputs.
+USUAL_SEED = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Result:
     log: str | None = None
     location: Location | None = None
     error: BaseException | None = None
+    site: Site | None = None
+    further: tuple["Result", ...] = ()  # how else the same run ended, such as in its teardown
 
 
 def gap_in_stand_in(error: BaseException | None) -> str | None:
@@ -50,12 +54,17 @@ def _gpu_is_lost() -> bool:
 
 
 class Worker:
-    def __init__(self, settings: Settings, limits: Limits, journal: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, limits: Limits, journal: bool = True, outcomes_only: bool = False
+    ) -> None:
         self.settings, self.limits = settings, limits
+        self.seed = USUAL_SEED
+        self._outcomes_only = outcomes_only
         self.recorder = Recorder(Path(settings.root), self._abandon)
         self._journal = Journal(Path(settings.journals) if journal else None)
         self._torch: Any = None
         self._test = ""
+        self._body: str | None = None
         self._started = 0.0
         self._failure: Result | None = None  # stands, whatever happens while it is explained
         when_imported("torch", self._meet_torch)
@@ -67,9 +76,9 @@ class Worker:
     def _hooks_of(self, front: Front, context: Context) -> Hooks:
         return front.hooks(context)
 
-    def begin(self, test: str) -> None:
-        self._journal.begin(test)
-        self._test, self._started = test, time.perf_counter()
+    def begin(self, test: str, task: Task = Task.RUN, body: str | None = None) -> None:
+        self._journal.begin(test, task, body)
+        self._test, self._body, self._started = test, body, time.perf_counter()
         self.recorder.begin(test)
         for hooks in self._hooks:
             hooks.begin_test()
@@ -77,6 +86,16 @@ class Worker:
 
     def expect(self, tests: int) -> None:
         self._journal.note(SELECTED, str(tests))
+
+    def deselect(self, test: Test) -> None:
+        self._journal.begin(test.id, Task.DESELECT)
+        self._journal.end([test])
+
+    def look_further(self, result: Result, run_again: Callable[[], Result]) -> None:
+        if result.outcome is Outcome.PASSED and not self._outcomes_only:
+            self.try_other_configs(run_again)
+        elif result.outcome is Outcome.FAILED and not self._outcomes_only:
+            self.explain_failure(result, run_again)
 
     def try_other_configs(self, run_again: Callable[[], Result]) -> None:
         """After a pass: the test alone knows whether a config that gave other results is wrong."""
@@ -111,42 +130,51 @@ class Worker:
 
     def end(self, result: Result | None, probe: bool = True) -> None:
         """`None` ends a file's collection, which is recorded only if it launched something."""
-        outcome = result.outcome if result else Outcome.PASSED
-        message = result.message if result else ""
-        if outcome is Outcome.FAILED and self.recorder.incomplete:
-            outcome, message = Outcome.NOT_JUDGED, self.recorder.incomplete
+        first = result or Result(Outcome.PASSED)
+        tests = list(dict.fromkeys(map(self._record, (first, *first.further))))
+        seconds, outcome = round(time.perf_counter() - self._started, 4), tests[0].outcome
         launches = [
-            launch for hooks in self._hooks for launch in hooks.launches(self._test, outcome)
+            launch
+            for hooks in (() if self._outcomes_only else self._hooks)
+            for launch in hooks.launches(self._test, outcome)
         ]
         if result is None and not launches:
             self._journal.end()
             return
+        self._journal.end([*launches, replace(tests[0], seconds=seconds), *tests[1:]])
+        failed = first.outcome in (Outcome.FAILED, Outcome.NOT_JUDGED)
+        if probe and failed and self.settings.device == "cuda" and _gpu_is_lost():
+            self._restart()
+
+    def _record(self, result: Result) -> Test:
+        outcome, message, site = result.outcome, result.message, result.site
+        if outcome is Outcome.FAILED:
+            site = site or Site()
+            if self.recorder.incomplete:
+                outcome, message = Outcome.NOT_JUDGED, self.recorder.incomplete
         root = self.settings.root + os.sep
-        test = Test(
+        return Test(
             self._test,
             outcome,
             one_line(message.replace(root, "")),
-            tail(result.log.replace(root, "")) if result and result.log else None,
-            self.recorder.relative(result.location) if result else None,
-            round(time.perf_counter() - self._started, 4),
+            tail(result.log.replace(root, "")) if result.log else None,
+            self.recorder.relative(result.location),
+            site=site,
+            body=self._body,
         )
-        self._journal.end([*launches, test])
-        if (
-            probe
-            and outcome is Outcome.FAILED
-            and self.settings.device == "cuda"
-            and _gpu_is_lost()
-        ):
-            os._exit(RESTART)
 
     def _abandon(self, why: str) -> None:
         """Even the test's teardown could wait for ever on this GPU."""
         self.end(self._failure or Result(Outcome.FAILED, why), probe=False)
+        self._restart()
+
+    def _restart(self) -> None:
+        self._journal.note(LOST, self._test)
         os._exit(RESTART)
 
     def _seed(self) -> None:
         """Both sides must give a test the same inputs, whichever tests ran before it."""
-        seed = zlib.crc32(self._test.encode(errors="replace"))
+        seed = self.seed
         random.seed(seed)
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed(seed)
