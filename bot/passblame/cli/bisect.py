@@ -18,6 +18,7 @@ from passblame.bisection.search import Ending
 from passblame.bisection.target import Target, look_for
 from passblame.cli import COULD_NOT_TELL
 from passblame.cli.commits import resolve_commit
+from passblame.cli.out import filling
 from passblame.cli.output import print_report, progress
 from passblame.cli.suite import Suite, scratch_folder, suite_options, with_option
 from passblame.compare import Comparison, Finding, Status
@@ -70,8 +71,8 @@ def bisect(
             raise click.UsageError("--releases needs --package.")
         else:
             points = _commits(suite, recipe, good, bad)
-        with scratch_folder(suite.project.top) as folder:
-            facts = _Session(suite, points, folder, suite.out_folder()).bisect(finding)
+        with filling(suite.out_folder()) as out, scratch_folder(suite.project.top) as folder:
+            facts = _Session(suite, points, folder, out).bisect(finding)
     except (SetupError, ResultsError) as error:
         facts = empty_facts("failed", str(error))
     except click.ClickException as error:

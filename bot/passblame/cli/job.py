@@ -8,6 +8,7 @@ from pathlib import Path
 
 import click
 
+from passblame.cli.out import claim
 from passblame.cli.output import progress
 from passblame.environments.git import Remote, ask_git
 from passblame.environments.process import Stopped, stopping_on_signals
@@ -63,9 +64,10 @@ def job(
     # The source holds both sides' code, and perhaps the credentials that fetched it.
     hidden = (*hide, out, Path(source)) if source.startswith("/") else (*hide, out)
     host = Host(root, trusted=False, confined=confine, hidden=hidden, progress=progress)
+    claim(out)
     try:
-        for folder in filter(None, (out, work)):
-            folder.mkdir(parents=True, exist_ok=True)
+        if work:
+            work.mkdir(parents=True, exist_ok=True)
         with (
             stopping_on_signals(),
             tempfile.TemporaryDirectory("", "passblame-", work, True) as scratch,

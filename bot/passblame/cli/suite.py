@@ -6,7 +6,6 @@ import importlib
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
@@ -15,10 +14,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from passblame.cli.out import filling, new_run_folder
 from passblame.cli.output import format_option, progress, show
 from passblame.cli.project import Project, find_project
 from passblame.config import Config
-from passblame.environments import cache_folder
 from passblame.environments.interpreter import active_python
 from passblame.environments.process import Stopped, stopping_on_signals
 from passblame.environments.sources import as_source
@@ -26,12 +25,10 @@ from passblame.environments.workspace import Host
 from passblame.jobs.execute import Execution
 from passblame.spec import DEVICES, TRACE_TOOLS, JobKind, JobSpec, Recipe, Side
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
-from passblame_runner.records import RESULTS_FILE
 
 if TYPE_CHECKING:
     from passblame.compare import Comparison
 
-KEPT_RUNS = 20  # of the output folders that are made in the cache when there is no `--out`
 UNLIMITED_SECONDS = 7 * 24 * 3600
 
 Command = Callable[..., int]
@@ -138,7 +135,7 @@ class Suite:
         """Run the sides, print the report and return the exit code. `facts` go to the report."""
         project, spec, host = self.project, self.spec(sides), self.host
         out = self.out_folder()
-        with scratch_folder(project.top) as scratch:
+        with filling(out) as work, scratch_folder(project.top) as scratch:
             execution = Execution(
                 host, scratch, while_running=partial(_prepare_the_report, self.view)
             )
@@ -146,7 +143,7 @@ class Suite:
                 from passblame.environments.git import Remote
 
                 execution.remote = Remote(str(project.top))
-            comparison = self.compare(execution, spec, out)
+            comparison = self.compare(execution, spec, work)
 
         from passblame.report import CellResult, Report
 
@@ -180,16 +177,7 @@ class Suite:
         return finish(execution, spec, out, Rules.of(self.project.config or Config(), asked))
 
     def out_folder(self) -> Path:
-        try:
-            if self.out is None:
-                return _new_run_folder()
-            self.out.mkdir(parents=True, exist_ok=True)
-            (self.out / RESULTS_FILE).write_bytes(b"")
-            for phase in ("retry", "follow-up"):
-                (self.out / phase / RESULTS_FILE).unlink(missing_ok=True)
-        except OSError as error:
-            raise click.ClickException(f"cannot write to {self.out}: {error.strerror}") from None
-        return self.out
+        return self.out or new_run_folder()
 
 
 def _anchored(requirement: str) -> str:
@@ -199,20 +187,6 @@ def _anchored(requirement: str) -> str:
         return requirement
     extras = f"[{','.join(source.extras)}]" if source.extras else ""
     return f"{source.location}{extras}{f' ; {source.marker}' if source.marker else ''}"
-
-
-def _new_run_folder() -> Path:
-    runs = cache_folder() / "runs"
-    try:
-        runs.mkdir(parents=True, exist_ok=True)
-        folder = tempfile.mkdtemp(dir=runs, prefix=time.strftime("%Y%m%d-%H%M%S-"))
-    except OSError:
-        return Path(tempfile.mkdtemp(prefix="passblame-"))
-    for name in sorted(os.listdir(runs))[:-KEPT_RUNS]:
-        with contextlib.suppress(OSError):
-            if time.time() - (runs / name).stat().st_mtime > 24 * 3600:  # so not one in progress
-                shutil.rmtree(runs / name)
-    return Path(folder)
 
 
 @contextlib.contextmanager

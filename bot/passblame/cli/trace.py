@@ -6,8 +6,10 @@ from pathlib import Path
 import click
 
 from passblame.cli import COULD_NOT_TELL
+from passblame.cli.out import is_foreign, refusal
 from passblame.cli.output import format_option, progress
 from passblame.report.traces import TraceReport, render, write_files
+from passblame.report.traces.files import MARKS
 from passblame.templating.escape import one_line
 from passblame.templating.rendering import render_template
 from passblame_runner.traces import Summary, Trace, TraceError, read_trace, summarise
@@ -34,6 +36,9 @@ def trace(base: Path, head: Path | None, view: str, out: Path | None) -> int:
         report = TraceReport(*summaries)
         text = render(report, view)
         if out:
+            for name, mark in MARKS.items():
+                if is_foreign(out / name, mark):
+                    return _fail(refusal(out / name), view)
             page, perfetto = write_files(out, report, *traces)
             progress(f"wrote {page}, and {perfetto} for Perfetto")
     except TraceError as error:

@@ -7,6 +7,8 @@ from passblame_runner.traces import Trace
 
 PAGE_FILE = "trace.html"
 PERFETTO_FILE = "trace.perfetto.json"
+# Near the start of each, so that another tool's file of the same name is not taken for ours.
+MARKS = {PAGE_FILE: b'name="generator" content="passblame"', PERFETTO_FILE: b'"writer":"passblame"'}
 
 
 def write_files(

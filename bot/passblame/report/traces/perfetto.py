@@ -29,7 +29,8 @@ def perfetto_json(report: TraceReport, traces: Mapping[str, Trace]) -> str:
                     # Perfetto takes thread numbers to be unique across processes.
                     where = {"pid": process, "tid": process * 100_000 + number}
                     records += [r | where for r in (_name("thread_name", name), *events)]
-    return json.dumps({"displayTimeUnit": "ns", "traceEvents": records}, separators=(",", ":"))
+    about = {"displayTimeUnit": "ns", "otherData": {"writer": "passblame"}}
+    return json.dumps({**about, "traceEvents": records}, separators=(",", ":"))
 
 
 def _tracks(
