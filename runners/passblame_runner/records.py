@@ -401,6 +401,7 @@ class Measurement:
     exact: bool = False  # a count, such as bytes of memory, rather than a timing
     note: str | None = None  # why there is no value
     round: int = 0  # from 1 in a job that runs base and head in turns
+    failed: bool = False  # `note` is an error, rather than the reason for a skip
 
 
 @dataclass(frozen=True)

@@ -83,8 +83,8 @@ def test_failing_tests_are_results_and_not_a_broken_command(tmp_path):
     ("command", "error"),
     [
         ("true", "exited with code 0 and wrote no results at `old.csv`"),
-        ("touch old.csv; echo oops; exit 3", "the command exited with code 3"),
-        ("echo 3,4,5,fast >> old.csv", "old.csv: line 4: 'fast' is not a number"),
+        ("echo 1,2,3,4 >> old.csv; exit 3", "the command exited with code 3"),
+        ("echo 3,4,5,fast >> old.csv", "old.csv: line 2: 'fast' is not a number"),
         ("cp old.csv ../mine.csv; ln -sf ../mine.csv old.csv", "leads outside the checkout"),
     ],
 )
@@ -99,3 +99,45 @@ def test_a_command_needs_its_results():
     spec = JobSpec("1", JobKind.VALIDATE, "", Cell(), (Side("head", None, Recipe(command="x")),))
     with pytest.raises(SpecError, match="needs both"):
         from_json(to_json(spec))
+
+
+def to_the_end(job):
+    first = job.run()
+    progress = phases.Progress(first.side("base"), first.side("head"))
+    so_far = phases.comparison(progress, phases.Rules())
+    planned = phases.next_job(progress, so_far, phases.Rules(), job.spec)
+    progress = replace(progress, retry=planned.retry, retried=job.run(planned.spec))
+    return phases.comparison(progress, phases.Rules())
+
+
+COMMITTED = "N,k (ms)\n8,1.0\n9,1.0\n"
+
+
+@pytest.mark.parametrize("results", ["r/all.csv", "r"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        # As Liger does without `--overwrite`: a row that is there already stays as it is.
+        "cp r/all.csv x; grep -q ^8, x || echo 8,$(cat r/time.csv) >> x; mv x r/all.csv",
+        "echo 8,$(cat r/time.csv) >> r/all.csv",
+    ],
+)
+def test_only_rows_that_were_measured_count(tmp_path, command, results):
+    base = {"r/all.csv": COMMITTED, "r/time.csv": "1.0"}
+    job = Job(tmp_path, command, results, base, {"r/time.csv": "10.0"})
+    comparison = to_the_end(job)
+    (finding,) = comparison.findings
+    assert (comparison.verdict, comparison.rows.measured) == ("regressed", 1)
+    assert (finding.rows[0].loss, finding.rows[0].rounds) == (pytest.approx(10), 6)
+    assert (tmp_path / "scratch/head/checkout/r/all.csv").read_text() == COMMITTED
+
+
+@pytest.mark.parametrize("runs", [1, 2, 5])
+def test_a_command_that_dies_on_head_in_the_rounds_is_not_clean(tmp_path, runs):
+    command = "echo >> ran; [ $(wc -l < ran) -le $(cat runs) ]; cp rows out.csv"
+    base = {"rows": "N,k (ms)\n8,1.0\n", "runs": "99"}
+    head = {"rows": "N,k (ms)\n8,2.0\n", "runs": str(runs)}
+    comparison = to_the_end(Job(tmp_path, command, "out.csv", base, head))
+    (lost,) = (finding for finding in comparison.findings if finding.loss)
+    assert comparison.verdict != "clean"
+    assert "the command exited with code 1" in lost.problem.message

@@ -79,6 +79,18 @@ def test_a_slowdown_is_bisected_and_stays_open_until_it_is_back(nights):
     assert not nights.issue.open
 
 
+def test_a_dead_row_is_bisected_and_stays_open_until_it_is_back(nights):
+    repo = begin(nights, NIGHTLY)
+    fault = repo.commit({KERNEL: "0.0"})
+    nights.night("0.0 tidied")
+    assert "no longer measured" in nights.issue.title
+    assert f"Bisected to commit `{fault[:7]}`" in nights.issue.body
+    nights.night("0.0 still")
+    assert nights.issue.open
+    nights.night("1.0 mended")
+    assert not nights.issue.open
+
+
 def test_accept_makes_the_new_level_the_normal_one(nights, database_url):
     begin(nights, NIGHTLY, database_url=database_url)
     nights.night("1.5")

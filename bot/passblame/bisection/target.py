@@ -11,6 +11,7 @@ from passblame.results import Section
 from passblame_runner.records import Culprit, Kind, Launch, Outcome, Test, Verdict, Word
 
 MAX_TESTS = 20  # of those that show a finding; more would only make each probe longer
+MAX_LOST_ROWS = 500  # all of them must come back
 
 
 class Evidence(Word):
@@ -18,13 +19,14 @@ class Evidence(Word):
 
     TEST = "test"
     LAUNCH = "launch"
+    VALUES = "values"  # in rows of a benchmark that have none
     RESOURCES = "resources"  # in a binary's figures
     TIME = "time"  # in the paired timing of a launch
     ROWS = "rows"  # in a benchmark's numbers
 
     @property
     def relative(self) -> bool:
-        return self not in (Evidence.TEST, Evidence.LAUNCH)
+        return self not in (Evidence.TEST, Evidence.LAUNCH, Evidence.VALUES)
 
 
 class Sight(Word):
@@ -68,6 +70,8 @@ class Target:
         if finding.rows:
             tests = tuple(dict.fromkeys(row.series.name for row in finding.rows))[:MAX_TESTS]
             evidence = Evidence.ROWS
+        elif finding.loss:
+            tests, evidence = finding.tests[:MAX_LOST_ROWS], Evidence.VALUES
         elif kind is Kind.TEST_FAILURE:
             evidence = Evidence.TEST
         elif launches:
@@ -101,6 +105,10 @@ def look_for(target: Target, section: Section) -> Seen:
     """Whether one side shows a finding whose evidence is not relative."""
     if not section.complete:
         return Seen(Sight.UNKNOWN, why_broken(section))
+    if target.evidence is Evidence.VALUES:
+        rows = [row for row in section.measurements if (row.value or 0) > 0]
+        back = {name for row in rows for name in (row.series, f"{row.series} on {row.gpu}")}
+        return Seen(Sight.RIGHT if back.issuperset(target.tests) else Sight.WRONG)
     tests: dict[str, Test] = {}
     for test in section.tests:
         if test.id not in tests or test.outcome is Outcome.FAILED:
@@ -133,6 +141,8 @@ def look_between(target: Target, comparison: Comparison, head: Section) -> Seen:
             if finding.status is Status.SUSPECTED:
                 return Seen(Sight.UNKNOWN, finding.problem.message)
     if target.evidence is Evidence.ROWS:
+        for lost in (finding for finding in comparison.findings if finding.loss):
+            return Seen(Sight.UNKNOWN, lost.problem.message)
         measured = {each.series for each in head.measurements if each.value is not None}
         return Seen(Sight.ABSENT if measured.isdisjoint(target.tests) else Sight.RIGHT)
     own = [e for e in head.launches if e.test in target.tests and target.is_about(e.kernel)]

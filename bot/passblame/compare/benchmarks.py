@@ -2,11 +2,20 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
+from functools import cached_property
 from statistics import median
 
 from passblame.compare.identity import finding_id
+from passblame.compare.lost_rows import (
+    LostRow,
+    dead,
+    findings_of,
+    gone,
+    is_none_left,
+    lost_at_times,
+)
 from passblame.compare.model import Basis, Doubt, Finding, Gap, Status
-from passblame.compare.shifts import Aside, RowTotals, Shift, Unjudged
+from passblame.compare.shifts import Aside, Loss, RowTotals, Shift, Unjudged
 from passblame.history import History, Series, drift, measurements
 from passblame.history.noise import limit, share, threshold
 from passblame.history.rounds import MIN_LOSS, pace, paired
@@ -40,14 +49,36 @@ class Numbers:
         )
         self._worse: dict[Series, tuple[Basis, Shift]] = {}
         self._unjudged: dict[Unjudged, dict[Series, Aside]] = {why: {} for why in Unjudged}
+        self._lost: dict[Series, LostRow] = {}
         self._compared = self._with_history = self._improved = self._cleared = 0
         self._widening = 1.0
         if base is None:
+            failed = ((series, row) for series, (_, row) in self._after.items() if row.failed)
+            self._lost = {series: dead(row, Basis.NO_BASE) for series, row in failed}
             return
-        self._nominate(list(self._matched()), drift)
+        self._nominate(list(self._matched(head.complete)), drift)
+        if len(head.measurements) > len(self._after) or any(r.round for r in base.measurements[:1]):
+            at_times = lost_at_times(base.measurements, head.measurements, None)
+            self._lost |= {series: row for series, row in at_times.items() if series in self._after}
         if rounds:
             base, head = rounds.side("base"), rounds.side("head")
         self._settle(base.measurements, head.measurements)
+        if not self._compared:  # one doubt says it for all of them
+            for series in self._unjudged[Unjudged.OTHER_GPU]:
+                self._drop_incomparable(series)
+        if rounds:
+            self._lost_in_rounds(base, head)
+
+    def _drop_incomparable(self, series: Series) -> None:
+        if series in self._lost and self._lost[series].how is Loss.INCOMPARABLE:
+            del self._lost[series]
+
+    def _lost_in_rounds(self, base: Section, head: Section) -> None:
+        """The rows that had a value in head's first run, and not in each round of the second."""
+        sound = {series.name for series in self._after} - {series.name for series in self._lost}
+        in_turns = [row for row in base.measurements if row.round and row.series in sound]
+        broke = (head.end and head.end.error) or head.damage
+        self._lost |= lost_at_times(in_turns, head.measurements, broke)
 
     def _name(self, series: Series) -> str:
         return (
@@ -59,37 +90,73 @@ class Numbers:
     ) -> None:
         self._unjudged[why][series] = Aside(self._name(series), base, head)
 
-    def _matched(self) -> Iterator[tuple[Series, float, float, Measurement, Measurement]]:
-        """The series with a value on both sides. All others are set aside."""
+    def _matched(
+        self, complete: bool
+    ) -> Iterator[tuple[Series, float, float, Measurement, Measurement]]:
+        """The series with a value on both sides. All others are set aside, and some are lost."""
         lone: dict[str, list[Series]] = {}
         for series in self._before:
             if series not in self._after:
                 lone.setdefault(series.name.casefold(), []).append(series)
         for series, head in self._after.items():
-            base, other = self._before.get(series), None
+            base, other = self._before.get(series), series
             if base is None and (namesakes := lone.get(series.name.casefold())):
                 # The same series but for letter case, or else one that cannot be compared.
                 alike = (i for i, each in enumerate(namesakes[:100]) if each[1:] == series[1:])
                 other = namesakes.pop(next(alike, -1))
-                base = self._before[other] if other[1:] == series[1:] else None
-            if base:
-                if base.value and head.value:
-                    yield series, base.value, head.value, base.row, head.row
-                else:
-                    lacking = (base.row.value, head.row.value).count(None)
-                    why = (Unjudged.ZERO, Unjudged.NO_VALUE, Unjudged.NO_VALUES)[lacking]
-                    self._set_aside(why, series, _said(base, series), _said(head, series))
-            elif other:
-                if other.gpu != series.gpu:
-                    self._set_aside(Unjudged.OTHER_GPU, series, other.gpu, series.gpu)
-                elif other.method != series.method:
-                    self._set_aside(Unjudged.OTHER_METHOD, series, other.method, series.method)
-                else:
-                    self._set_aside(Unjudged.OTHER_UNIT, series, other.unit, series.unit)
-            else:
+                base = self._before[other]
+            if base is None:
                 self._set_aside(Unjudged.ADDED, series)
-        for series in (series for namesakes in lone.values() for series in namesakes):
+            elif other is not series and other[1:] != series[1:]:
+                self._incomparable(series, other, base, head)
+            elif base.value and head.value:
+                yield series, base.value, head.value, base.row, head.row
+            else:
+                self._without_value(series, base, head)
+            if head.row.failed and series not in self._lost and not (base and base.row.failed):
+                self._lost[series] = dead(head.row, Basis.BASE_NOT_JUDGED)
+        self._vanished([series for namesakes in lone.values() for series in namesakes], complete)
+
+    def _incomparable(self, series: Series, other: Series, base: Reading, head: Reading) -> None:
+        if other.gpu != series.gpu:
+            why, what, values = Unjudged.OTHER_GPU, "GPU", (other.gpu, series.gpu)
+        elif other.method != series.method:
+            why, what, values = Unjudged.OTHER_METHOD, "method", (other.method, series.method)
+        else:
+            why, what, values = Unjudged.OTHER_UNIT, "unit", (other.unit, series.unit)
+        self._set_aside(why, series, *values)
+        if base.value:
+            old, new = (value or "not stated" for value in values)
+            said = f"the {what} is {old} on base, and {new} on head"
+            changed = LostRow(head.row.group or series.name, Loss.INCOMPARABLE, said)
+            self._lost[series] = changed if head.value else dead(head.row)
+
+    def _without_value(self, series: Series, base: Reading, head: Reading) -> None:
+        # A benchmark that did nothing takes no memory either, so it must show that it ran.
+        if base.value and is_none_left(head.row) and head.row.group in self._running:
+            self._compared += 1
+            self._improved += 1
+            return
+        lacking = (base.row.value, head.row.value).count(None)
+        why = (Unjudged.ZERO, Unjudged.NO_VALUE, Unjudged.NO_VALUES)[lacking]
+        self._set_aside(why, series, _said(base, series), _said(head, series))
+        if base.value or (is_none_left(base.row) and not head.value and head.row.value != 0):
+            self._lost[series] = dead(head.row)
+
+    @cached_property
+    def _running(self) -> set[str]:
+        """The benchmarks that have some value on head."""
+        return {each.row.group for each in self._after.values() if each.value}
+
+    def _vanished(self, vanished: list[Series], complete: bool) -> None:
+        # What was skipped or failed has one row, whatever the ways in which base timed it.
+        stopped = {_state(series): row for series, (_, row) in self._after.items() if row.note}
+        for series in vanished:
             self._set_aside(Unjudged.VANISHED, series)
+            value, row = self._before[series]
+            if complete and (value or is_none_left(row)):  # a side that broke is in doubt as it is
+                cause = stopped.get(_state(series))
+                self._lost[series] = dead(cause) if cause else gone(row)
 
     def _nominate(
         self, matched: list[tuple[Series, float, float, Measurement, Measurement]], drift: bool
@@ -107,7 +174,8 @@ class Numbers:
                 move.from_usual = abs(move.from_usual)
             moves.append(move)
         found = nominate(moves)
-        suspects, self._widening, self._compared = set(found.suspects), found.widening, len(matched)
+        suspects, self._widening = set(found.suspects), found.widening
+        self._compared += len(matched)
         for index, (series, base, head, _, row) in enumerate(matched):
             move, earlier = moves[index], self._history.get(series, ()) if self._history else ()
             if index in suspects and row.better:
@@ -147,7 +215,9 @@ class Numbers:
             first = series if series in self._after else stored.get(series.name, series)
             self._after.setdefault(series, Reading(values[0][1], row))
             for why in (Unjudged.OTHER_GPU, Unjudged.OTHER_METHOD):
-                self._compared += self._unjudged[why].pop(first, None) is not None
+                if self._unjudged[why].pop(first, None):
+                    self._compared += 1
+                    self._drop_incomparable(first)
             basis, named = self._worse.get(first, (None, None))
             found = pace(
                 [_SIGN[row.better] * (math.log(b) - math.log(a)) for a, b in values],
@@ -168,7 +238,9 @@ class Numbers:
     def findings(
         self, accepted: Mapping[str, str], blocking: Collection[Kind] | None
     ) -> Iterator[Finding]:
-        """One for each kernel's timings, and one for its counts."""
+        """One for each kernel's timings, one for its counts, and those of its lost rows."""
+        lost = ((self._name(series), row) for series, row in self._lost.items())
+        yield from findings_of(lost, accepted, blocking)
         groups: dict[tuple[Kind, str], dict[Basis, list[Shift]]] = {}
         for series, (basis, shift) in self._worse.items():
             row = self._after[series].row
@@ -195,9 +267,11 @@ class Numbers:
             )
 
     def doubts(self) -> Iterator[Doubt]:
+        # Lost rows say why nothing was compared, and unlike a doubt they can be accepted.
+        explained = self._lost and not self._unjudged[Unjudged.OTHER_GPU]
         if self._unjudged[Unjudged.NO_DIRECTION]:
             yield Doubt("head", Gap.NO_DIRECTION)
-        elif self._has_base and (self._before or self._after) and not self._compared:
+        elif self._has_base and (self._before or self._after) and not (self._compared or explained):
             yield Doubt("head", Gap.NONE_COMPARED)
 
     def totals(self, findings: Collection[Finding]) -> RowTotals | None:
@@ -221,4 +295,12 @@ class Numbers:
 def _said(reading: Reading, series: Series) -> str:
     if reading.value:
         return spoken(reading.value, series.unit)
-    return reading.row.note or ("NaN" if reading.row.value is None else f"{reading.row.value:g}")
+    row = reading.row
+    if row.note:
+        return f"{'failed' if row.failed else 'skipped'}: {row.note}"
+    return "NaN" if row.value is None else f"{row.value:g}"
+
+
+def _state(series: Series) -> tuple[str, str]:
+    """What the rows have in common that time one thing by several methods."""
+    return series.name.removesuffix(f" ({series.method})"), series.gpu

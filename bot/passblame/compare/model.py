@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from passblame.compare.shifts import RowTotals, Shift
+from passblame.compare.shifts import Loss, RowTotals, Shift
 from passblame_runner.records import (
     Attribution,
     Environment,
@@ -126,8 +126,14 @@ class Finding:
         return self.problem.kind
 
     @property
+    def loss(self) -> Loss | None:
+        """How a benchmark's rows were lost, if this is a loss of those."""
+        return next((how for how in Loss if how == self.problem.fault), None)
+
+    @property
     def kernel_name(self) -> str | None:
-        return self.kernel if self.rows else self.kernel and self.kernel.rpartition(".")[2]
+        whole = self.rows or self.loss
+        return self.kernel if whole else self.kernel and self.kernel.rpartition(".")[2]
 
     @property
     def is_open(self) -> bool:

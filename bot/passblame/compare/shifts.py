@@ -41,6 +41,17 @@ class Unjudged(Word):
     ADDED = "added"
 
 
+class Loss(Word):
+    """How a row was lost. It is the `fault` of a loss of coverage."""
+
+    FAILED = "row-failed"
+    SKIPPED = "row-skipped"
+    NO_VALUE = "row-no-value"
+    ZERO = "row-zero"  # or less
+    GONE = "row-gone"
+    INCOMPARABLE = "row-incomparable"  # head has it in another unit, method or GPU
+
+
 class Aside(NamedTuple):
     name: str
     base: str | None = None  # what each side has, in words

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -51,16 +51,20 @@ def measurements(section: Section) -> tuple[Measurement, ...]:
     return (*section.measurements, *launches)
 
 
-def readings(rows: Iterable[Measurement]) -> dict[Series, Reading]:
-    """One for each series: the median, where a run has several."""
-    found: dict[Series, Reading] = {}
-    repeated: dict[Series, list[Reading]] = {}
+def keyed(rows: Iterable[Measurement]) -> Iterator[tuple[Series, Reading]]:
     make = tuple.__new__  # twice as fast as a named tuple's own constructor
     for row in rows:
         base, scale, _, _ = unit_of(row.unit)
         series = make(Series, (row.series, row.gpu or "", row.method, base))
         value = (row.value or 0.0) * scale
-        reading = make(Reading, (value if 0 < value < math.inf else None, row))
+        yield series, make(Reading, (value if 0 < value < math.inf else None, row))
+
+
+def readings(rows: Iterable[Measurement]) -> dict[Series, Reading]:
+    """One for each series: the median, where a run has several."""
+    found: dict[Series, Reading] = {}
+    repeated: dict[Series, list[Reading]] = {}
+    for series, reading in keyed(rows):
         first = found.setdefault(series, reading)
         if first is not reading:
             repeated.setdefault(series, [first]).append(reading)

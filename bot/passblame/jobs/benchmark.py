@@ -1,23 +1,17 @@
 """A job whose sides run a command of the repository's, and read the results that it writes."""
 
-import glob
 import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from pathlib import Path
 
 from passblame.environments import SetupError
 from passblame.environments.process import Stopped
 from passblame.environments.workspace import Workspace
+from passblame.jobs.fresh_results import watching
 from passblame.results import ResultsError, Section, limits
-from passblame.results.formats.files import (
-    MAX_FILES,
-    files_in,
-    import_files,
-    imported_environment,
-)
+from passblame.results.formats.files import import_files, imported_environment
 from passblame.spec import JobSpec, Side
 from passblame_runner.records import RESULTS_FILE, End, Measurement, Outcome, Record, to_line
 
@@ -35,6 +29,7 @@ class _Taken:
     error: SetupError | None = None
     notes: list[str] = field(default_factory=list)
     seconds: float = 0.0
+    outputs: set[Path] = field(default_factory=set)  # files in which the command keeps old rows
 
 
 @dataclass
@@ -80,6 +75,7 @@ class CommandJob:
                     self._once(taken, number, end)
                 except SetupError as failure:
                     taken.notes.append(f"{ended}: {failure}")
+                    _close_round(sides, taken, number, failure if time.monotonic() < end else None)
                     return
 
     def _once(self, taken: _Taken, number: int, deadline: float) -> Section:
@@ -93,30 +89,30 @@ class CommandJob:
             variables[ROWS_VARIABLE] = str(wanted)
         turn = f", round {number} of {spec.rounds}" if spec.rounds > 1 else ""
         self.progress(f"{side.name}: running the command{turn}")
-        earlier = {name: _stamp(path) for name, path in _matching(folder, pattern).items()}
-        began = time.monotonic()
-        command = ["sh", "-ec", side.recipe.command or ""]
-        done = workspace.shell.run(
-            command, folder, variables=variables, deadline=deadline, echo=True
-        )
-        taken.seconds += time.monotonic() - began
-        failed = SetupError(f"the command {done.how}", done.tail or None)
-        if done.code is None:
-            raise failed
-        # A file that was committed, and that the command left alone, is not its result.
-        written = {
-            n: p for n, p in _matching(folder, pattern).items() if _stamp(p) != earlier.get(n)
-        }
-        if not written:
-            raise SetupError(f"{failed} and wrote no results at `{pattern}`", failed.log)
-        try:
-            section = import_files(written, side.name, None if "" in written else Path(pattern))
-        except ResultsError as error:
-            raise SetupError(str(error).replace(f"{folder}{os.sep}", ""), failed.log) from None
-        # Some tools append, and the next run must not read this one's rows.
-        if spec.rounds > 1 or folder.is_relative_to(self.scratch):
-            for name in written.keys() - earlier.keys():
-                written[name].unlink()
+        with watching(folder, pattern, taken.outputs, self.scratch) as files:
+            began = time.monotonic()
+            command = ["sh", "-ec", side.recipe.command or ""]
+            done = workspace.shell.run(
+                command, folder, variables=variables, deadline=deadline, echo=True
+            )
+            taken.seconds += time.monotonic() - began
+            failed = SetupError(f"the command {done.how}", done.tail or None)
+            if done.code is None:
+                raise failed
+            if not (written := files.written()):
+                raise SetupError(f"{failed} and wrote no results at `{pattern}`", failed.log)
+            try:
+                section = import_files(written, side.name, None if "" in written else Path(pattern))
+            except ResultsError as error:
+                raise SetupError(str(error).replace(f"{folder}{os.sep}", ""), failed.log) from None
+            stale = files.with_old_rows()
+            # Some tools append, and the next run must not read this one's rows.
+            if stale or spec.rounds > 1 or folder.is_relative_to(self.scratch):
+                files.remove_new()
+        if stale:  # nothing tells a row that was carried over from one that came out the same
+            self.progress(f"{side.name}: the results hold rows from before, which are taken out")
+            taken.outputs |= stale
+            return self._once(taken, number, deadline)
         # Test runners exit with an error when a test fails. Any other error may have lost rows.
         bad = any(test.outcome is Outcome.FAILED for test in section.tests)
         if done.code and not bad and not any(launch.problems for launch in section.launches):
@@ -149,31 +145,21 @@ class CommandJob:
         ]
 
 
+def _close_round(
+    sides: Sequence[_Taken], broken: _Taken, number: int, failure: SetupError | None
+) -> None:
+    """A round that was cut short counts for neither side, unless head's command failed in it."""
+    for taken in sides:
+        taken.rows = [row for row in taken.rows if row.round != number]
+    if failure and broken.side.name == "head":
+        note = f"in round {number}, {failure}"[:200]
+        broken.rows += [
+            replace(row, value=None, spread=None, note=note, failed=True, round=number)
+            for row in broken.rows
+            if row.round == 1
+        ]
+
+
 def _blame(sides: Sequence[_Taken], error: SetupError) -> None:
     for taken in sides:
         taken.error = taken.error or error
-
-
-def _stamp(path: Path) -> tuple[int, ...]:
-    status = path.stat()
-    return status.st_ino, status.st_size, status.st_ctime_ns
-
-
-def _matching(folder: Path, pattern: str) -> dict[str, Path]:
-    """The files that `results` names. Tested code may leave links, so none may lead outside."""
-    root, target = folder.resolve(), folder / pattern
-    if not target.resolve().is_relative_to(root):
-        raise SetupError(f"`{pattern}` leads outside the checkout")
-    try:
-        if target.is_dir():
-            found = files_in(target)
-        elif target.exists():
-            found = {"": target}
-        else:
-            names = glob.iglob(pattern, root_dir=folder, recursive=True)
-            found = {name: folder / name for name in sorted(islice(names, MAX_FILES + 1))}
-    except ResultsError as error:
-        raise SetupError(str(error)) from None
-    if len(found) > MAX_FILES:
-        raise SetupError(f"`{pattern}` matches more than {MAX_FILES:,} files")
-    return {n: p for n, p in found.items() if p.is_file() and p.resolve().is_relative_to(root)}

@@ -91,7 +91,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "reproducer": _reproducer(problem, cause.cell),
         "change": costs.change_facts(finding.change),
         "rows": [benchmarks.shift_facts(shift) for shift in finding.rows[:rows]],
-        "command": None if finding.rows else command,
+        "command": None if finding.rows or finding.loss else command,
     }
 
 

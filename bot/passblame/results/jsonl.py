@@ -74,7 +74,7 @@ class _Unzipped(io.RawIOBase):
 
 
 def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
-    """The lines that are not blank, with their numbers."""
+    """The lines that are neither blank nor comments, with their numbers."""
     text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek(4)))
     longest, room, most = limits.MAX_LINE_BYTES, limits.MAX_RESULTS_BYTES, 2 * limits.MAX_RECORDS
     number = 0
@@ -90,7 +90,7 @@ def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
                 raise ResultsError(f"the results are larger than {size} MiB")
             if number > most:
                 raise ResultsError(f"the results hold more than {most:,} lines")
-            if line := line.strip(_PADDING):
+            if (line := line.strip(_PADDING)) and not line.startswith(("#", "//")):
                 yield number, line
     except UnicodeDecodeError as error:
         # A file may be cut off inside a character, and its section is then marked as damaged.

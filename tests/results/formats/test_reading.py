@@ -18,6 +18,7 @@ from passblame.results.formats.files import read_run
 from passblame_runner.records import to_line
 from tests.results.formats import samples as s
 from tests.results.formats.samples import read  # noqa: F401
+from tests.results.samples import jsonl, launch, section
 
 ALL = [
     *(write() for write in s.BENCHMARKS),
@@ -237,3 +238,103 @@ def test_real_files(shared, name, counts):
     section = read_run(shared / "results" / name, "head").side("head")
     names = {(row.series, row.gpu) for row in section.measurements}
     assert (len(section.tests), len(section.launches), len(names)) == counts
+
+
+@pytest.mark.parametrize(
+    ("header", "lines"),
+    [
+        # As Triton 3.4 writes them, and as 3.9 does.
+        ("Triton (ms),Torch (ms)", [("Triton", "ms"), ("Torch", "ms")]),
+        ("Triton (ms) (),Torch (ms) ()", [("Triton", "ms"), ("Torch", "ms")]),
+        ("A (ms) (Performance),B (TFLOPS) (Performance)", [("A", "ms"), ("B", "TFLOPS")]),
+        ("Latency (),Other ()", [("Latency", "Latency"), ("Other", "")]),
+        ("16,32", [("16", ""), ("32", "")]),
+        ("0.5,Torch", [("0.5", ""), ("Torch", "")]),
+        ("16 (ms),32 (ms)", [("16", "ms"), ("32", "ms")]),
+    ],
+)
+@pytest.mark.parametrize("title", ["", "Monday,H100\n", "Run,7\n"])
+def test_the_names_of_perf_reports_lines(read, title, header, lines):
+    text = f"{title}N,{header}\n128.000000,0.282000,0.564000\n256.000000,0.314000,0.628000\n"
+    expected = [(f"{name} N={size}", unit) for size in (128, 256) for name, unit in lines]
+    assert [(row.series, row.unit) for row in read(text).measurements] == expected
+
+
+def test_numbered_lines_beside_sizes_that_are_text(read):
+    found = rows(read("dtype,16,32\nfp16,2.000000,4.000000\n"))
+    assert [row[:2] for row in found] == [("16 dtype=fp16", 2), ("32 dtype=fp16", 4)]
+    with pytest.raises(ResultsError, match="not results of"):
+        read("fp16,2.5,4.5\nbf16,2.5,4.5\n")
+
+
+@pytest.mark.parametrize("comment", ["# of Monday, on an H100\n", "// a, b\r\n\n# c\n"])
+def test_comment_lines_are_passed_over(read, comment):
+    ours = jsonl(section(launch())).decode()
+    for text in (*ALL, ours):
+        assert read(comment + text) == read(text)
+    assert read(ours.replace("\n", f"\n{comment}")) == read(ours)
+    with pytest.raises(ResultsError, match="line 1, column 1: not JSON"):
+        read(f"Monday, on an H100\n{ours}")
+
+
+def served(read, *settings):
+    records = [s.pytorch_record("ttft_ms", [1], args={"rate": 4} | each) for each in settings]
+    return [row.series for row in read(json.dumps(records)).measurements]
+
+
+@pytest.mark.parametrize(
+    ("key", "one", "other"),
+    [
+        ("request_id_prefix", "bench-1a2b3c4d-", "bench-12345678-"),
+        ("label", "run-1a2b3c4d", "run-12345678"),
+        ("tag", "20260102-030405", "20260103-030406"),
+        ("cache", "/tmp/tmpq_w3rtzy/c", "/tmp/tmpa1b2c3xx/c"),
+        ("dispatch", "<function main at 0x7f00aa>", "<function main at 0x7f11bb>"),
+        ("seed", 1, 2),
+    ],
+)
+def test_what_differs_from_run_to_run_does_not_name_a_row(read, key, one, other):
+    assert served(read, {key: one}) == served(read, {key: other}) == served(read, {})
+
+
+@pytest.mark.parametrize(
+    ("key", "values"),
+    [
+        ("dataset_path", ["/{}/short.json", "/{}/long.json"]),
+        ("model_id", ["small", "large"]),
+        ("flash_version", [2, 3]),
+        ("revision", ["1a2b3c4d", "5e6f7a8b"]),
+        ("tokens", ["10000000", "20000000"]),
+    ],
+)
+def test_rows_that_really_differ_stay_apart_and_match(read, key, values):
+    def names(side):
+        runs = [{key: str(v).format(side), "request_id_prefix": f"{side}{v}"} for v in values]
+        return served(read, *runs)
+
+    assert names("base") == names("head")
+    assert len(set(names("base"))) == 2
+
+
+NOT_RUN = '<testcase name="t" status="notrun"><skipped message="{}"/></testcase>'
+
+
+@pytest.mark.parametrize(
+    ("inside", "outcome"),
+    [
+        (NOT_RUN.format("Unable to find executable"), "failed"),
+        (NOT_RUN.format("Required Files Missing"), "failed"),
+        (NOT_RUN.format("Fixture dependency failed"), "failed"),
+        (NOT_RUN.format("SKIP_RETURN_CODE=1"), "skipped"),
+        ('<testcase name="t" status="disabled"/>', "skipped"),
+        ('<testcase name="t" status="notrun" result="suppressed"/>', "skipped"),
+        ('<testcase name="t" status="FAILED"/>', "failed"),
+        ('<testcase name="t"><error/><skipped/></testcase>', "failed"),
+        ('<testcase name="t"><flakyFailure/></testcase>', "passed"),
+        ('<error message="the program died"/>', "failed"),
+        ("", "failed"),
+    ],
+)
+def test_the_ways_in_which_junit_says_that_a_test_failed(read, inside, outcome):
+    (test,) = read(f'<testsuite name="suite" errors="1">{inside}</testsuite>').tests
+    assert test.outcome == outcome

@@ -1,5 +1,6 @@
 """Other tools' result files, read into our records. `docs/formats.md` describes each."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
@@ -15,11 +16,12 @@ from passblame.results.formats import (
     ttsem,
 )
 from passblame.results.formats.model import Origin, Rows
-from passblame.results.formats.source import Values, json_values, start_of
+from passblame.results.formats.source import HEAD_BYTES, Values, json_values, start_of
 from passblame.results.formats.table import Table
 from passblame.results.model import ResultsError
 
 Parsed = TypeVar("Parsed")
+_JSON_LINE = re.compile(r'^\[?\{ ?"[^"\n]*" ?:', re.MULTILINE)  # below a title, which JSON forbids
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def open_text(text: str) -> Opened:
         raise UnknownFormat("the file is empty")
     if text[start] == "<":
         return _opened(XML_FORMATS, text[start:])
-    if text[start] not in "{[":
+    if text[start] not in "{[" and not _JSON_LINE.search(text, start, start + HEAD_BYTES):
         return _opened(CSV_FORMATS, Table(text))
     values: Values = json_values(text)
     return _opened(JSON_FORMATS, values, values.damage)

@@ -13,8 +13,10 @@ from typing import IO
 from passblame.encoding import NotText, decoded
 from passblame.results import limits
 from passblame.results.formats import Opened, UnknownFormat, open_text
-from passblame.results.formats.model import Origin
+from passblame.results.formats.model import Detailed, Origin
+from passblame.results.formats.namesakes import told_apart
 from passblame.results.formats.source import HEAD_BYTES, content, start_of
+from passblame.results.formats.table import Table
 from passblame.results.jsonl import collector_paused, read_results
 from passblame.results.model import Results, ResultsError, Section
 from passblame_runner import __version__
@@ -49,6 +51,21 @@ def read_log(path: Path) -> Sequence[tuple[datetime | None, Measurement]]:
             return [each for row in rows if isinstance(row, Origin) for each in row.log]
     except ResultsError as error:
         raise ResultsError(f"{path}: {error}") from None
+
+
+def without_rows(path: Path) -> bytes:
+    """What a tool that adds to this file needs of it: a table's header, or an empty list."""
+    with path.open("rb") as stream:
+        text = decoded(stream.read(HEAD_BYTES), "replace")
+    first = text[start_of(text) :][:1]
+    if path.suffix == ".gz" or first in ("", "{", "<"):
+        return b""
+    if first == "[":
+        return b"[]\n"
+    try:
+        return "".join(text.splitlines(keepends=True)[: Table(text).header_line]).encode()
+    except ResultsError:
+        return b""
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -106,6 +123,7 @@ class _Run:
         self._tests: list[Test] = []
         self._launches: list[Launch] = []
         self._measurements: list[Measurement] = []
+        self._detailed: list[Detailed] = []
         self._origins: list[Origin] = []
 
     def open(self, stream: IO[bytes]) -> Opened:
@@ -133,6 +151,8 @@ class _Run:
                 if stem:
                     row = replace(row, series=f"{stem} {row.series}", group=f"{stem} {row.group}")
                 self._measurements.append(row)
+            elif isinstance(row, Detailed):
+                self._detailed.append(row)
             elif isinstance(row, Launch):
                 self._launches.append(row)
             elif isinstance(row, Test):
@@ -141,7 +161,8 @@ class _Run:
                 self._origins.append(row)
 
     def section(self, side: str) -> Section:
-        tests, launches, rows = tuple(self._tests), tuple(self._launches), tuple(self._measurements)
+        tests, launches = tuple(self._tests), tuple(self._launches)
+        rows = (*self._measurements, *told_apart(self._detailed))
         gpus = sorted({row.gpu for row in rows if row.gpu})
         latest = max((each.measured for each in self._origins if each.measured), default=None)
         commits = {each.commit for each in self._origins if each.commit}

@@ -50,13 +50,16 @@ def read(values: Values) -> Rows:
 def _measurement(
     name: str, rows: list[tuple[str, Any]], deviations: list[tuple[str, Any]]
 ) -> Measurement:
-    def time(at: str, row: Any) -> float | None:
-        failed = row.get("error_occurred") or row.get("skipped")
-        return None if failed else number(row.get("real_time"), f"{at}: `real_time`")
+    def times(given: list[tuple[str, Any]]) -> list[float | None]:
+        return [number(row.get("real_time"), f"{at}: `real_time`") for at, row in given]
 
     at, first = rows[0]
-    value, scatter = middle([time(*each) for each in rows])
-    scatter = scatter or middle([time(*each) for each in deviations])[0]
-    note = field(first, "error_message", str, at) or field(first, "skip_message", str, at)
-    unit = short(field(first, "time_unit", str, at)) or "ns"
-    return measured(name, name.partition("/")[0], value, unit, scatter=scatter, note=note)
+    family, unit = name.partition("/")[0], short(field(first, "time_unit", str, at)) or "ns"
+    # One repetition that failed is enough, though the others have a time.
+    for flag, message in (("error_occurred", "error_message"), ("skipped", "skip_message")):
+        for at, row in rows:
+            if row.get(flag) not in (None, False, "false"):
+                note = field(row, message, str, at) or "it gives no reason"
+                return measured(name, family, None, unit, note=note, failed=flag != "skipped")
+    value, scatter = middle(times(rows))
+    return measured(name, family, value, unit, scatter=scatter or middle(times(deviations))[0])

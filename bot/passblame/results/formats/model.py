@@ -2,11 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import median
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from passblame.results.model import ResultsError
 from passblame.results.units import unit_of
@@ -28,7 +28,14 @@ class Origin:
     log: Sequence[tuple[datetime | None, Measurement]] = ()
 
 
-Rows = Iterator[Test | Launch | Measurement | Origin]
+class Detailed(NamedTuple):
+    """A row, and settings that may be what it measures, or just where or when it ran."""
+
+    row: Measurement
+    details: Mapping[str, str]
+
+
+Rows = Iterator[Test | Launch | Measurement | Detailed | Origin]
 
 _NAMES = {str: "text", list: "a list", dict: "an object", int: "a whole number"}
 
@@ -87,9 +94,9 @@ def short(name: str) -> str:
 
 
 def middle(samples: Sequence[float | None]) -> tuple[float | None, float | None]:
-    """The median, and the median distance from it."""
+    """The median, and the median distance from it, if most of the samples are numbers."""
     values = [each for each in samples if each is not None]
-    if not values:
+    if 2 * len(values) <= len(samples):
         return None, None
     centre = median(values)
     return centre, median(abs(each - centre) for each in values)
@@ -105,6 +112,7 @@ def measured(
     gpu: str = "",
     method: str = "",
     note: str = "",
+    failed: bool = False,
 ) -> Measurement:
     known = unit_of(unit)
     if value is not None and not math.isfinite(value):
@@ -122,6 +130,7 @@ def measured(
         method=method,
         exact=known.exact,
         note=note[:200] or None,
+        failed=failed,
     )
 
 

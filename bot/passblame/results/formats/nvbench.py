@@ -13,6 +13,7 @@ _METHODS = {
     "batch": "nv/batch/time/gpu",
     "cpu-only": "nv/cpu_only/time/cpu",
 }
+_ERROR = "Unexpected error"  # an exception is written as a skip with this reason
 
 
 def recognises(values: Values) -> bool:
@@ -48,11 +49,13 @@ def _state(state: Any, group: str, gpus: dict[int, str], at: str) -> Rows:
         return number(next(found, None), f"{at}: `{tag}`")
 
     timed = [method for method, stem in _METHODS.items() if f"{stem}/mean" in summaries]
+    note = ""
+    if state.get("is_skipped"):
+        note = field(state, "skip_reason", str, at) or "it gives no reason"
     for method in timed or ["cold"]:
         # The mean, since every release writes it.
-        value = None if state.get("is_skipped") else summary(f"{_METHODS[method]}/mean")
+        value = None if note else summary(f"{_METHODS[method]}/mean")
         scatter = (value or 0) * (summary(f"{_METHODS[method]}/stdev/relative") or 0)
-        note = f"skipped: {field(state, 'skip_reason', str, at)}" if state.get("is_skipped") else ""
         yield measured(
             f"{name} ({method})",
             group,
@@ -62,4 +65,5 @@ def _state(state: Any, group: str, gpus: dict[int, str], at: str) -> Rows:
             gpu=gpu,
             method=method,
             note=note,
+            failed=note.startswith(_ERROR),
         )

@@ -5,15 +5,42 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from passblame.results.formats.model import Origin, Rows, field, measured, middle, number, short
+from passblame.results.formats.model import (
+    Detailed,
+    Origin,
+    Rows,
+    field,
+    measured,
+    middle,
+    number,
+    short,
+)
 from passblame.results.formats.source import Values
 from passblame.results.units import unit_of
 
 # Settings name a row. These say where or when it ran instead, and would part it from its match.
-_NOT_A_SETTING = re.compile(
-    r"(?:^|[_.-])(?:sha|hash|commit|branch|id|uuid|url|attempt|date|time|timestamp|version"
-    r"|description|path|dir|file|filename|json|host|hostname|port|units?)$",
+_OF_THE_RUN = re.compile(
+    r"(?:^|[_.-])(?:(?:request|run|job|session|trace|workflow|build)[_.-]?id(?:[_.-]\w+)?"
+    r"|uuid|pid|attempt|date|datetime|timestamp|(?:start|end)[_.-]time|(?:created|started)_at"
+    r"|host|hostname|port|units?)$",
     re.IGNORECASE,
+)
+# These may say either, as may a value that looks generated. See `namesakes.py`.
+_DETAIL = re.compile(
+    r"(?:^|[_.-])(?:sha|hash|commit|branch|id|url|time|version|seed"
+    r"|description|path|dir|file|filename|json)$",
+    re.IGNORECASE,
+)
+_FRESH = re.compile(
+    r"""
+      [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}             # a UUID
+    | 20\d\d-?[01]\d-?[0-3]\d[T_ -]\d\d[:-]?\d\d[\d:.]*       # a time
+    | (?<=/)tmp[\w.]{6,} | (?<=\ at\ )0x[0-9a-f]+             # a temporary folder, an address
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+_HASH = re.compile(
+    r"[-_][0-9a-f]{8,}(?![^\W_])|(?<![^\W_])(?=\d*[a-f])[0-9a-f]{8,}(?![^\W_])", re.IGNORECASE
 )
 _GPU_KEYS = ("gpu_name", "gpu", "device_name", "arch")
 _DEPTH = 3
@@ -43,8 +70,14 @@ def _rows(record: Any, where: str) -> Rows:
     words += [field(benchmark, key, str, where) for key in ("mode", "dtype")]
     name = short(" ".join(dict.fromkeys(filter(None, (*words, quantity)))))
     inputs = field(record, "inputs", dict, where)
-    if settings := ", ".join(sorted(_settings(extra | inputs, gpu))):
-        name += f" ({short(settings)})"
+    settings, details = [], {"type": field(model, "type", str, where)}
+    for key, text, is_detail in _settings(extra | inputs, gpu):
+        if is_detail:
+            details[key] = _FRESH.sub("*", text)
+        else:
+            settings.append(f"{key}={text}")
+    if settings:
+        name += f" ({short(', '.join(sorted(settings)))})"
     # The format has no unit, but its writers put one in the name or beside it.
     stated = field(field(metric, "extra_info", dict, where), "unit", str, where)
     stated = stated or field(metric, "unit", str, where)
@@ -55,10 +88,11 @@ def _rows(record: Any, where: str) -> Rows:
     shapes = record.get("shape")
     if type(shapes) is list and shapes and len(shapes) == len(samples):  # a value for each shape
         for shape, sample in zip(shapes, samples, strict=True):
-            yield measured(f"{name} {short(str(shape))}", group, sample, unit, gpu=gpu)
+            row = measured(f"{name} {short(str(shape))}", group, sample, unit, gpu=gpu)
+            yield Detailed(row, details)
     else:
         value, scatter = middle(samples)
-        yield measured(name, group, value, unit, scatter=scatter, gpu=gpu)
+        yield Detailed(measured(name, group, value, unit, scatter=scatter, gpu=gpu), details)
 
 
 def _gpu(record: Any, extra: dict[str, Any], where: str) -> str:
@@ -69,10 +103,14 @@ def _gpu(record: Any, extra: dict[str, Any], where: str) -> str:
     return short(next((name for name in names if name and type(name) is str), ""))
 
 
-def _settings(extra: dict[str, Any], gpu: str, prefix: str = "", depth: int = 0) -> Iterator[str]:
+def _settings(
+    extra: dict[str, Any], gpu: str, prefix: str = "", depth: int = 0
+) -> Iterator[tuple[str, str, bool]]:
+    """Each key, its value, and whether it may differ between two runs of one benchmark."""
     for key, value in extra.items():
-        if type(value) is dict:
-            if depth < _DEPTH:
-                yield from _settings(value, gpu, f"{prefix}{short(key)}.", depth + 1)
-        elif value not in (None, "", gpu) and not _NOT_A_SETTING.search(key):
-            yield f"{prefix}{key}={value}"
+        if type(value) is dict and depth < _DEPTH:
+            yield from _settings(value, gpu, f"{prefix}{short(key)}.", depth + 1)
+        elif value not in (None, "", gpu) and not _OF_THE_RUN.search(short(key)):
+            text = str(value)
+            generated = type(value) in (str, list) and (_FRESH.search(text) or _HASH.search(text))
+            yield prefix + key, text, bool(generated or type(value) is dict or _DETAIL.search(key))

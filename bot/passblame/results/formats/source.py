@@ -12,7 +12,7 @@ from passblame.results import limits
 from passblame.results.model import ResultsError
 
 HEAD_BYTES = 64 << 10
-_PADDING = re.compile(r"[\s\ufeff\x00\x1a]*")
+_PADDING = re.compile(r"(?:[\s\ufeff\x00\x1a]+|(?:#|//)[^\r\n]*)*+")
 
 
 def content(stream: IO[bytes], most: int, *, whole: bool = True) -> bytes:
@@ -33,7 +33,7 @@ def content(stream: IO[bytes], most: int, *, whole: bool = True) -> bytes:
 
 
 def start_of(text: str, position: int = 0) -> int:
-    """The position of the next character that is not padding."""
+    """The position of the next character that is neither padding nor in a comment."""
     padding = _PADDING.match(text, position)
     return padding.end() if padding else position
 

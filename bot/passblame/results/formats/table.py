@@ -32,7 +32,7 @@ class Table:
         self._data, start = text.encode(errors="replace"), text[: 1 << 18]
         tried = {separator: _header(start, separator) for separator in ",;\t|"}
         self._separator = max(tried, key=lambda separator: tried[separator][0])
-        _, self._header_line, header = tried[self._separator]
+        _, self.header_line, header = tried[self._separator]
         if len(header) > MAX_COLUMNS:
             raise ResultsError(f"the table has more than {MAX_COLUMNS:,} columns")
         # Columns with no name are a margin, or the index that pandas writes.
@@ -51,7 +51,7 @@ class Table:
                 if (line := reader.line_num) > most:
                     raise ResultsError(f"the results hold more than {most:,} lines")
                 cells = list(map(str.strip, row))
-                if line <= self._header_line or not any(cells):
+                if line <= self.header_line or not any(cells):
                     continue
                 first = cells[0].lower()
                 if first[:1] == "#" and first not in _NO_VALUE:
@@ -142,17 +142,41 @@ def _header(start: str, separator: str) -> tuple[tuple[bool, int], int, list[str
     """How well the separator fits, the header's line, and its cells. Titles above are narrower."""
     reader = csv.reader(io.StringIO(start, newline=""), delimiter=separator, skipinitialspace=True)
     best: tuple[tuple[bool, int], int, list[str]] = ((False, 0), 0, [])
+    numbered = None  # the row above, if it may be a header such as `N,16,32`
     try:
         for row in islice(reader, _LOOKAHEAD):
             cells = [cell.strip() for cell in row]
             names = [cell for cell in cells if cell]
             if not names or names[0].startswith("#"):
                 continue
-            if any(map(Table.is_number, names)):
-                if best[0][1] > 1 and len(names) > 1:
-                    return ((len(cells) >= len(best[2]), best[0][1]), *best[1:])
-            elif len(names) > best[0][1]:
-                best = ((False, len(names)), reader.line_num, cells)
+            if numbered and _heads(numbered[2], cells):
+                return numbered
+            if not any(map(Table.is_number, names)):
+                numbered = None
+                if len(names) > best[0][1]:
+                    best = ((False, len(names)), reader.line_num, cells)
+            elif len(names) > 1:
+                below_titles = best[0][1] < 2 or len(cells) > len(best[2])
+                wider = not numbered or len(names) > numbered[0][1]
+                if below_titles and wider and not Table.is_number(names[0]):
+                    numbered = ((True, len(names)), reader.line_num, cells)
+                elif best[0][1] > 1:
+                    break
+        else:
+            return best
     except csv.Error:
-        pass
-    return best
+        return best
+    return ((len(cells) >= len(best[2]), best[0][1]), *best[1:])
+
+
+def _heads(above: list[str], cells: list[str]) -> bool:
+    """Whether a row with numbers in it is of another make than the next, and so its header."""
+    if len(above) != len(cells):
+        return False
+    pairs = [(name, cell) for name, cell in zip(above, cells, strict=True) if name]
+    if any(Table.is_number(cell) and not Table.is_number(name) for name, cell in pairs):
+        return True
+    numbers = [(name, cell) for name, cell in pairs if Table.is_number(name)]
+    return all(name.isdigit() and not cell.isdigit() for name, cell in numbers) and any(
+        Table.is_number(cell) for _, cell in numbers
+    )

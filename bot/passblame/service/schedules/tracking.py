@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from passblame.bisection.target import Sight
 from passblame.compare import Basis, Finding, Status
+from passblame.compare.shifts import Loss
 from passblame.service.schedules import evidence
 from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame.service.schedules.tracked import TrackedFinding
@@ -64,9 +65,16 @@ def observe(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun]) -> d
 
 
 def _fresh(cell_run: ScheduledCellRun) -> list[Finding]:
-    """A fault that the last run could not judge is no less there now."""
+    """A fault that the last run could not judge is no less there now.
+
+    Nor would the next run miss a row that died in this one, which is its base.
+    """
     return [
-        f for f in cell_run.findings if f.status is Status.NEW or f.basis is Basis.BASE_NOT_JUDGED
+        f
+        for f in cell_run.findings
+        if f.status is Status.NEW
+        or f.basis is Basis.BASE_NOT_JUDGED
+        or f.loss not in (None, Loss.INCOMPARABLE)
     ]
 
 
