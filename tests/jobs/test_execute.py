@@ -52,10 +52,10 @@ def told(side):
     return json.loads(test.message.removeprefix("Skipped: "))
 
 
-def start(tmp_path, commits, *options, recipe=None, **fields):
+def start(tmp_path, commits, *options, recipe=None, kind=JobKind.VALIDATE, **fields):
     names = ("base", "head")[-len(commits) :]
     sides = tuple(Side(n, c, recipe or Recipe()) for n, c in zip(names, commits, strict=True))
-    spec = JobSpec("1", JobKind.VALIDATE, "o/n", Cell(device="cpu"), sides, **fields)
+    spec = JobSpec("1", kind, "o/n", Cell(device="cpu"), sides, **fields)
     (tmp_path / "spec.json").write_text(to_json(spec))
     arguments = ["spec.json", "--source", "source", "--out", "out", "--work", "work", *options]
     return subprocess.Popen([sys.executable, "-m", "passblame", "job", *arguments], cwd=tmp_path)
@@ -93,6 +93,17 @@ def test_each_side_gets_its_own_commit_and_pins(tmp_path, index):
     base, head = run(tmp_path, commits, recipe=Recipe(requirements="r.txt"))
     assert (told(base), told(head)) == ("1.0", "2.0")
     assert [side.environment.commit for side in (base, head)] == commits
+
+
+@pytest.mark.parametrize(("kind", "needs"), [("retry", [("test_it.py::test_a",)]), ("trials", [])])
+def test_both_sides_get_further_seeds_and_a_retrys_head_its_order(tmp_path, kind, needs):
+    suite = {"test_it.py": "X = []\ndef test_a(): X.append(1)\ndef test_b(): assert not X\n"}
+    commits = [commit(tmp_path / "source", suite)] * 2
+    only = ("test_it.py::test_b",)
+    base, head = run(tmp_path, commits, kind=JobKind(kind), rounds=4, only_tests=only)
+    assert base.complete and head.complete
+    assert [test.passes for test in (*base.tests, head.tests[0])] == [3, 3]
+    assert [test.needs for test in head.tests[1:]] == needs
 
 
 def test_tested_code_gets_the_runner_alone_no_secret_and_no_shared_cache(tmp_path, monkeypatch):

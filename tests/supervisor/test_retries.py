@@ -74,6 +74,14 @@ def test_a_whole_run_retries_what_failed_and_at_least_twice(tmp_path):
     assert [counts(test) for test in section.tests] == [(0, []), (0, [2])]
 
 
+def test_a_fault_of_the_first_call_does_not_pass_for_chance(tmp_path):
+    files = {
+        "test_it.py": "CALLS = []\ndef test_cold():\n    CALLS.append(1)\n    assert CALLS[1:]"
+    }
+    (test,) = run(tmp_path, files, options=["--seeds", "3"]).tests
+    assert counts(test) == (0, [3])
+
+
 def test_a_script_gets_the_same_seeds_every_time(tmp_path):
     files = {"toss.py": "import random, sys\nassert random.random() < float(sys.argv.pop())"}
     one = run(tmp_path, files, "toss.py", "0", options=["--seeds", "5"])

@@ -19,6 +19,7 @@ class Seeds:
     until: float
     limit: float  # when the worker is ended
     costs: dict[str, float]  # the seconds of each test's first run
+    first: int = 1  # the usual seed is number 0
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ def further_runs(worker: Worker, seeds: Seeds, tests: Sequence[str]) -> Iterator
         later = tests[at + 1 :] if seeds.at_least else ()
         owed = seeds.at_least * sum(seeds.costs.get(each, 0) for each in later)
         until = min(now + (seeds.until - now) / (len(tests) - at), seeds.limit - owed)
-        for number in range(1, seeds.count + 1):
-            if number > seeds.at_least and time.monotonic() >= until:
+        for number in range(seeds.count):
+            if number >= seeds.at_least and time.monotonic() >= until:
                 break
-            worker.seed = USUAL_SEED + number
+            worker.seed = USUAL_SEED + seeds.first + number
             yield at
