@@ -46,7 +46,8 @@ def check_case(section, name, release):
 
 def check_habits(section):
     assert section.complete
-    for test in (test for test in section.tests if "habits" in test.id):
+    ran = (test for test in section.tests if test.outcome is not Outcome.DESELECTED)
+    for test in (test for test in ran if "habits" in test.id):
         launches = [launch for launch in section.launches if launch.test == test.id]
         named = [p.culprit.name for x in launches for p in x.problems if p.culprit]
         if "::test_passes" in test.id:
@@ -71,7 +72,7 @@ def test_what_a_quick_suite_shows(quick):
     for name in QUICK_CASES:
         check_case(quick, name, USUAL)
     check_habits(quick)
-    assert len(quick.tests) == 18
+    assert sum(test.outcome is not Outcome.DESELECTED for test in quick.tests) == 18
     the_compiler_is_the_one_that_was_used(quick)
     every_pass_is_recorded(quick)
     blame_comes_with_its_evidence(quick)
