@@ -1,6 +1,6 @@
 """A pytest plugin that turns the stand-in on. To run one file of checks:
 
-pytest -p tests.standin.installed tests/capture/standin/checks/check_tensors.py
+pytest -p tests.standin.installed tests/standin/checks/check_tensors.py
 """
 
 from passblame_runner import standin

@@ -1,5 +1,7 @@
 """A suite written for a GPU, which `test_standin.py` runs through the whole runner."""
 
+import math
+
 import torch
 import triton
 import triton.language as tl
@@ -31,7 +33,7 @@ def test_both_directions():
 
 def test_too_tight():
     x = torch.rand(100, device="cuda")
-    torch.testing.assert_close(double(x), torch.nextafter(2 * x, x), rtol=1e-9, atol=0)
+    torch.testing.assert_close(double(x.exp()), (x + math.log(2)).exp(), rtol=1e-9, atol=0)
 
 
 def test_wrong():

@@ -4,24 +4,31 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from passblame_runner.gpus import GPUS, KIB, MIB
 from passblame_runner.records import Outcome, Verdict
 from tests.harness import copy_suite, launches_of, outcome_of, run_suite
 
 CHECKS = Path(__file__).with_name("checks")
-ROOT = CHECKS.parents[3]
+ROOT = CHECKS.parents[2]
+
+
+def check(*arguments):
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *arguments]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
 
 
 def test_torch_answers_as_beside_one_gpu():
-    files = sorted(CHECKS.glob("check_*.py"))
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.standin.installed"]
-    done = subprocess.run(
-        [*command, "-p", "no:cacheprovider", *files],
-        cwd=ROOT,
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
+    status, output = check("-p", "tests.standin.installed", *sorted(CHECKS.glob("check_*.py")))
+    assert status == 0, output
+
+
+@pytest.mark.gpu
+def test_a_real_gpu_accepts_and_refuses_the_same_calls():
+    status, output = check("--noconftest", CHECKS / "check_devices.py")
+    assert status == 0, output
 
 
 def test_a_suite_sees_the_gpu_through_the_whole_runner(tmp_path):

@@ -12,11 +12,10 @@ from typing import Any
 import torch
 
 from passblame_runner.gpus import KIB, Gpu
-from passblame_runner.standin import streams
+from passblame_runner.standin import made_up, streams
 from passblame_runner.standin.errors import Unsupported
 from passblame_runner.standin.memory import usage
 from passblame_runner.standin.mode import is_cuda
-from passblame_runner.standin.not_judged import doubt
 
 CUDA_VERSION = "12.8"  # the oldest that supports every GPU that the stand-in can be
 CUDNN_VERSION = 91_002
@@ -80,13 +79,13 @@ def _memory_stats(device: Any = None) -> dict[str, int]:
     stats: dict[str, int] = collections.defaultdict(int)
     for kind in ("allocated", "reserved", "active", "requested"):
         stats[f"{kind}_bytes.all.current"] = usage.current
-        stats[f"{kind}_bytes.all.peak"] = usage.peak
+        stats[f"{kind}_bytes.all.peak"] = _peak()
     return stats
 
 
-def _peak(device: Any = None) -> int:
-    doubt("it measured peak memory, and the stand-in does not count torch's temporaries")
-    return usage.peak
+def _peak(device: Any = None) -> Any:
+    reason = "it measured peak memory, and the stand-in does not count torch's temporaries"
+    return made_up.number(usage.peak, reason)
 
 
 def _reset_peak(device: Any = None) -> None:

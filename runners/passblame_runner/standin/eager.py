@@ -1,6 +1,10 @@
 """Keeps torch's compilers out: they would generate CPU code, and hide the suite's own launches."""
 
+import ast
+import contextlib
+import dis
 import functools
+import inspect
 import os
 import sys
 from typing import Any
@@ -9,14 +13,59 @@ import torch
 from torch._subclasses.meta_utils import MetaTensorDescriber
 
 from passblame_runner.imports import when_imported
+from passblame_runner.standin.conditions import Condition, called
 from passblame_runner.standin.errors import Unsupported
-from passblame_runner.standin.not_judged import doubt
+
+_backends: list[Any] = []  # the test's own, which are never called
+
+
+def forget() -> None:
+    _backends.clear()
 
 
 def _compile(model: Any = None, **options: Any) -> Any:
-    if callable(options.get("backend")):
-        doubt("it looks at what `torch.compile` makes, and the stand-in runs code eagerly")
+    if callable(backend := options.get("backend")):
+        _backends.append(backend)
     return _compile if model is None else model
+
+
+def behind(condition: Condition) -> str | None:
+    """The excuse of a check on what such a backend would have counted or collected."""
+
+    def counts(node: ast.expr) -> bool:
+        return not isinstance(node, ast.Call) or called(node) in ("len", "assertEqual")
+
+    def shown(node: ast.expr, value: bool) -> bool:
+        parts = list(condition.feeding(node, counts))
+        return any(_belongs_to(backend, part, condition) for backend in _backends for part in parts)
+
+    if condition.decided_by(shown):
+        return "it looks at what `torch.compile` makes, and the stand-in runs code eagerly"
+    return None
+
+
+def _belongs_to(backend: Any, part: ast.expr, condition: Condition) -> bool:
+    if inspect.isfunction(backend):
+        return _root(part) in _written_by(backend)
+    owner = getattr(backend, "__self__", backend)
+    return isinstance(part, ast.Attribute) and condition.value_of(part.value) is owner
+
+
+def _root(node: ast.expr) -> str | None:
+    while isinstance(node, (ast.Attribute, ast.Subscript)):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else None
+
+
+def _written_by(function: Any) -> set[str]:
+    """The variables around a function that it rebinds, or that are collections which it uses."""
+    variables = {name: function.__globals__.get(name) for name in function.__code__.co_names}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):  # it has no value yet
+            variables[name] = cell.cell_contents
+    steps = dis.get_instructions(function)
+    rebound = {step.argval for step in steps if step.opname in ("STORE_DEREF", "STORE_GLOBAL")}
+    return rebound | {name for name, value in variables.items() if type(value) in (list, set, dict)}
 
 
 def _refuse_generated_code() -> None:

@@ -13,15 +13,19 @@ from typing import Any
 import torch
 
 from passblame_runner.standin import precision, tensors
+from passblame_runner.standin.memory import is_host, tensors_in
 from passblame_runner.standin.mode import (
+    CPU,
     CUDA,
     RULES,
+    UNSURE,
     Args,
     Function,
     Kwargs,
     Rule,
     call,
     is_cuda,
+    name_of,
     place,
 )
 
@@ -109,12 +113,23 @@ class Generator(_HostGenerator, metaclass=_AnyGenerator):  # type: ignore[misc,v
 default = Generator("cuda")
 
 
+def _is_on_host(args: Args, kwargs: Kwargs) -> bool:
+    """The default device has its say either before this rule, which gives `CPU`, or after it."""
+    if kwargs.get("device") is CPU:
+        return False
+    device = kwargs.get("device") or torch.utils._device.CURRENT_DEVICE
+    tensors = tensors_in([*args, *kwargs.values()])
+    return device is not UNSURE and not is_cuda(device) and all(map(is_host, tensors))
+
+
 def _drawing(inner: Rule, func: Function, args: Args, kwargs: Kwargs) -> Any:
-    if place(args, kwargs)[0] is None:
-        return inner(func, args, kwargs)
     given = kwargs.get("generator")
-    if given is not None and type(given) is not Generator:
+    if place(name_of(func), args, kwargs, {})[0] is None:
+        if type(given) is Generator and _is_on_host(args, kwargs):
+            raise RuntimeError("Expected a 'cpu' device type for generator but found 'cuda'")
         return inner(func, args, kwargs)
+    if given is not None and type(given) is not Generator:
+        raise RuntimeError("Expected a 'cuda' device type for generator but found 'cpu'")
     generator = default if given is None else given
     source = torch.default_generator if given is None else given
     saved = _HostGenerator.get_state(source)

@@ -19,6 +19,8 @@ from passblame_runner.standin.mode import Args, Function, Kwargs, current
 _Key = torch._C.DispatchKey
 _Keys = torch._C.DispatchKeySet
 
+replaced: set[str] = set()  # the operators that have ever had a router
+
 
 def _lookup(qualified: str) -> Any:
     namespace, _, name = qualified.partition("::")
@@ -44,7 +46,7 @@ def _on_device(qualified: str, args: Args) -> bool:
         return True
     if qualified.startswith("aten::"):
         return False  # the stand-in's own work on device tensors must not reach a user's kernel
-    return mode.scan(args, []) or any(type(a) is torch.device and mode.is_cuda(a) for a in args)
+    return mode.scan(args, {}) or any(type(a) is torch.device and mode.is_cuda(a) for a in args)
 
 
 def _router(
@@ -113,6 +115,7 @@ def install() -> None:
             warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
             original(library, op_name, kernel, dispatch_key, **options)
             for at in _router_keys(qualified, key):
+                replaced.add(qualified)
                 router = _router(library, qualified, at, kernel, options.get("with_keyset", False))
                 library.m.impl(qualified, at.name, router, True)
         return None

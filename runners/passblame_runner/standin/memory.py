@@ -2,6 +2,9 @@
 
 The mark is an attribute of the storage's Python object, which torch keeps alive as long as the
 storage. So views, `.data`, parameters and saved tensors share it with no further work.
+
+Host memory has a mark too. A storage with neither was made out of the stand-in's sight, and may
+belong on the device. It says `cpu`, but no call is refused on its account.
 """
 
 import bisect
@@ -67,7 +70,8 @@ def install(capacity: int) -> None:
     os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
     for holder in (torch.UntypedStorage, Tensor):
         holder._standin_allocation = None
-        holder._standin_pinned = False
+        holder._standin_pinned = holder._standin_host = False
+        holder._standin_rounding = 0
 
 
 def holder_of(tensor: Any) -> Any:
@@ -86,6 +90,20 @@ def holder_of(tensor: Any) -> Any:
 def is_device(tensor: Any) -> bool:
     """Whether this is a tensor on the stand-in GPU."""
     return isinstance(tensor, Tensor) and holder_of(tensor)._standin_allocation is not None
+
+
+def is_host(tensor: Any) -> bool:
+    """Whether this is a tensor that would be on the CPU beside a real GPU too."""
+    if not isinstance(tensor, Tensor):
+        return False
+    holder = holder_of(tensor)
+    with _no_overrides():
+        return bool(holder._standin_host and holder._standin_allocation is None and tensor.is_cpu)
+
+
+def mark_host(tensor: Any) -> Any:
+    holder_of(tensor)._standin_host = True
+    return tensor
 
 
 def is_fresh(tensor: Any) -> bool:
@@ -142,13 +160,17 @@ def mark_fresh(tensor: Any) -> None:
 
 def check_room(size: int) -> None:
     """Refuse an allocation before the system kills the process for it."""
-    if size < LARGE:
-        return
+    if size >= LARGE and size > min(usage.capacity - usage.current, _available()):
+        raise no_room(size)
+
+
+def no_room(size: int) -> Exception:
+    """The error of an allocation that this machine cannot make, and perhaps the GPU neither."""
     asked = f"{size / (1 << 30):.2f} GiB"
     if size > usage.capacity - usage.current:
-        raise torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {asked}.")
-    if size > _available():
-        raise Unsupported(f"a tensor of {asked} does not fit in this machine's memory")
+        error: Exception = torch.OutOfMemoryError(f"CUDA out of memory. Tried to allocate {asked}.")
+        return error
+    return Unsupported(f"a tensor of {asked} does not fit in this machine's memory")
 
 
 def _available() -> float:

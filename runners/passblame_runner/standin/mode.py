@@ -16,9 +16,9 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from passblame_runner.standin import autocast
+from passblame_runner.standin import autocast, refusals, rounding
 from passblame_runner.standin.errors import Unsupported
-from passblame_runner.standin.memory import holder_of, mark, tensors_in
+from passblame_runner.standin.memory import holder_of, mark, mark_holder, no_room, tensors_in
 
 Function = Callable[..., Any]
 Args = tuple[Any, ...]
@@ -28,12 +28,18 @@ Rule = Callable[[Function, Args, Kwargs], Any]
 Tensor = torch.Tensor
 CPU = torch.device("cpu")
 CUDA = torch.device("cuda", 0)
+UNSURE = torch.device("cpu")  # this very object is the device of a tensor that has neither mark
 
 # Keyed by name, so one entry serves `torch.f`, `Tensor.f`, `functional.f` and `torch.ops.aten.f`.
 # A property's getter goes by the property's name.
 RULES: dict[str, Rule] = {}
 
-_NO_CPU_KERNEL = "with arguments from the 'CPU' backend"
+_NO_CPU_KERNEL = re.compile(r"Could not run '([^']+)' with arguments from the 'CPU' backend")
+_NO_MEMORY = re.compile(r"DefaultCPUAllocator.* allocate (\d+) bytes")
+# These go where `device` says, wherever the tensors are that give them a size or a value.
+_FACTORIES = frozenset(
+    "empty zeros ones full eye arange linspace logspace rand randn randint randperm".split()  # noqa: SIM905
+)
 _MISSING_KERNEL = re.compile(r"not (implemented|supported) for '?\w+|[Uu]nsupported dtype")
 _any_autocast = torch._C._is_any_autocast_enabled
 _rule_cache: dict[Any, Rule] = {}
@@ -74,40 +80,60 @@ def is_cuda(device: Any) -> bool:
     return True
 
 
-def scan(values: Any, hosts: list[Any]) -> bool:
-    """Whether any of these is a device tensor. The storages of the others go to `hosts`."""
+def scan(values: Any, holders: dict[int, Any]) -> bool:
+    """Whether any of these is a device tensor. The storages of all go to `holders`, by `id`."""
     found = False
     for value in values:
         if isinstance(value, Tensor):
             holder = holder_of(value)
-            if holder._standin_allocation is None:
-                hosts.append(holder)
-            else:
+            holders[id(holder)] = holder
+            if holder._standin_allocation is not None:
                 found = True
-        elif type(value) in (tuple, list) and scan(value, hosts):
+        elif type(value) in (tuple, list) and scan(value, holders):
             found = True
     return found
 
 
-def place(args: Args, kwargs: Kwargs) -> tuple[list[Any] | None, Kwargs]:
+def place(
+    name: str, args: Args, kwargs: Kwargs, sources: dict[int, Any]
+) -> tuple[list[Any] | None, Kwargs]:
     """Decide where a call runs: its `hosts` (see `_Call`), and keywords that CPU torch accepts."""
-    hosts: list[Any] = []
-    on_device = scan(args, hosts)
+    on_device = scan(args, sources)
+    device = None
     if kwargs:
-        on_device |= scan(kwargs.values(), hosts)
+        on_device |= scan(kwargs.values(), sources)
         if (device := kwargs.get("device")) is not None:
             on_device = is_cuda(device)
             if on_device:
                 kwargs = {**kwargs, "device": CPU}
-    return (hosts if on_device else None), kwargs
+    if not on_device:
+        return None, kwargs
+    hosts = [holder for holder in sources.values() if holder._standin_allocation is None]
+    if device is None:
+        if name in _FACTORIES and kwargs.get("out") is None:
+            return None, kwargs
+        if hosts and not refusals.settle(name, args, kwargs):
+            return None, kwargs
+    return hosts, kwargs
 
 
-def run(func: Function, args: Args, kwargs: Kwargs, hosts: list[Any] | None) -> Any:
+def run(
+    func: Function,
+    args: Args,
+    kwargs: Kwargs,
+    hosts: list[Any] | None,
+    sources: dict[int, Any] | None = None,
+) -> Any:
     """Make a call that has been placed."""
     if kwargs and kwargs.get("pin_memory"):
+        if hosts is not None:
+            raise RuntimeError("Only dense CPU tensors can be pinned")
         result = run(func, args, {**kwargs, "pin_memory": False}, hosts)
         holder_of(result)._standin_pinned = True
         return result
+    if sources is None:
+        sources = {}
+        scan((*args, *kwargs.values()), sources)
     outer, current.hosts = current.hosts, hosts
     try:
         if _any_autocast():
@@ -121,21 +147,65 @@ def run(func: Function, args: Args, kwargs: Kwargs, hosts: list[Any] | None) -> 
         result = _recover(error, func, args, kwargs)
     finally:
         current.hosts = outer
-    return result if hosts is None else mark(result, hosts)
+    _hand_on(name_of(func), args, kwargs, result, sources, hosts is not None)
+    return result
+
+
+def _hand_on(
+    name: str, args: Args, kwargs: Kwargs, result: Any, sources: dict[int, Any], on_device: bool
+) -> None:
+    """Give what a call has made or written its place, and the rounding of its values."""
+    writes = _writes(name)
+    if writes and args:
+        result = (args[0], result)
+    for tensor in (result,) if isinstance(result, Tensor) else tensors_in(result):
+        holder = holder_of(tensor)
+        if id(holder) in sources:
+            if not (writes or "out" in kwargs):
+                continue  # a view
+        elif not on_device:
+            holder._standin_host = kwargs.get("device") is not UNSURE and all(
+                s._standin_host or s._standin_allocation for s in sources.values()
+            )
+        elif type(tensor) is Tensor:
+            mark_holder(holder)
+        else:
+            mark(tensor, [s for s in sources.values() if s._standin_allocation is None])
+        rounding.hand_on(name, on_device, sources.values(), holder)
+
+
+@functools.cache
+def _writes(name: str) -> bool:
+    return bool(refusals.IN_PLACE.fullmatch(name))
 
 
 def call(func: Function, args: Args, kwargs: Kwargs) -> Any:
     """The rule of most functions."""
-    hosts, kwargs = place(args, kwargs)
-    return run(func, args, kwargs, hosts)
+    sources: dict[int, Any] = {}
+    hosts, kwargs = place(name_of(func), args, kwargs, sources)
+    return run(func, args, kwargs, hosts, sources)
+
+
+def raise_if_cpu_lacks(error: RuntimeError) -> None:
+    """Say so if work on the device has failed for want of the GPU's memory or kernels."""
+    if size := _NO_MEMORY.search(str(error)):
+        raise no_room(int(size[1])) from None
+    if kernel := _NO_CPU_KERNEL.search(str(error)):
+        if kernel[1].startswith("aten::"):
+            raise Unsupported(f"torch has no CPU kernel for {kernel[1]}") from error
+        # A CUDA kernel in Python has a router beside it, which passes only CPU tensors by.
+        has = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, kernel[1])
+        if has("CUDA") and not has("BackendSelect"):
+            raise Unsupported(f"it calls the compiled CUDA kernel of {kernel[1]}") from error
 
 
 def _recover(error: RuntimeError, func: Function, args: Args, kwargs: Kwargs) -> Any:
     """Deal with an error that a GPU would not have raised."""
-    message = str(error)
-    if _NO_CPU_KERNEL in message:
-        raise Unsupported(f"torch has no CPU kernel for {name_of(func)}") from error
-    if not _MISSING_KERNEL.search(message):
+    raise_if_cpu_lacks(error)
+    name = name_of(func)
+    if not _MISSING_KERNEL.search(str(error)):
+        raise error
+    if "Float8" in str(error) and name.rstrip("_") in _NOT_FOR_FP8.split():
         raise error
     narrow = [t.dtype for t in tensors_in([*args, *kwargs.values()]) if t.dtype in _WIDER]
     if asked := kwargs.get("dtype") in _WIDER:
@@ -146,16 +216,15 @@ def _recover(error: RuntimeError, func: Function, args: Args, kwargs: Kwargs) ->
     if asked:
         wide_kwargs["dtype"] = _WIDER[narrow[0]]
     result = func(*wide_args, **wide_kwargs)
-    name = name_of(func)
     if kwargs.get("out") is not None:
         return kwargs["out"].resize_(result.shape).copy_(result)
-    if _IN_PLACE.fullmatch(name) and args:
+    if _writes(name) and args:
         args[0].copy_(wide_args[0])
         return None if result is None else args[0]
     return _narrow(result, narrow[0])
 
 
-_IN_PLACE = re.compile(r".*[^_]_|__setitem__|__i(?!nt|nvert|ndex|ter)\w+__")
+_NOT_FOR_FP8 = "add sub div sum mean exp amax"  # on CUDA either
 _WIDER = {
     getattr(torch, name): wider
     for wider, names in {
@@ -197,14 +266,14 @@ def _is_foreign(func: Function) -> bool:
 
 def _call_foreign(func: Function, args: Args, kwargs: Kwargs) -> Any:
     """Its kernel is the user's code, which understands `cuda` and places its own results."""
-    hosts, _ = place(args, kwargs)
+    hosts, _ = place("", args, kwargs, {})
     outer, current.hosts = current.hosts, hosts
     try:
         with autocast.only_for(device=hosts is not None):
             result = func(*args, **kwargs)
     except NotImplementedError as error:
-        if hosts is not None and _NO_CPU_KERNEL in str(error):
-            raise Unsupported(f"it calls the compiled CUDA kernel of {func}") from error
+        if hosts is not None:
+            raise_if_cpu_lacks(error)
         raise
     finally:
         current.hosts = outer

@@ -1,55 +1,59 @@
-"""Tells a failure that the stand-in may have caused from one that a GPU would show too."""
+"""Excuses a failure only where the stand-in is shown to have caused it."""
 
-import re
+import subprocess
+import traceback
 from collections.abc import Iterator
 
-from passblame_runner.standin import comparisons
-from passblame_runner.standin.errors import Unsupported
+from passblame_runner.standin import comparisons, conditions, eager, made_up, processes
+from passblame_runner.standin.errors import Unsupported, ended_without_cuda, lacks_cuda
 
-# What torch and its neighbours say when they reach for a part of CUDA that is not stood in for.
-_NO_CUDA = re.compile(
-    r"not compiled with CUDA|not linked with support for cuda|Found no NVIDIA driver"
-    r"|Cannot access accelerator|instantiate dummy base class|CUDA driver version is insufficient"
-    r"|no CUDA-capable device|No CUDA GPUs are available|libcuda\.so|libnvidia-ml|CUDA_HOME"
-    r"|NVML Shared Library Not Found|doesn't have NCCL built in|NCCL is only supported with GPUs"
-    r"|(attribute|import name) '_(cuda|nccl)\w+'|not supported on CPU|_cpu\" not implemented for"
-    r"|DefaultCPUAllocator"
-)
-
-_doubts: dict[str, bool] = {}  # whether each can explain any error, or only a failed assertion
+# What carries a child's traceback as text, in `multiprocessing`, `concurrent.futures` and torch.
+_REMOTE = ("RemoteTraceback", "_RemoteTraceback", "ProcessRaisedException")
 
 
 def begin_test() -> None:
     """Forget what the previous test did."""
-    _doubts.clear()
-    comparisons.forget()
-
-
-def doubt(reason: str, any_error: bool = False) -> None:
-    """Note that the test was given an answer that a GPU would not give."""
-    _doubts[reason] = any_error
+    for part in (comparisons, made_up, eager):
+        part.forget()
 
 
 def excuse(error: BaseException | None) -> str | None:
     """Why the present test, which failed with this error, needs a real GPU. None if not."""
-    for cause in _causes(error):
-        if isinstance(cause, Unsupported):
-            return str(cause)
-        if line := _NO_CUDA.search(str(cause)):
-            text = line.string[line.string.rfind("\n", 0, line.start()) + 1 :]
-            return text.splitlines()[0].strip()
-        if isinstance(cause, AssertionError):
-            compared = comparisons.behind(cause)
-            if compared and compared.within_rounding():
-                return "it missed its tolerance by no more than the CPU's rounding explains"
-            if _doubts and not compared:
-                return next(iter(_doubts))
-    return next((reason for reason, any_error in _doubts.items() if any_error), None)
+    return next(filter(None, map(_excuse, _causes(error))), None)
+
+
+def _excuse(error: BaseException) -> str | None:
+    if isinstance(error, Unsupported):
+        return str(error)
+    if isinstance(error, subprocess.CalledProcessError):
+        return made_up.reason_of(error.returncode)
+    if type(error).__name__ in _REMOTE:
+        return processes.BLIND if ended_without_cuda(str(error)) else None
+    if lacks_cuda(str(error)) and not _is_a_tests_own(error):
+        return str(error).strip().splitlines()[0]
+    condition = conditions.failed(error)
+    if condition is None:
+        return None
+    if comparisons.missed_by_rounding(condition, error):
+        return "it missed its tolerance by no more than the CPU's rounding explains"
+    return made_up.behind(condition) or eager.behind(condition)
+
+
+def _is_a_tests_own(error: BaseException) -> bool:
+    """A test may quote anything. Torch and Triton also assert, when they find no CUDA."""
+    stack = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    module = stack[-1].f_globals.get("__name__", "") if stack else ""
+    if not (isinstance(error, AssertionError) or module.startswith("_pytest")):
+        return False
+    return not module.startswith(("torch.", "triton.")) or module.startswith("torch.testing")
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error, and those that it merely passes on. One that was handled caused nothing."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
         yield error
-        error = error.__cause__ or error.__context__
+        handled = error.__context__
+        quoted = handled is not None and str(handled) and str(handled) in str(error)
+        error = error.__cause__ or (handled if quoted and not conditions.failed(error) else None)

@@ -7,18 +7,30 @@ The kernels here sit at the `BackendSelect` key, which every call passes just be
 kernel, so they also serve backward formulas. They serve CPU tensors as well.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from passblame_runner.standin import comparisons
+from passblame_runner.standin import comparisons, library
 from passblame_runner.standin.errors import Unsupported
-from passblame_runner.standin.mode import Args, Function, Kwargs, call, current, name_of, rule
+from passblame_runner.standin.memory import is_device
+from passblame_runner.standin.mode import (
+    Args,
+    Function,
+    Kwargs,
+    call,
+    current,
+    name_of,
+    rule,
+)
 
 KEY = torch._C.DispatchKey.BackendSelect
 _HALVES = (torch.float16, torch.bfloat16)
+_INTEGERS = {torch.int8: "Char", torch.int16: "Short", torch.int32: "Int", torch.int64: "Long"}
+_MATRIX_OPS = {"aten::mm", "aten::bmm", "aten::matmul"}
 
 # Every result of these is rounded back to the inputs' type.
 _PRODUCTS = """
@@ -173,11 +185,22 @@ def _add(func: Function, args: Args, kwargs: Kwargs) -> Any:
     ):
         return call(func, args, kwargs)
 
+    @functools.wraps(func)
     def widened(first: Any, second: Any, **kwargs: Any) -> Any:
         result = func(first.float(), _widen(second), **kwargs)
         return first.copy_(result) if name_of(func) in ("add_", "sub_") else result.to(first.dtype)
 
     return call(widened, args, kwargs)
+
+
+@rule("mm", "bmm", "matmul")
+def _product(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """CUDA multiplies no matrices of integers, unless a library brings a kernel for it."""
+    result = call(func, args, kwargs)
+    kind = _INTEGERS.get(getattr(result, "dtype", None))
+    if kind and is_device(result) and result.dim() > 1 and not library.replaced & _MATRIX_OPS:
+        raise NotImplementedError(f"\"addmm_cuda\" not implemented for '{kind}'")
+    return result
 
 
 def _is_replaced(name: str) -> bool:

@@ -1,6 +1,7 @@
 """What the programs that a test starts can see of the GPU."""
 
 import atexit
+import contextlib
 import functools
 import os
 import shlex
@@ -8,14 +9,17 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from passblame_runner.gpus import MIB, Gpu
 from passblame_runner.imports import when_imported
-from passblame_runner.standin.not_judged import doubt
+from passblame_runner.standin import made_up
+from passblame_runner.standin.errors import ended_without_cuda
 
-_BLIND = "it started another Python process, which sees no GPU"
+BLIND = "it started another process, which failed because it sees no GPU"
+_TAIL = 1 << 16  # bytes of a child's output in which its last error is looked for
 
 # Libraries run it to learn whose GPU they have.
 _NVIDIA_SMI = """#!/bin/sh
@@ -62,30 +66,72 @@ def _offer_nvidia_smi(gpu: Gpu) -> None:
     os.environ["PATH"] = folder + os.pathsep + os.environ.get("PATH", os.defpath)
 
 
+class _Output:
+    """What a child writes to files, such as those in which pytest captures a test's output."""
+
+    def __init__(self, *streams: Any) -> None:
+        self._starts = {}
+        for stream in streams:
+            with contextlib.suppress(OSError, AttributeError):  # a pipe, or no file at all
+                descriptor = stream if isinstance(stream, int) else stream.fileno()
+                self._starts[descriptor] = os.fstat(descriptor).st_size
+
+    def read(self) -> Iterator[bytes]:
+        for descriptor, start in self._starts.items():
+            with contextlib.suppress(OSError):
+                end = os.fstat(descriptor).st_size
+                start = max(start, end - _TAIL)
+                yield os.pread(descriptor, max(end - start, 0), start)
+
+
+def _judge(child: Any, *piped: Any) -> Any:
+    """Mark the exit status of a child that failed for want of the GPU, and return it."""
+    output = getattr(child, "_standin_output", None)
+    if output and type(child.returncode) is int and child.returncode:
+        tails = [part[-_TAIL:] for part in (*output.read(), *piped) if part]
+        texts = [part if isinstance(part, str) else part.decode(errors="replace") for part in tails]
+        if ended_without_cuda("\n".join(texts)):
+            child.returncode = made_up.number(child.returncode, BLIND)
+    return child.returncode
+
+
 def _watch_subprocess() -> None:
     popen: Any = subprocess.Popen
-    original = popen.__init__
+    start, wait, communicate = popen.__init__, popen.wait, popen.communicate
 
-    @functools.wraps(original)
-    def init(self: Any, args: Any, *rest: Any, **options: Any) -> None:
-        first = args[0] if isinstance(args, (list, tuple)) and args else args
-        program = os.path.basename(str(first).partition(" ")[0])
-        if program.startswith(("python", "torchrun")):
-            doubt(_BLIND, any_error=True)
-        original(self, args, *rest, **options)
+    @functools.wraps(start)
+    def init(self: Any, *args: Any, **options: Any) -> None:
+        streams = options.get("stdout") or 1, options.get("stderr") or 2
+        self._standin_output = _Output(*streams)
+        start(self, *args, **options)
 
-    popen.__init__ = init
+    @functools.wraps(wait)
+    def waited(self: Any, timeout: float | None = None) -> Any:
+        wait(self, timeout)
+        return _judge(self)
+
+    @functools.wraps(communicate)
+    def communicated(self: Any, *args: Any, **options: Any) -> Any:
+        piped = communicate(self, *args, **options)
+        _judge(self, *piped)
+        return piped
+
+    popen.__init__, popen.wait, popen.communicate = init, waited, communicated
 
 
 def _watch_multiprocessing(module: str) -> None:
     popen = sys.modules[module].Popen
-    original = popen._launch
+    start, poll = popen._launch, popen.poll
 
     def launch(self: Any, process: Any) -> None:
-        doubt(_BLIND, any_error=True)
-        original(self, process)
+        self._standin_output = _Output(1, 2)
+        start(self, process)
 
-    popen._launch = launch
+    def polled(self: Any, *args: Any) -> Any:
+        poll(self, *args)
+        return _judge(self)
+
+    popen._launch, popen.poll = launch, polled
 
 
 def install(gpu: Gpu) -> None:

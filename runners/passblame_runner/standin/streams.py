@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
+from passblame_runner.standin import made_up
 from passblame_runner.standin.errors import Unsupported
 from passblame_runner.standin.mode import CUDA
-from passblame_runner.standin.not_judged import doubt
 
 _ids = itertools.count(1)
 
@@ -39,12 +39,12 @@ class Event(torch.Event):  # type: ignore[misc]
     def query(self) -> bool:
         return True
 
-    def elapsed_time(self, end_event: "Event") -> float:
+    def elapsed_time(self, end_event: "Event") -> Any:
         """Milliseconds on this machine's clock, which say nothing about a GPU."""
         if self._time is None or end_event._time is None:
             raise RuntimeError("Both events must be recorded before calculating elapsed time.")
-        doubt("it timed work on the GPU")
-        return (end_event._time - self._time) * 1000
+        elapsed = (end_event._time - self._time) * 1000
+        return made_up.number(elapsed, "it timed work on the GPU")
 
 
 class Stream(torch.Stream):  # type: ignore[misc]

@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 
-from passblame_runner.standin import autograd, memory
-from passblame_runner.standin.memory import holder_of, is_device, mark
+from passblame_runner.standin import autograd, memory, refusals
+from passblame_runner.standin.memory import holder_of, is_device, is_host, mark
 from passblame_runner.standin.mode import (
     CPU,
     CUDA,
     RULES,
+    UNSURE,
     Args,
     Function,
     Kwargs,
@@ -47,7 +48,11 @@ RULES.update(is_cuda=_answer(True), is_cpu=_answer(False), get_device=_answer(0)
 def _device(func: Function, args: Args, kwargs: Kwargs) -> Any:
     """Both `Tensor.device` and `torch.device(...)`, to which a bare index means the GPU."""
     if args and isinstance(args[0], Tensor):
-        return CUDA if is_device(args[0]) else func(*args)
+        holder = holder_of(args[0])
+        if holder._standin_allocation is not None:
+            return CUDA
+        device = func(*args)
+        return UNSURE if device == CPU and not holder._standin_host else device
     if args and isinstance(args[0], int):
         return func("cuda", args[0])
     return func(*args, **kwargs)
@@ -84,10 +89,11 @@ def _requested_bytes(func: Function, args: Args, kwargs: Kwargs) -> int:
 @rule("zeros", "ones", "full", "new_zeros", "new_ones", "new_full")
 @rule("zeros_like", "ones_like", "full_like")
 def allocate(func: Function, args: Args, kwargs: Kwargs) -> Any:
-    hosts, kwargs = place(args, kwargs)
+    sources: dict[int, Any] = {}
+    hosts, kwargs = place(name_of(func), args, kwargs, sources)
     if hosts is not None:
         memory.check_room(_requested_bytes(func, args, kwargs))
-    return run(func, args, kwargs, hosts)
+    return run(func, args, kwargs, hosts, sources)
 
 
 @rule("empty", "empty_like", "empty_strided", "empty_permuted", "new_empty", "new_empty_strided")
@@ -121,8 +127,13 @@ def _to(func: Function, args: Args, kwargs: Kwargs) -> Any:
     else:
         return call(func, args, kwargs)
     if on_device == is_device(source):
-        return run(func, args, kwargs, [] if on_device else None)
-    return _arrive(source, run(func, args, kwargs, None), on_device)
+        result = run(func, args, kwargs, [] if on_device else None)
+    else:
+        result = _arrive(source, run(func, args, kwargs, None), on_device)
+    unplaced = isinstance(target, Tensor) and not (on_device or is_host(target))
+    if unplaced or target is UNSURE or kwargs.get("device") is UNSURE:
+        holder_of(result)._standin_host = False  # a GPU might have had it on the device
+    return result
 
 
 RULES["type_as"] = _to
@@ -145,6 +156,8 @@ def _as_tensor(func: Function, args: Args, kwargs: Kwargs) -> Any:
     """These share memory with their input when they can, and between two devices they cannot."""
     source = args[0] if args else kwargs.get("data", kwargs.get("obj"))
     device = kwargs.get("device")
+    if device is None and not isinstance(source, Tensor):
+        return run(func, args, kwargs, None)  # also a list of device scalars
     if device is None or is_cuda(device) == is_device(source):
         return call(func, args, kwargs)
     on_device = is_cuda(device)
@@ -165,8 +178,7 @@ def _type(func: Function, args: Args, kwargs: Kwargs) -> Any:
     source = args[0]
     wanted = args[1] if len(args) > 1 else kwargs.get("dtype")
     if wanted is None:
-        name = func(source)
-        return name.replace("torch.", "torch.cuda.", 1) if is_device(source) else name
+        return refusals.type_name(source)
     if isinstance(wanted, torch.dtype):
         return call(func, args, kwargs)
     name = wanted if isinstance(wanted, str) else f"{wanted.__module__}.{wanted.__name__}"
@@ -189,6 +201,33 @@ def _numpy(func: Function, args: Args, kwargs: Kwargs) -> Any:
     )
 
 
+@rule("apply_")
+def _apply(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    if is_device(args[0]):
+        raise TypeError("apply_ is only implemented on CPU tensors")
+    return func(*args, **kwargs)
+
+
+@rule("tensor_split")
+def _tensor_split(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    if len(args) > 1 and is_device(args[1]):
+        raise RuntimeError(
+            "tensor_split expected tensor_indices_or_sections to be on cpu, but it's on cuda:0"
+        )
+    return call(func, args, kwargs)
+
+
+@rule("_pack_padded_sequence", "_pad_packed_sequence")
+def _pack(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """Lengths and batch sizes stay on the CPU."""
+    if is_device(args[1]):
+        raise RuntimeError(
+            "'lengths' argument should be a 1D CPU int64 tensor, but got 1D cuda:0 Long tensor"
+        )
+    data, lengths = run(func, args, kwargs, None)
+    return (mark(data) if is_device(args[0]) else data), lengths
+
+
 @rule("__repr__")
 def _repr(func: Function, args: Args, kwargs: Kwargs) -> Any:
     return reentered(torch._tensor_str._str)(*args, **kwargs)
@@ -203,10 +242,12 @@ def _format(func: Function, args: Args, kwargs: Kwargs) -> Any:
 @rule("pin_memory")
 def _pin_memory(func: Function, args: Args, kwargs: Kwargs) -> Any:
     if is_device(args[0]):
-        raise RuntimeError("cannot pin a CUDA tensor: only dense CPU tensors can be pinned")
+        raise RuntimeError(
+            f"cannot pin '{refusals.type_name(args[0])}' only dense CPU tensors can be pinned"
+        )
     if holder_of(args[0])._standin_pinned:
         return args[0]
-    pinned = args[0].clone()
+    pinned = run(Tensor.clone, args[:1], {}, None)
     for tensor in (pinned, *memory.wrapped_by(pinned)):
         holder_of(tensor)._standin_pinned = True
     return pinned

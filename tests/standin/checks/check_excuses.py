@@ -1,95 +1,152 @@
+import multiprocessing
 import re
 import subprocess
 import sys
+import unittest
 
+import numpy as np
 import pytest
 import torch
 
-from passblame_runner import standin
+from tests.standin.checks.excuses import excuse_for
+
+peak_now = torch.cuda.max_memory_allocated
+NO_GPU = "raise AssertionError('Torch not compiled with CUDA enabled')"
 
 
-def excuse_for(test):
-    standin.begin_test()
-    with pytest.raises(Exception) as caught:
-        test()
-    return standin.excuse(caught.value)
+def time_now():
+    event = torch.cuda.current_stream().record_event()
+    return event.elapsed_time(torch.cuda.current_stream().record_event())
 
 
-def by_torch(a, b):
-    torch.testing.assert_close(a, b, rtol=1e-9, atol=1e-9)
+def python(code, **options):
+    return subprocess.run([sys.executable, "-S", "-c", code], **options)
 
 
-def by_allclose(a, b):
-    assert (
-        torch.allclose(a, b, rtol=1e-9, atol=1e-9)  # a statement of several lines
-        is True
-    )
+def in_words(size):
+    return "much" if size > 1 << 60 else "little"
 
 
-def by_subtraction(a, b):
-    assert (a - b).abs().max() < 1e-9
+def excuse_of(body, tmp_path):
+    """Run these lines as a test in which `peak` is made up, and `error` is truly too large."""
+    source = "def test():\n    peak, error = peak_now() + 1, 1.0\n"
+    source += "".join(f"    {line}\n" for line in body.split("; "))
+    (path := tmp_path / "body.py").write_text(source)
+    names = {**globals(), "np": np, "case": unittest.TestCase(), "subprocess": subprocess}
+    exec(compile(source, path, "exec"), names)
+    return excuse_for(names["test"])
 
 
-def assert_near(a, b):
-    difference = (a - b).abs()
-    if (difference > 1e-9).any():
-        raise AssertionError("far apart")
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("assert peak < 0", "peak"),
+        ("assert peak_now() / 2**20 < 0, f'{peak / 1e6:.1f} MB'", "peak"),
+        ("assert 0.5 * peak > 1e30", "peak"),
+        ("assert not peak > 0", "peak"),
+        ("assert error < 2 and peak < 0", "peak"),
+        ("fits = peak < 0; assert fits", "peak"),
+        ("seen = {'peak': peak}; assert 1e30 < seen['peak']", "peak"),
+        ("assert torch.cuda.memory_stats()['allocated_bytes.all.peak'] < 0", "peak"),
+        ("if peak > 0: raise RuntimeError('too much')", "peak"),
+        ("if peak > 0: pytest.fail('too much')", "peak"),
+        ("case.assertLess(peak, 0)", "peak"),
+        ("assert peak == pytest.approx(-5)", "peak"),
+        ("assert time_now() / (time_now() + 1) > 1e9", "timed"),
+        ("times = [time_now(), time_now()]; mean = np.mean(times); assert mean < 0", "timed"),
+        ("assert all(t < 0 for t in [time_now()])", "timed"),
+        ("python(NO_GPU, check=True)", "no GPU"),
+        ("python(NO_GPU, check=True, capture_output=True)", "no GPU"),
+        ("assert python(NO_GPU).returncode == 0", "no GPU"),
+        ("done = python(NO_GPU, capture_output=True); assert b'ok' in done.stdout", "no GPU"),
+        (
+            "seen = []; torch.compile(abs, backend=lambda g, _: seen.append(g)); assert seen",
+            "eager",
+        ),
+        ("try: torch.cuda.CUDAGraph(); except Exception as e: raise OSError from e", "graphs"),
+        ("try: torch.cuda.CUDAGraph(); except Exception as e: pytest.fail(f'no: {e}')", "graphs"),
+        ("torch._C._cuda_getCompiledVersion(); torch._C._cuda_init()", "_cuda_|NVIDIA|CUDA"),
+    ],
+)
+def test_what_the_stand_in_is_shown_to_cause_is_excused(body, reason, tmp_path):
+    assert re.search(reason, excuse_of(body, tmp_path))
 
 
-@pytest.fixture(params=[torch.bfloat16, torch.float16, torch.float32])
-def wanted(request):
-    standin.seed(0)
-    return torch.randn(1000, device="cuda").to(request.param)
+@pytest.mark.parametrize(
+    "body",
+    [
+        "print(peak, time_now()); assert error < 0.1",
+        "assert peak > 0; assert error < 0.1",
+        "assert error < 0.1; assert peak < 0",
+        "assert peak > 0 and error < 0.1",
+        "assert error < 0.1 and peak < 0",
+        "assert not peak < 0 and error < 0.1",
+        "assert error < 0.1, f'{peak} is {in_words(peak)}'",
+        "assert error < 0.1, 'small' if peak < 0 else 'large'",
+        "assert error < 0.1, max(peak, 0)",
+        "for value, limit in ((peak, 1e30), (error, 0.1)): assert value < limit",
+        "seen = {'peak': peak, 'error': error}; assert seen['error'] < 0.1",
+        "value = peak; value = error; assert value < 0.1",
+        "if peak > 0: assert error < 0.1",
+        "if error > 0.1: pytest.fail(f'at a peak of {peak}')",
+        "case.assertLess(error, 0.1, peak)",
+        "assert [][peak] < 1",
+        "python('pass', check=True); assert error < 0.1",
+        "python('1 / 0', check=True)",
+        "python(NO_GPU); assert error < 0.1",
+        "python(NO_GPU); python('raise SystemExit(1)', check=True)",
+        "python(f'try: {NO_GPU}\\nfinally: 1 / 0', check=True)",
+        "torch.compile(abs, backend=lambda graph, _: graph); assert error < 0.1",
+        "try: torch.cuda.CUDAGraph(); except Exception as e: assert error < 0.1, e",
+        "try: torch.cuda.CUDAGraph(); except Exception: 1 / 0",
+        "assert error < 0.1, 'Torch not compiled with CUDA enabled'",
+        "raise ValueError('this operator is not supported on CPU')",
+        "raise KeyError('CUDA_HOME')",
+        "case._cuda_stream",
+        "torch._C._cuda_misspelt",
+        "torch.ones(2, device='cuda') + torch.ones(3, device='cuda')",
+        "torch.ones(2, device='cuda').expand(1 << 45, 2).contiguous()",
+        "torch.ones(1 << 50)",
+        "~torch.ones(2, device='cuda')",
+        "torch.ones(2, device='cuda') & torch.ones(2, device='cuda')",
+    ],
+)
+def test_any_other_failure_stays(body, tmp_path):
+    assert excuse_of(body, tmp_path) is None
 
 
-def last_place_off(values, where):
-    moved = values.clone()
-    moved.view(torch.int32 if values.itemsize == 4 else torch.int16)[where] += 1
-    return moved
+def test_an_assertion_that_pytest_rewrote_is_read_too():
+    def test(limit):
+        assert (
+            limit > 0  # a statement of several lines
+            and peak_now() < 0
+        )
+
+    assert "peak" in excuse_for(lambda: test(1))
+    assert excuse_for(lambda: test(0)) is None
 
 
-@pytest.mark.parametrize("compare", [by_torch, by_allclose, by_subtraction, assert_near])
-def test_only_a_miss_of_the_size_of_rounding_is_excused(compare, wanted):
-    assert "rounding" in excuse_for(lambda: compare(last_place_off(wanted, slice(9)), wanted))
-    wanted[1] = -60_000  # one large value must not widen the allowance
-    for wrong in (0.0, float("nan"), float("inf")):
-        got = wanted.clone()
-        got[wanted[2:].abs().argmax() + 2] = wrong
-        if compare is not assert_near or wrong == wrong:
-            assert excuse_for(lambda got=got: compare(got, wanted)) is None
+@pytest.mark.parametrize(("code", "excused"), [(NO_GPU, True), ("1 / 0", False)])
+def test_a_spawned_process_is_excused_only_for_want_of_the_gpu(code, excused):
+    context = multiprocessing.get_context("spawn")
+
+    def joined():
+        child = context.Process(target=exec, args=(code,))
+        child.start()
+        child.join()
+        assert child.exitcode == 0
+
+    def pooled():
+        with context.Pool(1) as pool:
+            pool.apply(exec, (code,))
+
+    assert [bool(excuse_for(test)) for test in (joined, pooled)] == [excused] * 2
 
 
-def test_a_wrong_rounding_mode_is_not_excused():
-    wanted = torch.randn(1000, device="cuda").bfloat16()
-    got = last_place_off(wanted, slice(None, None, 2))
-    assert excuse_for(lambda: by_torch(got, wanted)) is None
-
-
-def test_an_exact_comparison_is_not_excused(wanted):
-    got = last_place_off(wanted, 0)
-    assert excuse_for(lambda: torch.testing.assert_close(got, wanted, rtol=0, atol=0)) is None
-
-
-def test_an_earlier_comparison_excuses_nothing(wanted):
-    def test():
-        got = last_place_off(wanted, 0)
-        assert not torch.allclose(got, wanted, 1e-9, 1e-9)
-        assert (got - wanted).abs().max() < 1
-        assert got.shape == (1,)
-
-    assert excuse_for(test) is None
-
-
-def test_a_made_up_time_excuses_an_assertion_in_that_test_alone():
-    def fails():
-        raise AssertionError
-
-    def timed():
-        event = torch.cuda.current_stream().record_event()
-        assert event.elapsed_time(event) > 1
-
-    assert "timed" in excuse_for(timed)
-    assert excuse_for(fails) is None
+def test_an_operator_with_no_cuda_kernel_fails_on_a_gpu_too():
+    with torch.library._scoped_library("checks", "FRAGMENT") as library:
+        library.define("bare(Tensor x) -> Tensor")
+        assert excuse_for(lambda: torch.ops.checks.bare(torch.ones(1, device="cuda"))) is None
 
 
 @pytest.mark.parametrize(
@@ -104,22 +161,3 @@ def test_a_made_up_time_excuses_an_assertion_in_that_test_alone():
 )
 def test_what_needs_a_gpu_is_excused(test):
     assert re.search("graphs|NCCL|profiles", excuse_for(test))
-
-
-def test_an_ordinary_error_is_not():
-    assert excuse_for(lambda: torch.ones(2, device="cuda") + torch.ones(3, device="cuda")) is None
-
-
-def test_another_python_has_no_gpu():
-    assert "no GPU" in excuse_for(lambda: subprocess.check_call([sys.executable, "-c", "1/0"]))
-    assert excuse_for(lambda: subprocess.check_call(["false"])) is None
-
-
-def test_the_manual_has_the_limits(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "suites.md").read_text()
-    for dtype, name in (
-        (torch.half, "fp16, bf16"),
-        (torch.bfloat16, "bf16"),
-        (torch.float, "fp32"),
-    ):
-        assert "{} | {} | {} |".format(name, *standin.comparisons.ROUNDING[dtype]) in manual

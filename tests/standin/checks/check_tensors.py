@@ -182,3 +182,31 @@ def test_tensors_made_from_storages_and_capsules():
     assert torch.from_dlpack(t).is_cuda
     assert torch.from_dlpack(torch.utils.dlpack.to_dlpack(t)).is_cuda
     assert not torch.from_dlpack(np.ones(2)).is_cuda
+
+
+def test_a_tensor_that_lost_its_mark_is_never_refused():
+    x = torch.ones(2, device="cuda", requires_grad=True)
+    y, lost = x.exp(), []
+    y.grad_fn.register_hook(lambda gradients, _: lost.append(gradients[0] * 1))
+    y.sum().backward()
+    with torch._C.DisableTorchFunction():
+        lost.append(x.detach() * 2)
+    for t in lost:
+        assert not t.is_cuda
+        kin = (t, t.sin(), t.new_ones(2), torch.ones(2, device=t.device), torch.ones(2).to(t))
+        for each in (*kin, torch.ones(2).to(t.device), x.detach().to(t.device)):
+            assert (x + each).is_cuda
+        assert t[torch.tensor([0], device="cuda")].shape == (1,)
+
+
+def test_a_device_generator_serves_the_default_device():
+    with torch.device("cuda"):
+        assert torch.randn(2, generator=torch.Generator("cuda")).is_cuda
+
+
+def test_legacy_cpu_types_are_still_types():
+    t = torch.LongTensor([1, 2])
+    assert (t.dtype, torch.LongTensor.dtype) == (torch.int64, torch.int64)
+    assert isinstance(t, torch.LongTensor)
+    assert not isinstance(t.cuda(), torch.LongTensor)
+    assert t.cuda().type(torch.FloatTensor).type() == "torch.FloatTensor"
