@@ -32,6 +32,16 @@ class JobKind(Word):
     TRACE = "trace"  # only the traced runs
 
 
+class Phase(Word):
+    """Of a run, in their order."""
+
+    VALIDATE = "validate"
+    REMEASURE = "remeasure"
+    RETRY = "retry"
+    TRIALS = "trials"
+    FOLLOW_UP = "pair"
+
+
 @dataclass(frozen=True)
 class Recipe:
     """How to make a side's environment, on top of the runner's own."""

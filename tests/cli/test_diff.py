@@ -100,7 +100,10 @@ def test_a_stage_is_part_of_a_ttsem_row(diff):
 def test_junit(diff):
     base = s.junit(a="passed", b="failed", c="passed")
     code, report = diff(base, s.junit(a="failed", c="skipped"))
-    assert (code, statuses(report)) == (1, {"tests.t::a": "new", "tests.t::b": "missing"})
+    assert (code, statuses(report)) == (
+        1,
+        {"tests.t::a": "new", "tests.t::b": "missing", "tests.t::c": "suspected"},
+    )
     code, text = diff(base, base, view="text")
     assert code == 0
     assert "2 tests passed · 1 failed · 1 finding already on base" in text

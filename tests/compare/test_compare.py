@@ -4,7 +4,7 @@ import pytest
 
 from passblame.compare import FINDING_ID, compare, finding_id
 from passblame.results import Section
-from passblame_runner.records import Confidence, Kind, Outcome, Test, Verdict
+from passblame_runner.records import Confidence, Kind, Outcome, Site, Test, Verdict
 from tests.results.samples import (
     PASS,
     TEST,
@@ -41,14 +41,19 @@ RULES = {
     "breaks": ([launch()], [WRONG], "new wrong-values", "regressed"),
     "stays broken": ([WRONG], [WRONG], "existing wrong-values", "clean"),
     "is mended": ([WRONG], [launch()], "fixed wrong-values", "clean"),
-    "vanishes": ([WRONG], [], "missing wrong-values", "clean"),
+    "vanishes": ([WRONG], [], "suspected lost-coverage, missing wrong-values", "inconclusive"),
     "launch vanishes": ([WRONG], [passed()], "missing wrong-values", "clean"),
-    "turns skipped": ([WRONG], [skipped()], "missing wrong-values", "clean"),
+    "turns skipped": ([passed()], [skipped()], "suspected lost-coverage", "inconclusive"),
     "added test": ([], [WRONG], "new wrong-values", "regressed"),
     "added launch": ([passed()], [WRONG], "new wrong-values", "regressed"),
     "no longer skipped": ([skipped()], [WRONG], "new wrong-values", "regressed"),
     "base not judged": ([unjudged()], [WRONG], "suspected wrong-values", "inconclusive"),
-    "head not judged": ([WRONG], [unjudged()], "suspected wrong-values", "inconclusive"),
+    "head not judged": (
+        [WRONG],
+        [unjudged()],
+        "suspected wrong-values, suspected lost-coverage",
+        "inconclusive",
+    ),
     "base only sampled": (
         [launch(sampled=True)],
         [WRONG],
@@ -79,6 +84,24 @@ RULES = {
         "existing wrong-values",
         "clean",
     ),
+    "another pass, for sure": (
+        [launch(miscompile("old-name"))],
+        [WRONG],
+        "new wrong-values, fixed wrong-values",
+        "regressed",
+    ),
+    "a new test meets an old fault": (
+        [WRONG],
+        [WRONG, replace(WRONG, test=OTHER)],
+        "existing wrong-values",
+        "clean",
+    ),
+    "a launch before it shifts a fault": (
+        [WRONG],
+        [launch(), replace(WRONG, ordinal=1)],
+        "existing wrong-values",
+        "clean",
+    ),
     "other shapes fix nothing": ([WRONG], [launch(**WIDER)], "missing wrong-values", "clean"),
     "other shapes break": ([launch(**WIDER)], [WRONG], "new wrong-values", "regressed"),
     "same fault at other shapes": (
@@ -90,7 +113,7 @@ RULES = {
     "a second kind of fault": (
         [launch(fault())],
         [launch(fault(), fault("race"))],
-        "new kernel-fault",
+        "new kernel-fault, existing kernel-fault",
         "regressed",
     ),
     "a crash hid the values": (
@@ -112,11 +135,16 @@ RULES = {
         "regressed",
     ),
     "test breaks": ([passed()], [failed()], "new test-failure", "regressed"),
-    "test's error changes": ([failed()], [failed(message="E")], "existing test-failure", "clean"),
+    "test's error changes": ([failed()], [failed(message="E")], "new test-failure", "regressed"),
     "test is mended": ([failed()], [passed()], "fixed test-failure", "clean"),
     "failing test is skipped": ([failed()], [skipped()], "missing test-failure", "clean"),
     "test not judged on base": ([NOT_JUDGED], [failed()], "suspected test-failure", "inconclusive"),
-    "test not judged on head": ([passed()], [NOT_JUDGED], "", "clean"),
+    "test not judged on head": (
+        [passed()],
+        [NOT_JUDGED],
+        "suspected lost-coverage",
+        "inconclusive",
+    ),
     "teardown fails": ([passed()], [failed(), passed()], "new test-failure", "regressed"),
     "file stops collecting": ([passed()], [failed(FILE)], "new test-failure", "regressed"),
     "file collects again": (
@@ -127,13 +155,19 @@ RULES = {
     ),
     "fault explains failure": (
         [launch()],
-        [launch(fault()), failed()],
+        [launch(fault(fails_test=True)), failed()],
         "new kernel-fault",
+        "regressed",
+    ),
+    "a fault that was not shown to does not": (
+        [launch()],
+        [launch(fault()), failed()],
+        "new kernel-fault, new test-failure",
         "regressed",
     ),
     "old fault does not": (
         [launch(fault())],
-        [launch(fault()), failed()],
+        [launch(fault(fails_test=True)), failed()],
         "new test-failure, existing kernel-fault",
         "regressed",
     ),
@@ -157,10 +191,6 @@ def test_rule(rule):
     base, head, findings, verdict = RULES[rule]
     comparison = compare(run(*base), run(*head))
     assert (told(comparison), comparison.verdict) == (findings, verdict)
-
-
-def test_on_a_gpu_a_miscompile_explains_the_failure():
-    assert told(compare(None, run(WRONG, failed(), device="cuda"))) == "new wrong-values"
 
 
 def test_one_cause_is_one_finding_with_its_best_evidence():
@@ -190,7 +220,15 @@ def test_ids_never_change():
     assert found.id == finding_id(Kind.WRONG_VALUES, "kernels.pool_kernel", PASS)
     assert found.id == "wrong-values-450b4d6a"
     assert FINDING_ID.fullmatch(found.id)
-    assert compare(None, run(failed("t.py::c"))).findings[0].id == "test-failure-604b6fa6"
+    error = failed(message="KeyError: 'x'")
+    assert compare(None, run(error)).findings[0].id == "test-failure-2c62757e"
+    site = Site("test_no_events", "assert x", 0, "shape.0")
+    assert (
+        compare(None, run(failed(site=site, body="b"))).findings[0].id
+        == "test-failure-d2e65188-e9df20"
+    )
+    read = launch(fault(statement="x = tl.load(bias + i)"), body="b")
+    assert compare(None, run(read)).findings[0].id == "kernel-fault-b3c78c23-a6521f"
 
 
 def test_one_error_folds_whatever_its_values():
@@ -200,10 +238,10 @@ def test_one_error_folds_whatever_its_values():
     assert sorted(len(finding.tests) for finding in findings) == [1, 20]
 
 
-def test_failed_assertions_fold_within_a_file_only():
-    head = run(failed("a.py::x", "assert 1 == 2"), failed("a.py::y", "assert 3 == 4"))
+def test_failed_assertions_fold_within_a_function_only():
+    head = run(failed("a.py::x[1]", "assert 1 == 2"), failed("a.py::x[2]", "assert 3 == 4"))
     (finding,) = compare(None, head).findings
-    later = run(failed("b.py::x", "assert 1 == 2"))
+    later = run(failed("a.py::y", "assert 1 == 2"))
     assert compare(None, later, accepted={finding.id: "known"}).verdict == "regressed"
 
 
@@ -212,7 +250,7 @@ def test_failed_assertions_fold_within_a_file_only():
     [
         ([passed()], [failed()], "new test-failure"),
         ([passed()], [passed()], "flaky test-failure"),
-        ([failed()], [failed()], "flaky test-failure"),
+        ([failed()], [failed()], "suspected test-failure"),
         ([], [], "new test-failure"),
         ([skipped()], [skipped()], "new test-failure"),
     ],
@@ -223,28 +261,20 @@ def test_retries(on_base, on_head, expected):
     retries = {"base_retries": [section(*on_base)], "head_retries": [section(*on_head)]}
     comparison = compare(base, head, **retries)
     assert told(comparison) == expected
-    assert comparison.verdict == ("regressed" if "new" in expected else "clean")
+    assert (comparison.verdict == "clean") == ("flaky" in expected)
 
 
 def test_a_failure_is_retried_even_when_a_fault_explains_it():
-    base, head = run(launch()), run(launch(fault()), failed())
+    base, head = run(launch()), run(launch(fault(fails_test=True)), failed())
     assert compare(base, head).tests_to_retry == (TEST,)
     assert compare(base, head, head_retries=[section(launch())]).verdict == "clean"
     assert compare(base, run(launch(crash()), failed())).tests_to_retry == ()
     assert compare(base, run(WRONG)).tests_to_retry == ()
 
 
-def test_a_file_that_collects_on_retry_is_flaky():
+def test_a_file_that_collects_on_retry_is_flaky_and_its_tests_were_still_not_run():
     comparison = compare(run(passed()), run(failed(FILE)), head_retries=[section(passed())])
-    assert told(comparison) == "flaky test-failure"
-
-
-def test_only_a_whole_retry_makes_a_launch_flaky():
-    def after(again):
-        return told(compare(run(launch()), run(WRONG), head_retries=[section(again)]))
-
-    assert after(launch()) == "flaky wrong-values"
-    assert after(launch(sampled=True)) == after(unjudged()) == "new wrong-values"
+    assert told(comparison) == "suspected lost-coverage, flaky test-failure"
 
 
 def test_what_base_shows_on_retry_is_not_new():
@@ -320,6 +350,7 @@ def test_tests_that_stop_answering_are_said():
         "vanished": ("a.py::gone",),
         "skipped": ("b.py::x", OTHER),
         "not_judged": (TEST,),
+        "net": 4,
     }
 
 

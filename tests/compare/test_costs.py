@@ -75,7 +75,7 @@ def test_when_both_changed_the_crossing_decides(cause, findings):
 
 def test_a_launch_over_the_limit_is_one_finding_with_its_pass():
     base, _ = sides(USUAL, old="3.7.1")
-    problem = Problem(Kind.RESOURCES, "needs more", fault="shared-memory")
+    problem = Problem(Kind.RESOURCES, "needs more", fault="shared-memory", fails_test=True)
     head = section(launch(problem, resources=changed(shared=245_760, blocks=0)), failed())
     assert compare(base, head).tests_to_explain == (TEST,)
     (found,) = followed(base, head, pair(resources_cause=by_pass())).findings

@@ -52,7 +52,7 @@ def test_a_suspect_is_run_again_in_turns_and_convicted_or_cleared(tmp_path):
     again = job.run(planned.spec)
 
     def settle(retried, **rules):
-        progress = phases.Progress(*sides, planned.retry, retried)
+        progress = phases.Progress(*sides).after(planned, retried)
         return phases.comparison(progress, phases.Rules(**rules))
 
     turns = [line.split(" ", 1) for line in (tmp_path / "log").read_text().splitlines()[2:]]
@@ -106,7 +106,7 @@ def to_the_end(job):
     progress = phases.Progress(first.side("base"), first.side("head"))
     so_far = phases.comparison(progress, phases.Rules())
     planned = phases.next_job(progress, so_far, phases.Rules(), job.spec)
-    progress = replace(progress, retry=planned.retry, retried=job.run(planned.spec))
+    progress = progress.after(planned, job.run(planned.spec))
     return phases.comparison(progress, phases.Rules())
 
 

@@ -19,9 +19,13 @@ def planned(base, head, origin=None, **rules):
     return next_job(progress, comparison(progress, rules), rules, SPEC, origin)
 
 
-def after_retry(base, head, *again, origin=None, **rules):
-    retry = planned(base, head, origin, **rules).retry
-    return comparison(Progress(base, head, retry, Results(again)), Rules(**rules))
+def drive(base, head, origin=None, rules=None, **left):
+    """The last comparison, and the jobs by phase. `left` has the sections that each one leaves."""
+    progress, rules, jobs = Progress(base, head), rules or Rules(), {}
+    while job := next_job(progress, so_far := comparison(progress, rules), rules, SPEC, origin):
+        jobs[job.phase.value] = job.spec
+        progress = progress.after(job, Results(left.get(job.phase.value, ())))
+    return so_far, jobs
 
 
 def follow_up_of(so_far):

@@ -1,59 +1,164 @@
+from dataclasses import replace
+
 import pytest
 
-from passblame.phases import Retry
-from tests.phases.driving import SIDES, after_retry, planned, stored
-from tests.results.samples import TEST, failed, launch, miscompile, section
+from passblame.phases import Rules
+from passblame.report import CellResult, Report, render
+from passblame_runner.records import Failure, Outcome, Site, Test
+from tests.phases.driving import SIDES, drive, planned, stored
+from tests.results.samples import TEST, failed, fault, launch, miscompile, passed, section
 
-RIGHT, FAILS, WRONG = (launch(),), (launch(), failed()), (launch(miscompile()),)
+SITE = Site("test_no_events", "assert rate < 0.03", 0, "a.0")
+EARLIER = "tests/test_pool.py::test_setup"
+FAILURE = failed(message="assert 0.04 < 0.03", site=SITE)
+RIGHT, FAILS = section(launch(), side="base"), section(launch(), FAILURE)
 
 
-def statuses(base, head, *again):
-    return [each.status for each in after_retry(base, head, *again, origin=stored()).findings]
+def runs(side, first, passes=0, fails=0, *more, site=SITE, **setup):
+    """A retry's section: the usual seed's outcome, and those of the other seeds."""
+    ways = (Failure("assert 0.05 < 0.03", site, fails),) if fails else ()
+    test = replace(FAILURE if first == "fails" else passed(), passes=passes, failures=ways)
+    return section(launch(), test, *more, side=side, **setup)
+
+
+def both(base, head):
+    return runs("base", *base), runs("head", *head)
+
+
+def told(comparison):
+    return render(Report((CellResult(comparison=comparison),)), "text")
 
 
 def test_a_miscompile_in_a_like_environment_needs_no_second_run():
-    assert planned(section(*RIGHT), section(*WRONG), stored()) is None
+    assert planned(RIGHT, section(launch(miscompile())), stored()) is None
 
 
 def test_a_new_failure_runs_again_on_the_sides_that_have_the_test():
-    job = planned(section(*RIGHT), section(*FAILS)).spec
+    job = planned(RIGHT, FAILS).spec
     assert (job.kind, job.sides, job.only_tests, job.reduce) == ("retry", SIDES, (TEST,), False)
-    assert planned(section(launch(test="a.py::other")), section(*FAILS)).spec.sides == SIDES[1:]
+    assert (
+        planned(section(launch(test="a.py::other", kernel="other")), FAILS).spec.sides == SIDES[1:]
+    )
+
+
+def test_base_runs_a_renamed_test_under_its_own_name():
+    old = "tests/old.py::test_before"
+    base = section(launch(test=old), replace(passed(old), body="b"))
+    head = section(launch(), replace(FAILURE, body="b"))
+    assert planned(base, head).spec.only_tests == (old, TEST)
 
 
 @pytest.mark.parametrize(
     "tests", [[f"tests/test_a.py::test_b[{n}]" for n in range(5000)], ["a.py::b[\n]"]]
 )
 def test_ids_that_a_workflow_s_inputs_cannot_hold_run_the_whole_selection(tests):
-    assert planned(section(*RIGHT), section(*RIGHT, *map(failed, tests))).spec.only_tests == ()
+    assert planned(RIGHT, section(launch(), *map(failed, tests))).spec.only_tests == ()
+
+
+# Base and head in the retry, then in the trials if there must be any, and the status.
+CHANCES = {
+    "always fails": ([("passes", 5), ("fails", 0, 5)], None, "new"),
+    "fails as often on base": (
+        [("passes", 5), ("fails", 4, 1)],
+        [("passes", 76, 23), ("fails", 70, 29)],
+        "flaky",
+    ),
+    "fails far more often": (
+        [("passes", 4, 1), ("fails", 2, 3)],
+        [("passes", 76, 23), ("fails", 40, 59)],
+        "new",
+    ),
+    "fails seldom, and never on base": (
+        [("passes", 5), ("passes", 5)],
+        [("passes", 99), ("passes", 97, 2)],
+        "new",
+    ),
+    "never fails again": (
+        [("passes", 5), ("passes", 5)],
+        [("passes", 99), ("passes", 99)],
+        "flaky",
+    ),
+    "both sides fail alone": ([("fails", 0, 5), ("fails", 0, 5)], None, "suspected"),
+    "it cannot pass twice in one process": (
+        [("passes", 0, 5), ("fails", 0, 5)],
+        [("passes", 0, 99), ("fails", 0, 99)],
+        "suspected",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CHANCES)
+def test_flaky_means_chance(case):
+    retry, trials, status = CHANCES[case]
+    found, jobs = drive(RIGHT, FAILS, retry=both(*retry), trials=both(*trials) if trials else ())
+    assert [each.status for each in found.findings] == [status]
+    assert {name: job.rounds for name, job in jobs.items()} == {"retry": 6} | (
+        {"trials": 100} if trials else {}
+    )
+
+
+def test_another_failure_on_base_is_no_excuse():
+    elsewhere = Site("test_no_events", "assert mean < 1", 0, "b.0")
+    again = runs("base", "passes", 70, 29, site=elsewhere), runs("head", "fails", 70, 29)
+    assert drive(RIGHT, FAILS, retry=again, trials=again)[0].verdict == "regressed"
+
+
+def test_a_failure_that_base_had_by_chance_does_not_cover_one_for_good():
+    base = section(launch(), replace(FAILURE, message="assert 0.031 < 0.03"), side="base")
+    assert planned(replace(FAILS), FAILS) is None
+    trials = both(("fails", 76, 23), ("fails", 0, 99))
+    found, _ = drive(base, FAILS, retry=both(("fails", 4, 1), ("fails", 0, 5)), trials=trials)
+    assert found.verdict == "regressed" and "far less often" in told(found)
+    found, jobs = drive(base, FAILS, retry=both(("fails", 0, 5), ("fails", 0, 5)))
+    assert (found.findings[0].status, [*jobs]) == ("existing", ["retry"])
+
+
+def test_a_failure_that_needs_an_earlier_test_is_real_and_names_it():
+    ordered = replace(FAILURE, in_order=True, needs=(EARLIER,))
+    found, jobs = drive(RIGHT, FAILS, retry=both(("passes", 5), ("passes", 5, 0, ordered)))
+    assert (found.verdict, [*jobs]) == ("regressed", ["retry"])
+    assert f"It passes alone, and fails after {EARLIER}." in told(found)
+    assert f"-- {EARLIER} {TEST}" in told(found)
+
+
+UNFINISHED = Test(TEST, Outcome.NOT_JUDGED, "the time limit was reached")
+PASSING = both(("passes", 5), ("passes", 5))
 
 
 @pytest.mark.parametrize(
-    ("base", "head", "status"),
-    [(RIGHT, FAILS, "new"), (RIGHT, RIGHT, "flaky"), (FAILS, FAILS, "flaky")],
+    ("left", "why"),
+    [
+        ({}, "no section for the head side"),
+        ({"retry": (section(error="pytest could not start"),)}, "pytest could not start"),
+        ({"retry": (section(passed("a.py::other")),)}, "did not find the test"),
+        ({"retry": PASSING}, "no section for the head side"),
+        (
+            {"retry": both(("passes", 5), ("passes", 5, 0, UNFINISHED)), "trials": PASSING},
+            "the time limit was reached",
+        ),
+    ],
 )
-def test_both_outcomes_on_one_commit_is_flaky(base, head, status):
-    again = (section(*base, side="base"), section(*head))
-    assert statuses(section(*RIGHT, side="base"), section(*FAILS), *again) == [status]
+def test_a_retry_that_could_not_run_clears_nothing_and_is_said(left, why):
+    found, _ = drive(RIGHT, FAILS, **left)
+    assert found.verdict == "regressed"
+    assert "It could not be run again" in told(found) and why in told(found)
 
 
-def test_a_lost_retry_leaves_the_failure_new():
-    assert statuses(section(*RIGHT, side="base"), section(*FAILS)) == ["new"]
+def test_passing_on_another_machine_clears_nothing():
+    again = runs("base", "passes", 5, gpu="H200"), runs("head", "passes", 5, gpu="H200")
+    assert drive(RIGHT, FAILS, retry=again, trials=again)[0].verdict == "inconclusive"
 
 
-def test_only_what_the_pull_request_does_not_explain_is_drift():
-    sides = section(*RIGHT, version="3.5.1"), section(*WRONG)
-    assert planned(*sides) is None
-    assert planned(*sides, stored("Triton")) is None
-    assert planned(*sides, stored()).retry == Retry((TEST,), True, ("triton",))
-    moved = section(*RIGHT, version="3.5.1", gpu="H200"), section(*WRONG, gpu="H100")
-    assert planned(*moved, stored("triton")).retry.drift == ("GPU",)
+def test_only_a_fault_that_is_known_by_the_failure_shares_its_chance():
+    def verdict(problem):
+        head = section(launch(problem), FAILURE)
+        return drive(RIGHT, head, retry=PASSING, trials=PASSING)[0].verdict
+
+    assert verdict(fault("hang", fails_test=True)) == "clean"
+    assert verdict(fault()) == verdict(miscompile(fails_test=True)) == "regressed"
 
 
-@pytest.mark.parametrize(
-    ("base_again", "status"), [(WRONG, "existing"), (RIGHT, "new"), (None, "suspected")]
-)
-def test_after_drift_the_newer_base_decides(base_again, status):
-    base, head = section(*RIGHT, side="base", version="3.5.1"), section(*WRONG)
-    again = (section(*base_again, side="base"), head) if base_again else ()
-    assert statuses(base, head, *again) == [status]
+def test_a_schedule_does_not_let_its_last_commit_excuse_a_new_driver():
+    head = section(launch(), FAILURE, driver="600")
+    assert drive(RIGHT, head, stored(), Rules(scheduled=True))[1]["retry"].sides == SIDES[1:]
+    assert drive(RIGHT, FAILS, stored(), Rules(scheduled=True))[1]["retry"].sides == SIDES

@@ -1,5 +1,6 @@
 """A service that is upgraded keeps all that the release stored, and carries on from there."""
 
+import copy
 import html
 import json
 import subprocess
@@ -23,6 +24,11 @@ from tests.service.nights import Nights
 
 SECONDS = 600
 PULL_RUN, SPEED_RUN, NIGHTLY_RUN = 1, 6, 7
+# The ids that stood for a whole kernel or a whole file, and what they have become.
+NARROWED = {
+    "kernel-fault-5b520d6d": "kernel-fault-8fe1fd19",
+    "test-failure-46d74541": "test-failure-80f412d3",
+}
 
 
 @pytest.fixture(scope="module")
@@ -74,13 +80,33 @@ def report(upgraded, run):
 
 
 def released_report(run):
-    return json.loads((KEPT / "reports" / f"run-{run}.json").read_text())
+    return json.loads(narrowed((KEPT / "reports" / f"run-{run}.json").read_text()))
+
+
+def narrowed(text):
+    for old, new in NARROWED.items():
+        text = text.replace(old, new)
+    return text
 
 
 def test_every_row_survives_the_migrations_and_decodes(database_url, released, tmp_path):
     assert all(released.values())
     database = Database(database_url)
-    assert_holds(kept.rows_in(database_url), released)
+    migrated = copy.deepcopy(released)
+    for row in migrated["acceptances"]:
+        row["finding"] = narrowed(row["finding"])
+    migrated["acceptances"].sort(key=lambda row: row["finding"])
+    for holder, key in (
+        *((row, "cells") for row in migrated["regressions"]),
+        *(
+            (r["outcome"], k)
+            for r in migrated["runs"]
+            if r["outcome"]
+            for k in ("findings", "accepted")
+        ),
+    ):
+        holder[key] = json.loads(narrowed(json.dumps(holder[key])))
+    assert_holds(kept.rows_in(database_url), migrated)
     with database.read() as db:
         for name in released.keys() & vars(rows):
             assert len(getattr(rows, name).all(db)) == len(released[name])

@@ -54,7 +54,7 @@ def test_the_comment_is_the_one_in_the_doc():
 
 def test_json_has_the_fixed_fields():
     head = (launch(miscompile(), sampled=True), unjudged(ordinal=1), failed("t.py::x"))
-    found = json.loads(render(report(cell(*head)), "json"))
+    found = json.loads(render(report(cell(*head, base=[launch(), unjudged(ordinal=1)])), "json"))
     assert found["verdict"] == "regressed"
     assert found["launches"].items() >= {"judged": 2, "sampled": 1, "not_judged": 1}.items()
     wrong, failure = found["findings"]
@@ -126,7 +126,7 @@ def test_a_clean_run_needs_no_comment_and_says_what_it_covers():
 
 
 def test_what_was_not_judged_is_never_shown_as_clean():
-    partly = report(cell(unjudged(unsupported=("tt.asm",))))
+    partly = report(cell(unjudged(unsupported=("tt.asm",)), base=[unjudged()]))
     for view in ("comment", "text", "status", "check-title"):
         assert "but 1 launch not judged" in render(partly, view)
     assert "✅" not in render(partly, "comment")
@@ -150,17 +150,32 @@ def test_a_broken_job_shows_its_error_and_log():
 
 
 def test_what_does_not_count_is_listed():
-    base = [launch(), failed("a.py::x"), passed("b.py::gone"), passed("c.py::x")]
+    base = [launch(), failed("a.py::x"), passed("b.py::gone"), failed("c.py::x")]
     head = [WRONG, passed("a.py::x"), skipped("c.py::x")]
     settled = report(cell(*head, base=base, accepted={"wrong-values-450b4d6a": "known upstream"}))
-    assert not settled.needs_comment
     text = render(settled, "comment")
-    assert "1 finding fixed · 1 finding accepted · 1 test gone · 1 test now skipped" in text
+    assert "1 finding accepted · 1 test gone · 1 test now skipped" in text
     assert "| accepted: known upstream |" in text
     assert "`b.py::gone`" in text
     found = json.loads(render(settled, "json"))
-    assert [each["status"] for each in found["findings"]] == ["fixed"]
+    assert [each["status"] for each in found["findings"]] == ["fixed", "missing"]
     assert [each["accepted"] for each in found["accepted"]] == ["known upstream"]
+
+
+def test_a_net_loss_of_tests_gets_a_comment_though_it_is_clean():
+    many = [launch(test=f"a.py::test[{n}]") for n in range(100)]
+    fewer = report(cell(many[0], base=many))
+    assert (fewer.verdict, fewer.needs_comment) == ("clean", True)
+    assert "No new findings, but 99 tests fewer than on base" in render(fewer, "comment")
+    moved = [replace(each, test=each.test.replace("a.py", "b.py")) for each in many]
+    assert not report(cell(*moved, base=many)).needs_comment
+
+
+def test_lost_coverage_says_why_and_how_to_accept_it():
+    text = comment(cell(skipped()))
+    assert "Inconclusive: 1 test no longer checked" in text
+    assert f"**`{TEST}` is now skipped**<br>Why: needs sm" in text
+    assert "/passblame accept lost-coverage-" in text
 
 
 def test_a_finding_that_does_not_block_is_still_told():
@@ -206,8 +221,8 @@ def test_it_says_what_changed_since_the_last_push():
     now = cell(launch(crash()), failed("a.py::x"))
     assert "since the last push: 1 new, 1 fixed, 1 still there" in comment(now, previous=previous)
     for blind in (
-        comment(cell(unjudged()), previous=previous),
-        comment(cell(), previous=previous),
+        comment(cell(unjudged(), base=[unjudged()]), previous=previous),
+        comment(cell(base=[passed()]), previous=previous),
         comment(cell(launch()), previous=previous, test_filter="add"),
     ):
         assert "since the last push: 2 no longer seen" in blind

@@ -13,6 +13,8 @@ from passblame_runner.records import (
     Outcome,
     Problem,
     Reproducer,
+    Site,
+    Source,
     Test,
     Verdict,
     WrongValues,
@@ -65,12 +67,16 @@ def miscompile(name=PASS, confidence=Confidence.CONFIRMED, **fields):
 
 def crash(name="tritongpu-coalesce", **fields):
     culprit = Culprit(name, Confidence.LOCATED, **fields)
-    return Problem(Kind.CRASH, "Assertion `idx < size()' failed", culprit, log="Aborted")
+    return Problem(
+        Kind.CRASH, "Assertion `idx < size()' failed", culprit, log="Aborted", fails_test=True
+    )
 
 
-def fault(which="out-of-bounds-read"):
-    message = "reads 28 elements past `bias`"
-    return Problem(Kind.KERNEL_FAULT, message, fault=which, location=Location("kernels.py", 20))
+def fault(which="out-of-bounds-read", argument="bias", statement=None, shape=None, **fields):
+    """With a `statement`, it has a site."""
+    site = statement and Site("kernel", statement, 0, shape or statement, argument, len(argument))
+    usual = {"fault": which, "location": Location("kernels.py", 20), "site": site}
+    return Problem(Kind.KERNEL_FAULT, f"reads 28 elements past `{argument}`", **(usual | fields))
 
 
 def reproducer():
@@ -83,12 +89,20 @@ def section(*records, error=None, cut_off=False, **setup):
     tests = [each for each in records if isinstance(each, Test)]
     named = {test.id for test in tests}
     tests += [passed(id) for id in dict.fromkeys(each.test for each in launches) if id not in named]
-    end = None if cut_off else End(len(tests), len(launches), error)
+    sources = tuple(each for each in records if isinstance(each, Source))
+    end = None if cut_off else End(len(tests), len(launches), error, sources=len(sources))
     return Section(
-        environment(**setup), tuple(tests), launches, end, "cut off" if cut_off else None
+        environment(**setup),
+        tuple(tests),
+        launches,
+        end,
+        "cut off" if cut_off else None,
+        sources=sources,
     )
 
 
 def jsonl(*sections):
-    records = (r for s in sections for r in (s.environment, *s.launches, *s.tests, s.end) if r)
+    records = (
+        r for s in sections for r in (s.environment, *s.launches, *s.tests, *s.sources, s.end) if r
+    )
     return "".join(map(to_line, records)).encode()

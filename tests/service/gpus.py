@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import replace
 
+from passblame.compare.identity import file_of
 from tests.results import samples
 
 KERNEL = "kernel.txt"
@@ -17,6 +18,7 @@ class Gpus:
 
     def __init__(self, hub):
         self.hub = hub
+        self.release = "3.8.0"  # of the runners' own Triton
         self.environment = {}  # fields of the next results' `Environment`
 
     def automatic(self, on=True):
@@ -46,7 +48,7 @@ class Gpus:
         words, _, test = text.partition("\n")
         words, test = words.split(), test or samples.TEST
         pins = (pin.partition("triton==")[2] for pin in side.recipe.packages)
-        own = next((word for word in words if word.startswith("3.")), "3.8.0")
+        own = next((word for word in words if word.startswith("3.")), self.release)
         version, problems = next(filter(None, pins), own), []
         if "miscompile" in words or ("old-kernel" in words and version in BAD_RELEASES):
             reproducer = replace(samples.reproducer(), bundle=BUNDLE_NAME) if spec.reduce else None
@@ -54,10 +56,14 @@ class Gpus:
         if "crash" in words or ("crash-on-new-driver" in words and self.environment):
             problems.append(samples.crash())
         records = [samples.launch(*problems, test=test)]
-        if not spec.only_tests or OTHER_TEST in spec.only_tests:
+        if not spec.only_tests or {OTHER_TEST, file_of(OTHER_TEST)} & set(spec.only_tests):
             records.append(samples.launch(test=OTHER_TEST, kernel="kernels.norm_kernel"))
         if "fails" in words or ("flaky" in words and spec.kind == "validate"):
             records.append(samples.failed(test))
+        if "skipped" in words:
+            records[0] = samples.skipped(test)
+        if "renamed" in words:
+            records[0] = replace(records[0], kernel="pooling.pool")
         if "(norm)" in spec.pytest_args:
             records = [each for each in records if getattr(each, "test", None) == OTHER_TEST]
         error = "the install command failed" if "broken" in words else None

@@ -18,7 +18,11 @@ def probe_job(spec: JobSpec, id: str, target: Target, good: Point, point: Point)
     if target.evidence.relative:
         sides = (Side("base", good.commit, good.pinned), Side("head", point.commit, point.pinned))
     spec = replace(
-        selecting(spec, target.tests), id=id, kind=JobKind.RETRY, sides=sides, reduce=False
+        selecting(spec, (*target.needs, *target.tests)),
+        id=id,
+        kind=JobKind.RETRY,
+        sides=sides,
+        reduce=False,
     )
     if target.evidence is Evidence.ROWS:
         return replace(spec, rounds=ROUNDS)

@@ -1,14 +1,15 @@
 """A finding as something to look for in other results: to bisect it, or to see it fixed."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from passblame.compare import Comparison, Finding, Status
-from passblame.compare.identity import failure_id, file_of
-from passblame.compare.matching import problems_of
+from passblame.compare.identity import digests, failure_ids, file_of, named_in
+from passblame.compare.index import NOT_RUN, problems_of
+from passblame.compare.lost import GONE
 from passblame.results import Section
-from passblame_runner.records import Culprit, Kind, Launch, Outcome, Test, Verdict, Word
+from passblame_runner.records import Culprit, Kind, Launch, Outcome, Problem, Test, Verdict, Word
 
 MAX_TESTS = 20  # of those that show a finding; more would only make each probe longer
 MAX_LOST_ROWS = 500  # all of them must come back
@@ -57,6 +58,9 @@ class Target:
     launches: tuple[tuple[str, int], ...] = ()  # the test and ordinal of those that showed it
     compiler: str | None = None  # its package, where a suite uses several
     older: bool = False  # other tests had it before, and so say nothing of this regression
+    argument: str | None = None  # that a kernel's fault touches
+    statement: str | None = None  # if the kernel has such a fault in another statement too
+    needs: tuple[str, ...] = ()  # tests that must run before it shows
 
     @classmethod
     def of(cls, finding: Finding, head: Section) -> "Target":
@@ -72,7 +76,7 @@ class Target:
             evidence = Evidence.ROWS
         elif finding.loss:
             tests, evidence = finding.tests[:MAX_LOST_ROWS], Evidence.VALUES
-        elif kind is Kind.TEST_FAILURE:
+        elif kind in (Kind.TEST_FAILURE, Kind.LOST_COVERAGE):
             evidence = Evidence.TEST
         elif launches:
             evidence = Evidence.LAUNCH
@@ -81,7 +85,18 @@ class Target:
         older = bool({Status.EXISTING, Status.FLAKY} & finding.elsewhere.keys())
         compiler = finding.problem.culprit.compiler if finding.problem.culprit else None
         where = (finding.kernel, fault, tests, launches[:100])
-        return cls(finding.id, kind, evidence, *where, compiler, older)
+        problem, needs = finding.problem, finding.retried.needs if finding.retried else ()
+        id = finding.spread_from[0] if finding.spread_from else finding.id
+        target = cls(id, kind, evidence, *where, compiler, older, needs=needs)
+        if kind is not Kind.KERNEL_FAULT:
+            return target
+        target = replace(target, argument=named_in(problem))
+        own = (p for each in head.launches if each.kernel == finding.kernel for p in each.problems)
+        statements = {each.site.statement for each in own if each.site and target.is_like(each)}
+        several = problem.site and len(statements) > 1
+        return replace(
+            target, statement=problem.site.statement if problem.site and several else None
+        )
 
     def stored(self) -> dict[str, Any]:
         return asdict(self)
@@ -92,9 +107,18 @@ class Target:
             "kind": Kind(stored["kind"]),
             "evidence": Evidence(stored["evidence"]),
             "tests": tuple(stored["tests"]),
+            "needs": tuple(stored.get("needs", ())),
             "launches": tuple(map(tuple, stored["launches"])),
         }
         return cls(**stored | typed)
+
+    def is_like(self, problem: Problem) -> bool:
+        """Not by pass, whose name may change while the launch stays wrong."""
+        return (
+            (problem.kind, problem.fault) == (self.kind, self.fault)
+            and self.argument in (None, named_in(problem))
+            and self.statement in (None, problem.site and problem.site.statement)
+        )
 
     def is_about(self, kernel: str | None) -> bool:
         """By its own name, so that a kernel is followed from one module to another."""
@@ -119,12 +143,14 @@ def look_for(target: Target, section: Section) -> Seen:
             launches.setdefault(launch.test, []).append(launch)
 
     def in_test(id: str) -> Seen:
+        if target.kind is Kind.LOST_COVERAGE:
+            return _lost(target, tests.get(id) or tests.get(file_of(id)), launches.get(id, []))
         if target.evidence is Evidence.TEST:
             return _failure(target, id, tests)
         return _fault(target, id, tests, launches.get(id, []))
 
     seen = [in_test(id) for id in target.tests]
-    if not target.older:
+    if not target.older and target.kind is not Kind.LOST_COVERAGE:
         elsewhere = map(in_test, sorted((tests.keys() | launches.keys()) - set(target.tests)))
         seen += [each for each in elsewhere if each.sight is Sight.WRONG]
     return _most_telling(seen)
@@ -163,8 +189,10 @@ def _most_telling(seen: Iterable[Seen]) -> Seen:
 
 def _failure(target: Target, id: str, tests: dict[str, Test]) -> Seen:
     test = tests.get(id)
-    if test and test.outcome is Outcome.FAILED and failure_id(test) == target.id:
-        return Seen(Sight.WRONG, culprit=test.culprit)
+    if test and test.outcome is Outcome.FAILED:
+        ids = failure_ids(test)
+        if any(digests(each) & digests(target.id) for each in (ids.id, *ids.aliases)):
+            return Seen(Sight.WRONG, culprit=test.culprit)
     if test and test.outcome is Outcome.PASSED:
         return Seen(Sight.RIGHT)
     # A file that could not be collected has its own id, and no record once it can be.
@@ -173,10 +201,16 @@ def _failure(target: Target, id: str, tests: dict[str, Test]) -> Seen:
     return not_launched(id, tests)
 
 
+def _lost(target: Target, test: Test | None, launches: list[Launch]) -> Seen:
+    if test is None:
+        return Seen(Sight.WRONG if target.fault in GONE else Sight.ABSENT)
+    judged = all(launch.verdict is not Verdict.NOT_JUDGED for launch in launches)
+    return Seen(Sight.RIGHT if test.outcome is Outcome.PASSED and judged else Sight.WRONG)
+
+
 def _fault(target: Target, id: str, tests: dict[str, Test], launches: list[Launch]) -> Seen:
     for problem in (each for launch in launches for each in problems_of(launch)):
-        # Not by pass: its name may change while the launch stays wrong.
-        if (problem.kind, problem.fault) == (target.kind, target.fault):
+        if target.is_like(problem):
             return Seen(Sight.WRONG, culprit=problem.culprit)
     witnesses = [each for each in launches if (id, each.ordinal) in target.launches]
     passed = id in tests and tests[id].outcome is Outcome.PASSED
@@ -197,4 +231,4 @@ def not_launched(id: str, tests: dict[str, Test]) -> Seen:
     test = tests.get(id) or tests.get(file_of(id))
     if test is None or test.outcome is Outcome.PASSED:
         return Seen(Sight.ABSENT)
-    return Seen(Sight.SKIPPED if test.outcome is Outcome.SKIPPED else Sight.UNKNOWN, test.message)
+    return Seen(Sight.SKIPPED if test.outcome in NOT_RUN else Sight.UNKNOWN, test.message)

@@ -190,7 +190,7 @@ def _shown(comparison: Comparison, wanted: str | None) -> list[Finding]:
     shown = [finding for finding in comparison.findings if finding.status in at_bad]
     if wanted is None:
         return [finding for finding in shown if finding.accepted is None]
-    if chosen := [finding for finding in shown if finding.id == wanted.lower()]:
+    if chosen := [finding for finding in shown if finding.has_cause(wanted.lower())]:
         return chosen
     valid = ", ".join(finding.id for finding in shown[:20]) or "none"
     raise click.BadParameter(

@@ -10,7 +10,7 @@ from passblame.compare import Comparison
 from passblame.jobs.execute import Execution
 from passblame.phases import Planned, Progress, Rules, comparison, next_job
 from passblame.results import Results, ResultsError, read_results
-from passblame.spec import JobSpec
+from passblame.spec import JobSpec, Phase
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 
@@ -19,23 +19,23 @@ def finish(execution: Execution, spec: JobSpec, out: Path, rules: Rules) -> Comp
     results = _read(out)
     progress = Progress(results.side("base") if len(spec.sides) > 1 else None, results.side("head"))
     while planned := next_job(progress, so_far := comparison(progress, rules), rules, spec):
-        _announce(planned)
-        folder = out / ("retry" if planned.retry else "follow-up")
+        _announce(planned, so_far)
+        folder = out / (planned.phase.value if planned.retry else "follow-up")
         execution.run(replace(planned.spec, id=folder.name), folder)
         for artifact in (folder / ARTIFACTS_FOLDER).glob("*"):
             (out / ARTIFACTS_FOLDER).mkdir(exist_ok=True)
             artifact.replace(out / ARTIFACTS_FOLDER / artifact.name)
-        if planned.retry:
-            progress = replace(progress, retry=planned.retry, retried=_read(folder))
-        else:
-            progress = replace(progress, follow_up=_read(folder))
+        progress = progress.after(planned, _read(folder))
     return so_far
 
 
-def _announce(planned: Planned) -> None:
-    if retry := planned.retry:
-        what = "suspected rows" if retry.rounds > 1 else "newly failed tests"
-        say(f"running the {what} again ({len(retry.tests)})")
+def _announce(planned: Planned, so_far: Comparison) -> None:
+    if planned.phase is Phase.TRIALS:
+        say(f"running tests many times, as they may fail by chance ({len(so_far.tests_in_doubt)})")
+    elif planned.phase is Phase.RETRY:
+        rows = so_far.rows.to_repeat if so_far.rows else ()
+        what = "suspected rows" if rows else "newly failed tests"
+        say(f"running the {what} again ({len(rows or so_far.tests_to_retry)})")
     elif tests := planned.spec.only_tests:
         why = "to time their launches" if planned.spec.profile else "to find whose change it is"
         say(f"running tests again {why} ({len(tests)})")

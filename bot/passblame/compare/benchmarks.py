@@ -1,7 +1,7 @@
 """Holds the rows of two runs of a benchmark against each other. See `docs/history.md`."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from statistics import median
 
@@ -235,12 +235,10 @@ class Numbers:
                 basis = Basis.PAIRED if found is Pace.SLOWER else Basis.NOMINATED
                 self._worse[series] = (basis, shift)
 
-    def findings(
-        self, accepted: Mapping[str, str], blocking: Collection[Kind] | None
-    ) -> Iterator[Finding]:
+    def findings(self, blocking: Collection[Kind] | None) -> Iterator[Finding]:
         """One for each kernel's timings, one for its counts, and those of its lost rows."""
         lost = ((self._name(series), row) for series, row in self._lost.items())
-        yield from findings_of(lost, accepted, blocking)
+        yield from findings_of(lost, blocking)
         groups: dict[tuple[Kind, str], dict[Basis, list[Shift]]] = {}
         for series, (basis, shift) in self._worse.items():
             row = self._after[series].row
@@ -261,7 +259,6 @@ class Numbers:
                 launches=0,
                 problem=Problem(kind, ""),
                 elsewhere=rest,
-                accepted=accepted.get(id),
                 blocking=blocking is None or kind in blocking,
                 rows=tuple(rows),
             )

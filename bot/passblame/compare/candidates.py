@@ -8,10 +8,10 @@ from passblame_runner.records import Culprit, Launch
 UNKNOWN = "?"
 
 
-def narrowed(culprit: Culprit, twins: Iterable[tuple[Launch | None, Launch]]) -> Culprit | None:
-    """`twins` are the test's compiles on base and on head. None if that clears every pass."""
+def narrowed(culprit: Culprit, matched: Iterable[tuple[Launch | None, Launch]]) -> Culprit | None:
+    """`matched` are the test's compiles on base and on head. None if that clears every pass."""
     kept: list[str] = []
-    for base, head in twins:
+    for base, head in matched:
         after = _after_parting(base, head) if base else None
         if after is None:
             return culprit

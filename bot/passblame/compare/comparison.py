@@ -4,11 +4,15 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
+from passblame.compare.acceptance import with_reasons
 from passblame.compare.benchmarks import Numbers
+from passblame.compare.chance import Retries
 from passblame.compare.costs import Changes
-from passblame.compare.coverage import coverage_of, differences, doubt_about, lost_tests
-from passblame.compare.identity import finding_id
-from passblame.compare.matching import Index, Occurrence, Side, occurrences, troubled_tests
+from passblame.compare.coverage import coverage_of, differences, doubt_about
+from passblame.compare.identity import Ids, by_name, finding_id
+from passblame.compare.index import Index, troubled_tests
+from passblame.compare.lost import Losses
+from passblame.compare.matching import Matching, Occurrence
 from passblame.compare.model import (
     NO_PROFILING,
     Basis,
@@ -23,12 +27,12 @@ from passblame.compare.model import (
     Tracing,
 )
 from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, tracing_of
+from passblame.compare.renames import Renames
 from passblame.history import History
 from passblame.results import Results, Section
 from passblame_runner.records import Confidence, Kind, Problem
 
 _ORDER = {word: rank for kind in (Basis, Status, Kind) for rank, word in enumerate(kind)}
-_GONE = (Status.FIXED, Status.MISSING)
 
 
 def compare(
@@ -37,6 +41,7 @@ def compare(
     *,
     base_retries: Sequence[Section] = (),
     head_retries: Sequence[Section] = (),
+    last_retry: bool = True,
     accepted: Mapping[str, str] | None = None,
     blocking: Collection[Kind] | None = None,
     profiling: Profiling = NO_PROFILING,
@@ -44,50 +49,63 @@ def compare(
     history: History | None = None,
     drift: bool = False,
     rounds: Results | None = None,
+    sharded: bool = False,
 ) -> Comparison:
     """Compare two sides. With no base, every finding is new.
 
-    Retries are further runs of some tests on the same commits. `accepted` maps finding ids to
-    reasons. `blocking` lists the kinds that make a run regressed: by default, all. `follow_up`
+    Retries are further runs of some tests on the same commits, and after the `last_retry` no test
+    is left in doubt. `accepted` maps finding ids to reasons.
+    `blocking` lists the kinds that make a run regressed: by default, all. `follow_up`
     is what the follow-up wrote: `Results(())` if it was lost, None if none has run.
 
     For the rows of benchmarks, `history` has the runs before base, `drift` asks for slow losses
     too, and `rounds` is what a later job measured on both sides in turns.
     """
-    troubled = troubled_tests([base, head] if base else [head])
-
-    def side(first: Section, retries: Sequence[Section]) -> Side:
-        return Side(Index(first, troubled), [Index(each, troubled) for each in retries])
-
-    before, after = side(base, base_retries) if base else None, side(head, head_retries)
+    renames = Renames(base, head) if base else None
+    followed = renames.follow(base) if base and renames else None
+    troubled = troubled_tests([followed, head] if followed else [head])
+    before, after = Index(followed, troubled) if followed else None, Index(head, troubled)
+    matching = Matching(after, before, renames)
+    if renames and (base_retries or head_retries):
+        again = [Index(renames.follow(each), troubled) for each in base_retries]
+        elsewhere = any(differences(head.environment, each.environment) for each in head_retries)
+        matching.retries = Retries(again, [*map(Index, head_retries)], last_retry, not elsewhere)
+    changes = Changes(followed, head, _followed(follow_up, renames))
     causes: dict[str, list[Occurrence]] = {}
-    changes = Changes(base, head, follow_up)
-    faults = map(changes.explained, occurrences(before, after))
-    for occurrence in chain(faults, changes.occurrences()):
-        causes.setdefault(occurrence.id, []).append(occurrence)
+    for each in chain(map(changes.explained, matching.occurrences()), changes.occurrences()):
+        causes.setdefault(by_name(each.ids.id), []).append(each)
     imported = head.environment is not None and head.environment.tool is not None
     groups = chain(*map(_by_status, causes.values())) if imported else causes.values()
     numbers = Numbers(base, head, history or {}, rounds, drift)
-    folded = (_fold(group, accepted or {}, blocking) for group in groups)
-    findings = sorted(chain(folded, numbers.findings(accepted or {}, blocking)), key=weight)
+    findings = [*(_fold(group, blocking) for group in groups), *numbers.findings(blocking)]
+    lost = LostTests()
+    if base and before and renames:
+        losses = Losses(base, before, after, renames, matching.by_chance, sharded)
+        findings, lost = [*findings, *losses.findings()], losses.totals()
+    findings = sorted(with_reasons(findings, accepted or {}), key=weight)
     sides = {"head": after, "base": before}
-    found = (doubt_about(name, each.first) for name, each in sides.items() if each)
+    found = (doubt_about(name, each) for name, each in sides.items() if each)
     doubts = tuple(doubt for doubt in found if doubt) or tuple(numbers.doubts())
+    to_retry = _to_retry(findings, matching)
     costly = {f.kernel or "" for f in findings if f.is_open and f.kind is Kind.RESOURCES}
     comparison = Comparison(
         verdict=_verdict(findings, doubts, has_base=base is not None),
         findings=tuple(findings),
-        coverage=coverage_of(after.first),
+        coverage=coverage_of(after),
         head=head.environment,
         base=base.environment if base else None,
         has_base=base is not None,
         doubts=doubts,
-        lost=lost_tests(before.first, after.first) if before else LostTests(),
+        lost=lost,
         differences=differences(base.environment if base else None, head.environment),
-        tests_to_retry=_to_retry(findings, after.first),
+        tests_to_retry=to_retry,
+        tests_in_doubt=tuple(test for test in to_retry if test in matching.in_doubt),
+        on_base=_on_base(findings, matching),
         tests_to_explain=changes.tests_to_explain(costly),
         rows=numbers.totals(findings),
     )
+    if followed is not base and (profiling.profile or profiling.trace):
+        changes = Changes(base, head, follow_up)  # the pairing times only launches of one name
     return _with_profiling(comparison, profiling, changes, follow_up)
 
 
@@ -120,11 +138,34 @@ def _with_profiling(
     )
 
 
-def _to_retry(findings: list[Finding], head: Index) -> tuple[str, ...]:
-    """With failures that folded into a fault: the runner reports some only if the test fails."""
-    blamed = (f for f in findings if f.is_open and f.status is Status.NEW)
-    tests = {test for f in blamed if f.kind is not Kind.CRASH for test in f.tests}
-    return tuple(sorted(tests.intersection(test.id for test in head.failed)))
+def _followed(follow_up: Results | None, renames: Renames | None) -> Results | None:
+    if follow_up is None or renames is None:
+        return follow_up
+    base = follow_up.side("base")
+    return Results(tuple(renames.follow(s) if s is base else s for s in follow_up.sections))
+
+
+def _to_retry(findings: list[Finding], matching: Matching) -> tuple[str, ...]:
+    """With the failures that folded into a fault, unless it is a crash, which is no chance."""
+    wanted = {
+        test
+        for finding in findings
+        if finding.kind is not Kind.CRASH
+        if finding.accepted is None or finding.status is Status.EXISTING
+        for tests in (finding.tests, *finding.elsewhere.values())
+        for test in tests
+    }
+    return tuple(sorted(wanted & matching.to_retry))
+
+
+def _on_base(findings: list[Finding], matching: Matching) -> dict[str, tuple[str, ...]]:
+    originals = matching.renames.originals if matching.renames else {}
+    of_tests = (finding for finding in findings if not (finding.rows or finding.loss))
+    listed = (tests for f in of_tests for tests in (f.tests, *f.elsewhere.values()))
+    return {
+        test: tuple(originals.get(id, id) for id in matching.on_base(test))
+        for test in set(chain(*listed))
+    }
 
 
 def weight(finding: Finding) -> tuple[object, ...]:
@@ -158,36 +199,40 @@ def _by_status(group: list[Occurrence]) -> list[list[Occurrence]]:
         parts.setdefault(each.basis.status, []).append(each)
     first, *rest = parts.values()
     for each in chain(*rest):
-        each.id = finding_id(each.problem.kind, each.id, each.basis.status)
+        each.ids = Ids(finding_id(each.problem.kind, each.ids.id, each.basis.status))
     return [first, *rest]
 
 
-def _fold(
-    group: list[Occurrence], accepted: Mapping[str, str], blocking: Collection[Kind] | None
-) -> Finding:
+def _fold(group: list[Occurrence], blocking: Collection[Kind] | None) -> Finding:
     group.sort(key=_example_order)
     first = group[0]
     by_status: dict[Status, list[Occurrence]] = {}
     for each in group:
         by_status.setdefault(each.basis.status, []).append(each)
     own = by_status.pop(first.basis.status)
-    faults: dict[str | None, Problem] = {}
-    for each in own:
-        faults.setdefault(each.problem.fault, each.problem)
-    return Finding(
-        id=first.id,
+    aliases = sorted({id for each in own for id in each.ids.aliases} - {first.ids.id})
+    finding = Finding(
+        id=first.ids.id,
         basis=first.basis,
         kernel=first.launch.kernel if first.launch else None,
         tests=(first.test, *(test for test in _tests(own) if test != first.test)),
         launches=len({(each.test, each.launch.ordinal) for each in own if each.launch}),
         problem=_example(first, group),
         location=first.location,
-        others=tuple(faults.values())[1:],
         elsewhere={status: _tests(rest) for status, rest in by_status.items()},
-        accepted=None if first.basis.status in _GONE else accepted.get(first.id),
         blocking=blocking is None or first.problem.kind in blocking,
         change=first.change,
+        retried=first.retried,
+        aliases=tuple(aliases),
     )
+    # Base has this cause too, and whoever has accepted it meant what base has.
+    grown = (
+        finding.basis is Basis.WORSE_FAILURE or {Status.EXISTING, Status.FIXED} & by_status.keys()
+    )
+    if grown and finding.status.is_open:
+        id = finding_id(finding.kind, by_name(finding.id), "\0".join(_tests(own)))
+        return replace(finding, id=id, aliases=(), spread_from=(finding.id, *aliases))
+    return finding
 
 
 def _example(first: Occurrence, group: list[Occurrence]) -> Problem:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from passblame.compare.identity import finding_id
+from passblame.compare.identity import problem_ids
 from passblame.compare.matching import Occurrence
 from passblame.compare.model import Basis, Change
 from passblame.results import Results, Section
@@ -96,8 +96,10 @@ class Changes:
             return occurrence
         found = self._occurrence(Kind.RESOURCES, key, matched)
         own = occurrence.problem
-        problem = replace(found.problem, message=own.message, fault=own.fault)
-        return replace(found, basis=occurrence.basis, problem=problem)
+        problem = replace(
+            found.problem, message=own.message, fault=own.fault, fails_test=own.fails_test
+        )
+        return replace(found, basis=occurrence.basis, problem=problem, retried=occurrence.retried)
 
     def tests_to_explain(self, shown: set[str]) -> tuple[str, ...]:
         """One for each cause. `shown` holds the kernels that have an open finding of resources."""
@@ -137,7 +139,7 @@ class Changes:
             ir_diff=attribution.ir_diff,
         )
         return Occurrence(
-            id=finding_id(kind, launch.kernel, attribution.culprit and attribution.culprit.name),
+            ids=problem_ids(launch, problem),
             basis=Basis.RETUNED if attribution.owner is Owner.AUTOTUNER else Basis.RIGHT_ON_BASE,
             test=launch.test,
             problem=problem,

@@ -2,9 +2,8 @@
 
 from collections import Counter
 
-from passblame.compare.identity import file_of
-from passblame.compare.matching import Index
-from passblame.compare.model import Coverage, Difference, Doubt, Gap, LostTests
+from passblame.compare.index import NOT_RUN, Index
+from passblame.compare.model import Coverage, Difference, Doubt, Gap
 from passblame_runner.records import Environment, Outcome, Verdict
 
 
@@ -44,12 +43,12 @@ def doubt_about(name: str, side: Index) -> Doubt | None:
     if not section.complete:
         return Doubt(name, Gap.DAMAGED, section.damage)
     if section.environment and section.environment.tool and not section.launches:
-        ran = any(test.outcome is not Outcome.SKIPPED for test in section.tests)
+        ran = any(test.outcome not in NOT_RUN for test in section.tests)
         return None if ran or section.measurements else Doubt(name, Gap.NO_TEST)
     if not section.launches:
         # A file that could not be collected is recorded as a failed test with the file's id.
         ran = any(
-            test.outcome is Outcome.PASSED or (test.outcome is not Outcome.SKIPPED and "::" in id)
+            test.outcome is Outcome.PASSED or (test.outcome not in NOT_RUN and "::" in id)
             for id, test in side.tests.items()
         )
         why = Counter(test.message for test in side.failed or side.tests.values() if test.message)
@@ -58,22 +57,6 @@ def doubt_about(name: str, side: Index) -> Doubt | None:
         why = Counter(launch.reason for launch in section.launches if launch.reason)
         return Doubt(name, Gap.NONE_JUDGED, next(iter(ranked(why)), None))
     return None
-
-
-def lost_tests(base: Index, head: Index) -> LostTests:
-    lost: dict[Outcome | None, list[str]] = {}
-    for id, before in base.tests.items():
-        if before.outcome is not Outcome.PASSED and before.outcome is not Outcome.FAILED:
-            continue
-        # A file that is skipped whole, or cannot be collected, has one record for all its tests.
-        after = head.tests.get(id) or head.tests.get(file_of(id))
-        if after is None:
-            if head.section.complete and ("::" in id or not head.has_file(id)):
-                lost.setdefault(None, []).append(id)
-        elif after.outcome is Outcome.SKIPPED or after.outcome is Outcome.NOT_JUDGED:
-            lost.setdefault(after.outcome, []).append(id)
-    groups = (None, Outcome.SKIPPED, Outcome.NOT_JUDGED)
-    return LostTests(*(tuple(sorted(lost.get(group, ()))) for group in groups))
 
 
 def differences(base: Environment | None, head: Environment | None) -> tuple[Difference, ...]:

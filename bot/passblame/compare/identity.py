@@ -1,12 +1,17 @@
-"""Finding ids. People store them in configs and commands, so these rules must never change."""
+"""Finding ids. People store them in configs and commands, so these rules must not change.
+
+An id has two digests. The first is of names, and outlasts edits. The second is of code with its
+names taken out, and outlasts renames and moves. Either is enough to find its finding again.
+"""
 
 import hashlib
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
-from passblame_runner.records import Kind, Test
+from passblame_runner.records import Failure, Kind, Launch, Problem, Test
 
-FINDING_ID = re.compile(r"[a-z]+(?:-[a-z]+)*-[0-9a-f]{8}")
+FINDING_ID = re.compile(r"([a-z]+(?:-[a-z]+)*?)-([0-9a-f]{8})(?:-([0-9a-f]{6}))?\b")
 
 _VALUES = re.compile(
     r"""
@@ -17,25 +22,98 @@ _VALUES = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _RUNS_OF_VALUES = re.compile(r"#(?:[\s,.\[\]()]*#)+")
+_EXPLAINED_BY_PYTEST = re.compile(r"(^(AssertionError: )?| )assert .*")
+_NAMED = re.compile(r"`([^`]*)`")
+
+
+class Ids(NamedTuple):
+    id: str
+    aliases: tuple[str, ...] = ()  # others that it answers to
 
 
 @lru_cache(maxsize=4096)
-def finding_id(kind: Kind, kernel: str, culprit: str | None) -> str:
-    """From the kind, the kernel's qualified name and the pass: no line, value or version."""
-    text = "\0".join((kind.value, kernel, culprit or ""))
-    return f"{kind.value}-{hashlib.sha256(text.encode(errors='replace')).hexdigest()[:8]}"
+def finding_id(kind: Kind, subject: str, detail: str | None) -> str:
+    return f"{kind.value}-{_digest(kind.value, subject, detail or '')[:8]}"
 
 
-def failure_id(test: Test) -> str:
-    """From the error less its values, so that one error in many tests is one finding.
+def by_name(id: str) -> str:
+    """The id less its second digest."""
+    return max(digests(id), key=len)
 
-    A failed assertion says little about its cause ("Tensor-likes are not close!"), so it folds
-    within its file only. Otherwise accepting one would accept every later one in the suite.
+
+def digests(id: str) -> set[str]:
+    """Two ids are of one finding if they share any of these."""
+    found = FINDING_ID.fullmatch(id)
+    return {f"{found[1]}-{part}" for part in found.groups()[1:] if part} if found else {id}
+
+
+def problem_ids(launch: Launch, problem: Problem) -> Ids:
+    """The compiler's fault is known by kernel and pass, and the kernel's own by its statement."""
+    kind, site = problem.kind, problem.site
+    if kind is not Kind.KERNEL_FAULT:
+        culprit = problem.culprit and problem.culprit.name
+        return Ids(finding_id(kind, launch.kernel, culprit) + _by_code(launch.body, culprit))
+    rough = finding_id(kind, launch.kernel, f"{problem.fault} {named_in(problem)}")
+    if site is None:
+        return Ids(rough)
+    named = (problem.fault, site.argument, site.function, site.statement, site.repeat)
+    by_code = _by_code(launch.body, problem.fault, site.position, site.shape or site.statement)
+    return Ids(finding_id(kind, launch.kernel, _digest(*named)) + by_code, (rough,))
+
+
+def named_in(problem: Problem) -> str:
+    """The argument that its message speaks of, for records that have no site."""
+    found = _NAMED.search(problem.message)
+    return found[1] if found else ""
+
+
+def failure_ids(test: Test) -> Ids:
+    """One error at one statement is one finding, in however many tests.
+
+    A failed assertion says little about its cause, so it folds within its test function only.
     """
-    error = _RUNS_OF_VALUES.sub("#", _VALUES.sub("#", test.message.strip()[:300]))[:120]
-    generic = not error or error.startswith(("assert", "AssertionError", "Failed"))
-    return finding_id(Kind.TEST_FAILURE, file_of(test.id) if generic else "", error)
+    site, function, plain = test.site, function_of(test.id), _less_values(test.message)
+    asserts = not plain or plain.startswith(("assert", "AssertionError", "Failed"))
+    rough = finding_id(Kind.TEST_FAILURE, function if asserts else "", plain)
+    if site is None:
+        return Ids(rough)
+    own = not site.statement or site.function == name_of(test.id)
+    path = file_of(test.id) if asserts or not test.location else test.location.path
+    where, error = function if own else f"{path}::{site.function}", error_of(test)
+    by_name = finding_id(Kind.TEST_FAILURE, where, _digest(site.statement, site.repeat, error))
+    by_code = _by_code(test.body if own else site.shape and site.function, site.shape, error)
+    return Ids(by_name + by_code, (rough,))
+
+
+def error_of(failure: Test | Failure) -> str:
+    """Its message less what changes with the inputs."""
+    message = failure.message
+    if failure.site and failure.site.statement:  # which says it better, and with no values
+        message = _EXPLAINED_BY_PYTEST.sub("", message)
+    return _less_values(message)
 
 
 def file_of(test_id: str) -> str:
     return test_id.partition("::")[0]
+
+
+def function_of(test_id: str) -> str:
+    """The id less its parameters."""
+    file, colons, rest = test_id.partition("::")
+    return file + colons + rest.partition("[")[0]
+
+
+def name_of(test_id: str) -> str:
+    return function_of(test_id).rpartition("::")[2]
+
+
+def _less_values(message: str) -> str:
+    return _RUNS_OF_VALUES.sub("#", _VALUES.sub("#", message.strip()[:300]))[:120]
+
+
+def _by_code(body: str | None, *parts: object) -> str:
+    return f"-{_digest(body, *parts)[:6]}" if body else ""
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256("\0".join(map(str, parts)).encode(errors="replace")).hexdigest()

@@ -1,7 +1,7 @@
 """Rows of a benchmark that base has a value for, and of which head shows nothing."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from passblame.compare.identity import finding_id
@@ -79,7 +79,6 @@ class _Turns:
 
 def findings_of(
     lost: Iterable[tuple[str, LostRow]],
-    accepted: Mapping[str, str],
     blocking: Collection[Kind] | None,
 ) -> Iterator[Finding]:
     """From the rows with their names: one for each benchmark and reason."""
@@ -98,6 +97,5 @@ def findings_of(
             tests=tuple(names),
             launches=0,
             problem=Problem(kind, reasons[names[0]], fault=cause.how.value),
-            accepted=accepted.get(id),
             blocking=blocking is None or kind in blocking,
         )

@@ -1,46 +1,18 @@
-"""Holds each bad test and launch of one side against the other side."""
+"""Holds each failed test and faulty launch of one side against the other side."""
 
-from collections.abc import Container, Iterator, Sequence
-from dataclasses import dataclass, replace
-from enum import Enum, auto
-from functools import cached_property
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
+from passblame.compare import failures
 from passblame.compare.candidates import narrowed
-from passblame.compare.identity import failure_id, file_of, finding_id
-from passblame.compare.model import Basis, Change, Status
-from passblame.results import Section
-from passblame_runner.records import (
-    Culprit,
-    Kind,
-    Launch,
-    Location,
-    Oracle,
-    Outcome,
-    Problem,
-    Test,
-    Verdict,
-)
+from passblame.compare.chance import Retries, Ruling
+from passblame.compare.identity import Ids, failure_ids, function_of, problem_ids
+from passblame.compare.index import STOPS_THE_LAUNCH, Index, Seen
+from passblame.compare.model import Basis, Change, Retried, Status
+from passblame.compare.renames import Renames, cause_of
+from passblame_runner.records import Culprit, Kind, Launch, Location, Problem, Test
 
-_OUTCOME_WEIGHT = {
-    Outcome.DESELECTED: -1,
-    Outcome.SKIPPED: 0,
-    Outcome.PASSED: 1,
-    Outcome.NOT_JUDGED: 2,
-    Outcome.FAILED: 3,
-}
-_VERDICT_WEIGHT = {Verdict.NOT_JUDGED: 0, Verdict.AGREES: 1, Verdict.FAULTY: 2}
-_STOPS_THE_LAUNCH = (Kind.CRASH, Kind.RESOURCES)
-
-
-class Seen(Enum):
-    """What one side says about a bad row of the other. The most telling comes first."""
-
-    RIGHT = auto()
-    WRONG = auto()
-    NOT_JUDGED = auto()
-    NOT_REACHED = auto()  # the side, the test or the launch stopped before it could show
-    ABSENT = auto()
-
+MAX_SIBLINGS = 3  # of base's cases, to stand in a retry for one that head adds
 
 _ON_HEAD = {
     Seen.RIGHT: Basis.RIGHT_ON_BASE,
@@ -51,7 +23,7 @@ _ON_HEAD = {
 }
 _ON_BASE = {
     Seen.RIGHT: Basis.RIGHT_ON_HEAD,
-    Seen.WRONG: None,  # head's own row reports it
+    Seen.WRONG: None,  # head's own occurrence reports it
     Seen.NOT_JUDGED: Basis.HEAD_NOT_JUDGED,
     Seen.NOT_REACHED: Basis.GONE,
     Seen.ABSENT: Basis.GONE,
@@ -60,228 +32,174 @@ _ON_BASE = {
 
 @dataclass(slots=True)
 class Occurrence:
-    """One problem of one launch, or one failed test."""
+    """One problem of one launch, or one failure of one test."""
 
-    id: str
+    ids: Ids
     basis: Basis
     test: str
     problem: Problem
     location: Location | None
     launch: Launch | None = None
     change: Change | None = None
-    rank: tuple[float, ...] = ()  # of a cause's changes, the lowest is its example
+    rank: tuple[float, ...] = ()  # of a cause's occurrences, the lowest is its example
+    retried: Retried | None = None
 
 
-def problems_of(launch: Launch) -> tuple[Problem, ...]:
-    if launch.verdict is Verdict.FAULTY and not launch.problems:
-        return (Problem(Kind.KERNEL_FAULT, launch.reason or ""),)  # never let it pass as clean
-    return launch.problems
+@dataclass
+class Matching:
+    """`base` is in head's terms. The sets are filled as `occurrences` is gone through."""
+
+    head: Index
+    base: Index | None = None
+    renames: Renames | None = None
+    retries: Retries | None = None
+    to_retry: set[str] = field(default_factory=set)
+    in_doubt: set[str] = field(default_factory=set)  # of those tests, after a retry
+    by_chance: set[str] = field(default_factory=set)
+
+    def occurrences(self) -> list[Occurrence]:
+        problems = [self._problem(launch, problem) for launch, problem in self.head.problems]
+        found = _folded(problems, [self._failure(test) for test in self.head.failed])
+        if self.base:
+            found += _folded(
+                list(self._old_problems(self.base)), list(self._old_failures(self.base))
+            )
+        return found
+
+    def on_base(self, test_id: str) -> list[str]:
+        """Base's tests that stand for one of head's: its match, or other cases of its function."""
+        if self.base is None:
+            return []
+        if self.base.test(test_id) in (Seen.RIGHT, Seen.WRONG):
+            return [test_id]
+        return sorted(self.base.cases.get(function_of(test_id), ()))[:MAX_SIBLINGS]
+
+    def _problem(self, launch: Launch, problem: Problem) -> Occurrence:
+        ids, basis = problem_ids(launch, problem), Basis.NO_BASE
+        if self.base and self.renames:
+            basis = _ON_HEAD[self._seen(launch, problem, self.head, self.base)]
+            again = self.retries.base if self.retries else ()
+            if any(run.problem(launch, problem) is Seen.WRONG for run in again):
+                basis = Basis.WRONG_ON_BASE  # which does not show it every time
+            if former := self.renames.former_ids.get(cause_of(launch, problem)):
+                ids = Ids(ids.id, (*ids.aliases, former))
+        if basis is Basis.RIGHT_ON_BASE and (culprit := problem.culprit):
+            problem = replace(problem, culprit=self._narrowed(culprit, launch.test) or culprit)
+        location = problem.location or launch.location
+        return Occurrence(ids, basis, launch.test, problem, location, launch)
+
+    def _old_problems(self, base: Index) -> Iterator[Occurrence]:
+        for launch, problem in base.problems:
+            if basis := _ON_BASE[self._seen(launch, problem, base, self.head)]:
+                ids, location = problem_ids(launch, problem), problem.location or launch.location
+                yield Occurrence(ids, basis, launch.test, problem, location, launch)
+
+    def _seen(self, launch: Launch, problem: Problem, own: Index, other: Index) -> Seen:
+        seen, test, cause = other.problem(launch, problem), launch.test, cause_of(launch, problem)
+        if seen is not Seen.WRONG and cause in other.causes:
+            # The other side has this very fault. It has spread if it took in what was right there.
+            if other.counts[test, cause] >= own.counts[test, cause]:
+                return Seen.WRONG  # only the launches moved
+            if self.renames and test in self.renames.other_parameters:
+                match = other.match(launch)
+                spread = seen is Seen.RIGHT and match is not None and match.inputs == launch.inputs
+            else:
+                was_right = (test, launch.kernel) in other.judged and not other.counts[test, cause]
+                spread = seen is Seen.RIGHT or (seen is Seen.ABSENT and was_right)
+            return seen if spread else Seen.WRONG
+        # Whatever its values, the launch did compile and start there if its test fails only here.
+        if seen is Seen.NOT_JUDGED and problem.kind in STOPS_THE_LAUNCH:
+            outcomes = (own.test(test), other.test(test))
+            return Seen.RIGHT if outcomes == (Seen.WRONG, Seen.RIGHT) else seen
+        return seen
+
+    def _failure(self, test: Test) -> Occurrence:
+        if self.base is None:
+            return _failed(test, failure_ids(test), Basis.NO_BASE)
+        ids, seen = failure_ids(test), self.base.test(test.id)
+        basis, unsure = _ON_HEAD[seen], False
+        alike = [
+            e for e in self.base.failures.get(function_of(test.id), ()) if failures.same(e, test)
+        ]
+        old = next((each for each in alike if each.id == test.id), None)
+        if seen is Seen.WRONG and old is None:
+            basis = Basis.OTHER_FAILURE
+        elif old and failures.far_worse(test, old) and not self._other_parameters(test.id):
+            basis = Basis.WORSE_FAILURE
+        elif old:
+            # Base may have failed by chance, and head for good.
+            unsure = not failures.identical(test, old)
+        elif seen is Seen.ABSENT and alike and test.id not in self.base.tests:
+            basis = Basis.WRONG_ON_BASE  # a new case of a function that fails so
+        if former := old or (alike and basis is Basis.WRONG_ON_BASE and alike[0]):
+            ids = Ids(ids.id, (*ids.aliases, failure_ids(self._original(former)).id))
+        if basis is Basis.RIGHT_ON_BASE and test.culprit:
+            test = replace(test, culprit=self._narrowed(test.culprit, test.id))
+        found = _failed(test, ids, basis)
+        retried = unsure or (basis.status is Status.NEW and basis is not Basis.WORSE_FAILURE)
+        return self._after_retries(found, test) if retried else found
+
+    def _after_retries(self, found: Occurrence, test: Test) -> Occurrence:
+        self.to_retry.add(test.id)
+        if self.retries is None:
+            return found
+        ruling, found.retried = self.retries.rule(test, self.on_base(test.id))
+        old = found.basis is Basis.WRONG_ON_BASE
+        found.rank = (not found.retried.needs,)
+        if ruling is Ruling.OPEN:
+            self.in_doubt.add(test.id)
+        elif ruling is Ruling.CHANCE:
+            self.by_chance.add(test.id)
+            found.basis, found.problem = Basis.BOTH_OUTCOMES, replace(found.problem, culprit=None)
+        elif ruling is Ruling.UNSURE and (not old or found.retried.base.passed):
+            found.basis = Basis.RETRY_UNSURE
+        elif ruling is Ruling.REAL and old and found.retried.base.passed:
+            found.basis = Basis.WORSE_FAILURE
+        return found
+
+    def _old_failures(self, base: Index) -> Iterator[Occurrence]:
+        for test in base.failed:
+            seen, now = self.head.test(test.id), self.head.failures.get(function_of(test.id), ())
+            moved = seen is Seen.ABSENT and any(failures.same(each, test) for each in now)
+            if (basis := _ON_BASE[seen]) and not moved:
+                yield _failed(test, failure_ids(test), basis)
+
+    def _other_parameters(self, test_id: str) -> bool:
+        return self.renames is not None and test_id in self.renames.other_parameters
+
+    def _original(self, test: Test) -> Test:
+        originals = self.renames.originals if self.renames else {}
+        return replace(test, id=originals.get(test.id, test.id))
+
+    def _narrowed(self, culprit: Culprit, test_id: str) -> Culprit | None:
+        matched = self.head.compiles(test_id, self.base) if self.base and not culprit.name else []
+        return narrowed(culprit, matched) if matched and culprit.candidates else culprit
 
 
-def troubled_tests(sections: Sequence[Section]) -> set[str]:
-    """The tests that have a faulty launch in any of these."""
-    faulty = Verdict.FAULTY
-    launches = (launch for section in sections for launch in section.launches)
-    return {launch.test for launch in launches if launch.verdict is faulty or launch.problems} | {
-        test.id for section in sections for test in section.tests if test.culprit
-    }
-
-
-def _identity(launch: Launch) -> tuple[object, ...]:
-    return (launch.test, launch.kernel, launch.ordinal, launch.shapes)
-
-
-def _cause(launch: Launch, problem: Problem) -> str:
-    return finding_id(problem.kind, launch.kernel, problem.culprit and problem.culprit.name)
-
-
-def _covers(twin: Launch, launch: Launch, problem: Problem) -> bool:
-    """Whether `twin` was checked wherever `launch` may have shown its problem."""
-    if not set(twin.configs_left_out).isdisjoint(launch.configs):
-        return False
-    same_sample = launch.sampled and launch.grid == twin.grid
-    return not twin.sampled or same_sample or problem.kind in _STOPS_THE_LAUNCH
-
-
-class Index:
-    """One section, arranged for look-up."""
-
-    def __init__(self, section: Section, troubled: Container[str]) -> None:
-        """Only the launches of `troubled` tests are ever looked up, so only they are kept."""
-        self.section = section
-        self.tests: dict[str, Test] = {}
-        for test in section.tests:
-            twin = self.tests.setdefault(test.id, test)
-            if twin is not test:  # such as an error in teardown: the worst one counts
-                self.tests[test.id] = max(
-                    twin, test, key=lambda t: (_OUTCOME_WEIGHT[t.outcome], t.message)
-                )
-        self.failed = [test for test in self.tests.values() if test.outcome is Outcome.FAILED]
-        launches = [launch for launch in section.launches if launch.test in troubled]
-        self.problems = [(each, problem) for each in launches for problem in problems_of(each)]
-        launches.sort(key=lambda launch: _VERDICT_WEIGHT[launch.verdict])
-        self._launches = {_identity(launch): launch for launch in launches}
-
-    @cached_property
-    def _causes(self) -> set[tuple[str, str, str | None]]:
-        return {(launch.test, _cause(launch, p), p.fault) for launch, p in self.problems}
-
-    @cached_property
-    def _files(self) -> set[str]:
-        return {file_of(t.id) for t in self.tests.values() if t.outcome is not Outcome.SKIPPED}
-
-    def has_file(self, path: str) -> bool:
-        return path in self._files
-
-    def twin(self, launch: Launch) -> Launch | None:
-        return self._launches.get(_identity(launch))
-
-    def test(self, test_id: str) -> Seen:
-        if test := self.tests.get(test_id):
-            return {
-                Outcome.PASSED: Seen.RIGHT,
-                Outcome.FAILED: Seen.WRONG,
-                Outcome.NOT_JUDGED: Seen.NOT_JUDGED,
-                Outcome.SKIPPED: Seen.ABSENT,
-                Outcome.DESELECTED: Seen.ABSENT,
-            }[test.outcome]
-        if self.has_file(test_id):
-            return Seen.RIGHT  # the other side could not collect this file, and this one could
-        file = self.tests.get(file_of(test_id))
-        if not self.section.complete or (file and file.outcome is not Outcome.SKIPPED):
-            return Seen.NOT_REACHED
-        return Seen.ABSENT
-
-    def problem(self, launch: Launch, problem: Problem) -> Seen:
-        twin = self.twin(launch)
-        if twin is None:
-            if (launch.test, _cause(launch, problem), problem.fault) in self._causes:
-                return Seen.WRONG  # the test had this fault; only its launches moved
-            ran_out = self.test(launch.test) in (Seen.RIGHT, Seen.ABSENT)
-            return Seen.ABSENT if ran_out else Seen.NOT_REACHED
-        theirs = problems_of(twin)
-        # Not by pass: its name and our confidence may change while the launch stays wrong.
-        if any((p.kind, p.fault) == (problem.kind, problem.fault) for p in theirs):
-            return Seen.WRONG
-        if any(p.kind is Kind.CRASH for p in theirs):
-            return Seen.NOT_REACHED
-        if theirs:
-            return Seen.NOT_REACHED if twin.reason else Seen.RIGHT
-        if twin.verdict is Verdict.AGREES and _covers(twin, launch, problem):
-            return Seen.RIGHT
-        return Seen.NOT_JUDGED
-
-    def twins(self, test_id: str, other: "Index") -> list[tuple[Launch | None, Launch]]:
-        """The other side's twin of each compile of the test, with the compile."""
-        return [(other.twin(each), each) for each in self._compiles.get(test_id, ())]
-
-    @cached_property
-    def _compiles(self) -> dict[str, list[Launch]]:
-        compiles: dict[str, list[Launch]] = {}
-        for launch in self._launches.values():
-            if launch.stages:
-                compiles.setdefault(launch.test, []).append(launch)
-        return compiles
-
-    def clears(self, launch: Launch) -> bool:
-        """Whether the whole launch was found right. A sample proves nothing against a fault."""
-        twin = self.twin(launch)
-        if twin is None or twin.sampled or twin.configs_left_out:
-            return False
-        return twin.verdict is Verdict.AGREES and not twin.problems
-
-
-@dataclass(frozen=True)
-class Side:
-    first: Index
-    retries: Sequence[Index]
-
-    def test(self, test_id: str) -> set[Seen]:
-        """What each run that had this test says."""
-        again = (run for run in self.retries if test_id in run.tests or run.has_file(test_id))
-        return {run.test(test_id) for run in (self.first, *again)}
-
-
-def occurrences(base: Side | None, head: Side) -> Iterator[Occurrence]:
-    yield from _bad_rows(head, base, on_head=True)
-    if base:
-        yield from _bad_rows(base, head, on_head=False)
-    # A test that passed at first and failed when run again.
-    for test in (test for run in head.retries for test in run.failed):
-        if head.first.test(test.id) is Seen.RIGHT:
-            yield _failure(test, Basis.BOTH_OUTCOMES)
-
-
-def _bad_rows(own: Side, other: Side | None, on_head: bool) -> Iterator[Occurrence]:
-    environment = own.first.section.environment
-    on_gpu = environment is not None and environment.device != "cpu"
-    explaining: dict[str, list[Basis | None]] = {}
-    for launch, problem in own.first.problems:
-        basis = _problem_basis(launch, problem, own, other, on_head)
-        # With no GPU a test sees the source's values, so a miscompile cannot have failed it.
-        name = problem.culprit.compiler if problem.culprit else None
-        ran = on_gpu or (environment and environment.compiler_named(name).oracle is Oracle.TEST)
-        if ran or problem.kind is not Kind.WRONG_VALUES:
-            explaining.setdefault(launch.test, []).append(basis)
-        if basis:
-            location = problem.location or launch.location
-            if basis is Basis.RIGHT_ON_BASE and (culprit := problem.culprit):
-                culprit = _narrowed(culprit, launch.test, own, other) or culprit
-                problem = replace(problem, culprit=culprit)
-            yield Occurrence(_cause(launch, problem), basis, launch.test, problem, location, launch)
-    for test in own.first.failed:
-        basis = _failure_basis(test, own, other, on_head)
-        if basis and not _explained(basis, explaining.get(test.id, [])):
-            if basis is Basis.RIGHT_ON_BASE and test.culprit:
-                test = replace(test, culprit=_narrowed(test.culprit, test.id, own, other))
-            yield _failure(test, basis)
-
-
-def _narrowed(culprit: Culprit, test_id: str, head: Side, base: Side | None) -> Culprit | None:
-    twins = head.first.twins(test_id, base.first) if base and not culprit.name else []
-    return narrowed(culprit, twins) if twins and culprit.candidates else culprit
-
-
-def _explained(failure: Basis, problems: list[Basis | None]) -> bool:
-    """A problem that both sides have does not explain why the test changed."""
-    if failure.status in (Status.NEW, Status.FIXED):
-        return any(basis and basis.status is failure.status for basis in problems)
-    return bool(problems)
-
-
-def _problem_basis(
-    launch: Launch, problem: Problem, own: Side, other: Side | None, on_head: bool
-) -> Basis | None:
-    if any(run.clears(launch) for run in own.retries):
-        return Basis.BOTH_OUTCOMES
-    if other is None:
-        return Basis.NO_BASE
-    seen = other.first.problem(launch, problem)
-    if any(run.problem(launch, problem) is Seen.WRONG for run in other.retries):
-        if seen is Seen.RIGHT:
-            return Basis.BOTH_OUTCOMES
-        seen = Seen.WRONG
-    # Whatever its values, the launch did compile and start there if its test fails only here.
-    if seen is Seen.NOT_JUDGED and problem.kind in _STOPS_THE_LAUNCH:
-        outcomes = (own.first.test(launch.test), other.first.test(launch.test))
-        seen = Seen.RIGHT if outcomes == (Seen.WRONG, Seen.RIGHT) else seen
-    return (_ON_HEAD if on_head else _ON_BASE)[seen]
-
-
-def _failure_basis(test: Test, own: Side, other: Side | None, on_head: bool) -> Basis | None:
-    seen = other.test(test.id) if other else set()
-    if not on_head and Seen.WRONG in seen:
-        return None
-    if Seen.RIGHT in own.test(test.id) or {Seen.RIGHT, Seen.WRONG} <= seen:
-        return Basis.BOTH_OUTCOMES
-    if other is None:
-        return Basis.NO_BASE
-    return (_ON_HEAD if on_head else _ON_BASE)[min(seen, key=lambda each: each.value)]
-
-
-def _failure(test: Test, basis: Basis) -> Occurrence:
-    culprit = None if basis is Basis.BOTH_OUTCOMES else test.culprit
+def _failed(test: Test, ids: Ids, basis: Basis) -> Occurrence:
+    evidence = (test.message, test.culprit)
     problem = Problem(
-        Kind.TEST_FAILURE, test.message, culprit, location=test.location, log=test.log
+        Kind.TEST_FAILURE, *evidence, location=test.location, log=test.log, site=test.site
     )
-    return Occurrence(failure_id(test), basis, test.id, problem, test.location)
+    return Occurrence(ids, basis, test.id, problem, test.location)
+
+
+def _folded(problems: list[Occurrence], failed: list[Occurrence]) -> list[Occurrence]:
+    """A test's first failure goes into a problem that was shown to cause it, and is as new."""
+    causes: dict[str, list[Occurrence]] = {}
+    for each in problems:
+        if each.problem.fails_test:
+            causes.setdefault(each.test, []).append(each)
+    kept = []
+    for failure in failed:
+        own = causes.pop(failure.test, [])
+        for each in own:
+            each.retried = failure.retried
+            # Values that differ from the source's were seen, however seldom they come.
+            seen = each.problem.kind is Kind.WRONG_VALUES and each.launch and not each.launch.stages
+            if failure.basis is Basis.BOTH_OUTCOMES and not seen:
+                each.basis = failure.basis
+        status = failure.basis.status
+        if not any(each.basis.status is status or not status.is_open for each in own):
+            kept.append(failure)
+    return [*problems, *kept]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from passblame.compare.identity import digests
 from passblame.compare.shifts import Loss, RowTotals, Shift
 from passblame_runner.records import (
     Attribution,
@@ -44,6 +45,14 @@ class Status(Word):
     FIXED = "fixed"
     MISSING = "missing"
 
+    @property
+    def is_open(self) -> bool:
+        return self in (Status.NEW, Status.SUSPECTED)
+
+    @property
+    def on_head(self) -> bool:
+        return self not in (Status.FIXED, Status.MISSING)
+
 
 class Basis(Word):
     """What a status rests on."""
@@ -51,6 +60,9 @@ class Basis(Word):
     RIGHT_ON_BASE = "right-on-base"
     ADDED = "added"  # base has no such test, or no launch to compare with
     NO_BASE = "no-base"
+    OTHER_FAILURE = "other-failure"  # the test fails on base too, elsewhere or with another error
+    WORSE_FAILURE = "worse-failure"  # or in the same way, but by far less or less often
+    RETRY_UNSURE = "retry-unsure"  # the retries neither convict nor clear
     BASE_NOT_JUDGED = "base-not-judged"
     HEAD_NOT_JUDGED = "head-not-judged"
     WRONG_ON_BASE = "wrong-on-base"
@@ -73,6 +85,9 @@ _STATUS = {
     Basis.RIGHT_ON_BASE: Status.NEW,
     Basis.ADDED: Status.NEW,
     Basis.NO_BASE: Status.NEW,
+    Basis.OTHER_FAILURE: Status.NEW,
+    Basis.WORSE_FAILURE: Status.NEW,
+    Basis.RETRY_UNSURE: Status.SUSPECTED,
     Basis.BASE_NOT_JUDGED: Status.SUSPECTED,
     Basis.HEAD_NOT_JUDGED: Status.SUSPECTED,
     Basis.WRONG_ON_BASE: Status.EXISTING,
@@ -100,6 +115,32 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Tally:
+    """Of one test's runs on one side."""
+
+    passed: int = 0
+    failed: int = 0
+
+    @property
+    def runs(self) -> int:
+        return self.passed + self.failed
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(self.passed + other.passed, self.failed + other.failed)
+
+
+@dataclass(frozen=True)
+class Retried:
+    """What running a failed test again showed."""
+
+    head: Tally = Tally()
+    base: Tally = Tally()
+    in_order: bool = False  # it passes alone, and fails after the tests before it
+    needs: tuple[str, ...] = ()  # those of them that it takes
+    trouble: str | None = None  # why it could not be run again
+
+
+@dataclass(frozen=True)
 class Finding:
     """One cause, however many launches and tests show it."""
 
@@ -110,12 +151,22 @@ class Finding:
     launches: int
     problem: Problem  # the occurrence with the best evidence
     location: Location | None = None  # the faulty line, or else the kernel's definition
-    others: tuple[Problem, ...] = ()  # one of each further kind of fault in the same kernel
     elsewhere: Mapping[Status, tuple[str, ...]] = field(default_factory=dict)  # its other tests
     accepted: str | None = None  # the reason given for it
     blocking: bool = True  # whether its kind blocks
     change: Change | None = None  # of a slowdown, or of resources that were better on base
     rows: tuple[Shift, ...] = ()  # of a benchmark, the worst first; `tests` has their names
+    retried: Retried | None = None
+    aliases: tuple[str, ...] = ()  # further ids that it answers to, such as the one it had on base
+    # Its cause's ids, where base has that in other tests. Accepting those does not accept this.
+    spread_from: tuple[str, ...] = ()
+
+    @property
+    def digests(self) -> set[str]:
+        return set().union(*map(digests, (self.id, *self.aliases)))
+
+    def has_cause(self, id: str) -> bool:
+        return not digests(id).isdisjoint(self.digests.union(*map(digests, self.spread_from)))
 
     @property
     def status(self) -> Status:
@@ -138,7 +189,7 @@ class Finding:
     @property
     def is_open(self) -> bool:
         """Whether someone has to look at it."""
-        return self.accepted is None and self.status in (Status.NEW, Status.SUSPECTED)
+        return self.accepted is None and self.status.is_open
 
 
 class Gap(Word):
@@ -188,6 +239,7 @@ class LostTests:
     vanished: tuple[str, ...] = ()
     skipped: tuple[str, ...] = ()
     not_judged: tuple[str, ...] = ()
+    net: int = 0  # how many fewer give one, less those that head adds
 
 
 @dataclass(frozen=True)
@@ -254,6 +306,8 @@ class Comparison:
     lost: LostTests = field(default_factory=LostTests)
     differences: tuple[Difference, ...] = ()
     tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything
+    tests_in_doubt: tuple[str, ...] = ()  # of those, the ones that more runs would settle
+    on_base: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # for the findings' tests
     rows: RowTotals | None = None  # of benchmarks
     profiling: Profiling = NO_PROFILING
     profile: Profile | None = None

@@ -1,30 +1,36 @@
-"""The order of a run's phases: validate each side, retry, follow up.
+"""The order of a run's phases. `docs/architecture.md` lists them.
 
 The terminal asks for the next job in a loop, and runs each at once. The service asks once in a
 turn, and rebuilds `Progress` from its database when the job has ended.
 """
 
+from collections.abc import Callable
+
 from passblame.compare import Comparison, compare
 from passblame.phases.follow_up import plan_follow_up
 from passblame.phases.model import Planned, Progress, Rules, StoredBase
-from passblame.phases.retry import plan_retry, with_retry
-from passblame.spec import JobSpec
+from passblame.phases.remeasure import current_base, plan_remeasure
+from passblame.phases.retry import plan_retry, plan_trials, with_notes
+from passblame.spec import JobSpec, Phase
 
 
 def comparison(progress: Progress, rules: Rules) -> Comparison:
-    runs = with_retry(progress)
+    base, left = current_base(progress), progress.results
+    retries = [left[phase] for phase in (Phase.RETRY, Phase.TRIALS) if phase in left]
     return compare(
-        runs.base,
-        runs.head,
-        base_retries=runs.base_retries,
-        head_retries=runs.head_retries,
+        base and with_notes(base, left.get(Phase.RETRY), "base"),
+        with_notes(progress.head, left.get(Phase.RETRY), "head"),
+        base_retries=[each.side("base") for each in retries],
+        head_retries=[each.side("head") for each in retries],
+        last_retry=Phase.TRIALS in left,
         accepted=rules.accepted,
         blocking=rules.blocking,
         profiling=rules.profiling,
-        follow_up=progress.follow_up,
+        follow_up=left.get(Phase.FOLLOW_UP),
         history=rules.history,
         drift=rules.scheduled,
-        rounds=progress.retried,
+        rounds=left.get(Phase.RETRY),
+        sharded=rules.sharded,
     )
 
 
@@ -36,8 +42,11 @@ def next_job(
     stored: StoredBase | None = None,
 ) -> Planned | None:
     """None when `so_far` is the verdict. `spec` holds every side, for one job to run."""
-    if progress.follow_up is not None:
-        return None
-    may_retry = progress.base is not None and progress.retry is None
-    retry = plan_retry(so_far, rules, spec, stored) if may_retry else None
-    return retry or plan_follow_up(so_far, spec)
+    plans: dict[Phase, Callable[[], Planned | None]] = {
+        Phase.REMEASURE: lambda: plan_remeasure(so_far, rules, spec, stored),
+        Phase.RETRY: lambda: plan_retry(progress, so_far, rules, spec, stored),
+        Phase.TRIALS: lambda: plan_trials(so_far, rules, spec),
+        Phase.FOLLOW_UP: lambda: plan_follow_up(so_far, spec),
+    }
+    passed = max((list(plans).index(phase) + 1 for phase in progress.results), default=0)
+    return next(filter(None, (plan() for plan in list(plans.values())[passed:])), None)

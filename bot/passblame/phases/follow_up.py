@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from passblame.compare import Comparison
 from passblame.phases.model import Planned
-from passblame.spec import JobKind, JobSpec, selecting
+from passblame.spec import JobKind, JobSpec, Phase, selecting
 
 
 def plan_follow_up(comparison: Comparison, spec: JobSpec) -> Planned | None:
@@ -18,4 +18,4 @@ def plan_follow_up(comparison: Comparison, spec: JobSpec) -> Planned | None:
         profile=bool(comparison.tests_to_time),
         trace=comparison.to_trace,
     )
-    return Planned(job)
+    return Planned(Phase.FOLLOW_UP, job)

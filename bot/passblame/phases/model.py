@@ -7,7 +7,7 @@ from passblame.compare import Profiling
 from passblame.config import Config
 from passblame.history import History
 from passblame.results import Results, Section
-from passblame.spec import JobSpec, Side
+from passblame.spec import JobSpec, Phase, Side
 from passblame_runner.records import Kind
 
 
@@ -18,6 +18,7 @@ class Rules:
     profiling: Profiling = field(default_factory=Profiling)
     history: History = field(default_factory=dict)  # of benchmarks' rows, before base
     scheduled: bool = False  # base is then the head of the schedule's last run
+    sharded: bool = False  # the cell is one of several that share a schedule's tests
 
     @classmethod
     def of(cls, config: Config, asked: Profiling | None = None) -> "Rules":
@@ -28,12 +29,12 @@ class Rules:
 
 @dataclass(frozen=True)
 class Retry:
-    """The plan of a retry. The service stores it, so a new field needs a default."""
+    """The plan of a job that runs tests again. It is stored, so a new field needs a default."""
 
     tests: tuple[str, ...]
     on_base: bool  # head always runs again; base too, unless it has none of these tests
     drift: tuple[str, ...] = ()  # what differs between the sides that the PR does not explain
-    rounds: int = 1  # more when `tests` names rows of a benchmark
+    rounds: int = 1  # of a benchmark's rows, or seeds of a test
     since: str | None = None  # the commit that stands in for base, across a slow loss
 
 
@@ -43,20 +44,26 @@ class Progress:
 
     base: Section | None
     head: Section
-    retry: Retry | None = None
-    retried: Results | None = None
-    follow_up: Results | None = None
+    plans: Mapping[Phase, Retry] = field(default_factory=dict)
+    results: Mapping[Phase, Results] = field(default_factory=dict)  # of the later phases
+
+    def after(self, planned: "Planned", results: Results) -> "Progress":
+        plan = {planned.phase: planned.retry} if planned.retry else {}
+        return Progress(
+            self.base, self.head, {**self.plans, **plan}, {**self.results, planned.phase: results}
+        )
 
 
 @dataclass(frozen=True)
 class StoredBase:
     """What only the service knows of a base that ran in another job. Each may cost a request."""
 
-    moved_pins: Callable[[], Collection[str]]  # the packages whose pins the PR moves
+    moved_pins: Callable[[], Collection[str]]  # the packages that base pins, and head otherwise
     side_before: Callable[[int], Side | None]  # a schedule's head, that many runs ago
 
 
 @dataclass(frozen=True)
 class Planned:
+    phase: Phase
     spec: JobSpec  # with the id of the spec that it was made from
     retry: Retry | None = None  # None for the follow-up

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
-from passblame.compare import Comparison, Status
+from passblame.compare import Comparison, Finding
+from passblame.compare.identity import digests
+from passblame.compare.lost import GONE
 from passblame.report import benchmarks, costs
 from passblame.report.model import Cause, CellResult, Report
 from passblame_runner.records import Environment, Kind, Location, Problem
@@ -55,8 +57,9 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
     finding, problem = cause.finding, cause.finding.problem
     comparison = cause.cell.comparison
     assert comparison is not None
-    on_head = finding.status not in (Status.FIXED, Status.MISSING)
-    command = _command(comparison.head, cause.tests[0]) if on_head else None
+    retried, command = finding.retried, None
+    if finding.status.on_head and finding.problem.fault not in GONE:
+        command = _command(comparison.head, *(retried.needs if retried else ()), cause.tests[0])
     if finding.change and finding.change.after.blocks:  # it takes both sides to show
         test = _operand(cause.tests[0])
         command = costs.triage_command(comparison, finding.kind, base_commit, test)
@@ -78,10 +81,10 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "message": problem.message,
         "fault": problem.fault,
         "location": _location(finding.location),
-        "other_faults": [
-            {"fault": each.fault, "message": each.message, "location": _location(each.location)}
-            for each in finding.others
-        ],
+        "site": problem.site and asdict(problem.site),
+        "other_faults": [],  # each is a finding of its own
+        "fails_test": problem.fails_test,
+        "retried": retried and asdict(retried),
         "wrong_values": problem.values and asdict(problem.values),
         "ir_diff": problem.ir_diff,
         "ir_before": problem.ir_before,
@@ -145,11 +148,13 @@ def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
     }
 
 
-def _command(head: Environment | None, test: str) -> str | None:
+def _command(head: Environment | None, *tests: str) -> str | None:
     if head is None or head.tool:
         return None
     words = ["passblame", "run", *costs.pins(head, "--with")]
-    return shlex.join([*words, "--device", head.device, "--arch", head.arch, "--", _operand(test)])
+    return shlex.join(
+        [*words, "--device", head.device, "--arch", head.arch, "--", *map(_operand, tests)]
+    )
 
 
 def _operand(path: str) -> str:
@@ -159,7 +164,8 @@ def _operand(path: str) -> str:
 
 def _cell(cell: CellResult, rows: int | None) -> Facts:
     comparison = cell.comparison
-    lost = vars(comparison.lost) if comparison else {}
+    lost = dict(vars(comparison.lost)) if comparison else {}
+    fewer = lost.pop("net", 0)
     return {
         "name": cell.name,
         "state": "finished" if comparison else "pending" if cell.pending else "not-finished",
@@ -177,6 +183,7 @@ def _cell(cell: CellResult, rows: int | None) -> Facts:
         "doubts": [asdict(doubt) for doubt in comparison.doubts] if comparison else [],
         "differences": [asdict(each) for each in comparison.differences] if comparison else [],
         "lost_tests": {how: list(tests) for how, tests in lost.items() if tests},
+        "fewer_tests": fewer,
         "profile": costs.profile_facts(comparison.profile if comparison else None, rows),
         "trace": costs.trace_facts(cell),
         "follow_up_url": cell.follow_up_url,
@@ -188,9 +195,12 @@ def _since(report: Report) -> Facts | None:
     if previous is None or report.pending or not report.comparisons:
         return None
     before = set(previous.findings)
-    now = {
-        c.finding.id for c in report.causes if c.finding.status in (Status.NEW, Status.SUSPECTED)
-    }
+    earlier = {digest: id for id in previous.findings for digest in digests(id)}
+
+    def as_before(finding: Finding) -> str:
+        return next((earlier[d] for d in sorted(finding.digests) if d in earlier), finding.id)
+
+    now = {as_before(c.finding) for c in report.causes if c.finding.status.is_open}
     gone = before - now
     # An absence is a fix only if this run could have seen the fault.
     could_see = (
@@ -198,7 +208,7 @@ def _since(report: Report) -> Facts | None:
         and not report.coverage.not_judged
         and not any(any(vars(each.lost).values()) for each in report.comparisons)
     )
-    fixed = gone - {cause.finding.id for cause in report.causes} if could_see else set()
+    fixed = gone - {as_before(cause.finding) for cause in report.causes} if could_see else set()
     if not any((c.profile and c.profile.on_gpu) or c.rows for c in report.comparisons):
         fixed = {id for id in fixed if not id.startswith(Kind.SLOWDOWN)}
     return {

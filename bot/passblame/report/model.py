@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from passblame.compare import Comparison, Conclusion, Finding, Status
+from passblame.compare import Comparison, Conclusion, Finding
 from passblame.compare.comparison import lacking_evidence, weight
 from passblame.compare.coverage import ranked
 from passblame.compare.model import Coverage
@@ -77,7 +77,9 @@ class Report:
         """Whether there is more to say than a status holds. A clean PR gets the status alone."""
         if any(cause.finding.is_open for cause in self.causes):
             return True
-        if any(comparison.profiling.asked for comparison in self.comparisons):
+        if any(
+            comparison.profiling.asked or comparison.lost.net for comparison in self.comparisons
+        ):
             return True
         return not self.pending and self.verdict is not Conclusion.CLEAN
 
@@ -129,9 +131,5 @@ class Report:
 
     def summary(self) -> Summary:
         """Store this, and hand it to the next push's report as `previous`."""
-        ids = (
-            cause.finding.id
-            for cause in self.causes
-            if cause.finding.status in (Status.NEW, Status.SUSPECTED)
-        )
+        ids = (cause.finding.id for cause in self.causes if cause.finding.status.is_open)
         return Summary.of(self.head_commit, self.verdict, ids, self.whole)

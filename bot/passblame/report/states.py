@@ -22,6 +22,7 @@ def of_finding(f: Facts) -> Facts:
     blamed, name = _blame(f, culprit)
     return {
         "test_count": len(f["tests"]),
+        "retry": _retry(f),
         "lists_tests": _lists_tests(f),
         "unsettled": f["status"] in (Status.NEW, Status.SUSPECTED),
         "fails": f["blocking"] and f["status"] == Status.NEW,
@@ -37,6 +38,17 @@ def of_finding(f: Facts) -> Facts:
         "change": change and change | _of_change(change["base"], change["head"]),
         "rows": [row | _of_row(row["change"], row["threshold"]) for row in f["rows"]],
     }
+
+
+def _retry(f: Facts) -> str | None:
+    """What there is to say of running it again."""
+    if not (retried := f["retried"]):
+        return None
+    if retried["trouble"]:
+        return "trouble"
+    if retried["in_order"]:
+        return "needs" if retried["needs"] else "in-order"
+    return "rates" if retried["head"]["passed"] or retried["base"]["failed"] else None
 
 
 def _lists_tests(f: Facts) -> bool:
@@ -106,6 +118,7 @@ def of_report(r: Facts) -> Facts:
     rows, cells, launches = r["rows"], r["cells"], r["launches"]
     gaps = {
         "suspected": r["counts"]["suspected"],
+        "tests": r["fewer_tests"],
         "launches": launches["not_judged"],
         "rows": rows and rows["not_judged"],
     }
@@ -145,6 +158,8 @@ def _lead(r: Facts) -> str:
     if r["verdict"] == "clean":
         return "advisory" if r["advisory"] else "clean"
     if not r["troubled_cells"]:
+        if r["lost"] and r["lost"] == r["counts"]["suspected"]:
+            return "lost"
         return "suspected" if r["counts"]["suspected"] else "nothing-run"
     return "cells" if len(r["cells"]) > 1 else "doubt" if r["cells"][0]["doubts"] else "no-results"
 

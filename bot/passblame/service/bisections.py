@@ -96,7 +96,7 @@ def _begin(turn: SubjectTurn) -> Run:
         for cell in cells
         if not cell.failed and cell.base
         for finding in cell.compare({}).findings
-        if finding.id == details["finding"] and (finding.is_open or finding.accepted)
+        if finding.has_cause(details["finding"]) and (finding.is_open or finding.accepted)
     ]
     if origin is None or not shown:
         raise _CannotBegin("results-gone")

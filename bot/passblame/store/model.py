@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from passblame.spec import Phase
 from passblame_runner.records import Word
 
 
@@ -62,12 +63,6 @@ class RunState(Word):
         return self in (RunState.SKIPPED, RunState.AWAITING_APPROVAL, RunState.MISCONFIGURED)
 
 
-class Phase(Word):
-    VALIDATE = "validate"
-    RETRY = "retry"
-    FOLLOW_UP = "pair"  # timing, tracing and finding whose change a loss is
-
-
 @dataclass(frozen=True)
 class Run:
     id: int
@@ -92,7 +87,9 @@ class Role(Word):
 
     BASE = "base"
     HEAD = "head"
+    REMEASURE = "remeasure"
     RETRY = "retry"
+    TRIALS = "trials"
     FOLLOW_UP = "pair"
     PROBE = "probe"  # of a bisection
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from passblame.spec import Phase
 from passblame.store import model
 
 metadata = sa.MetaData(
@@ -114,7 +115,7 @@ runs = sa.Table(
     _required("id", Serial, primary_key=True),
     _part_of("subject_id", sa.BigInteger, "subjects", index=True),
     _required("state", _word(model.RunState), index=True),
-    _required("phase", _word(model.Phase), default=model.Phase.VALIDATE),
+    _required("phase", _word(Phase), default=Phase.VALIDATE),
     _required("head_commit", Text),
     sa.Column("base_commit", Text),
     _required("target", Text),

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from passblame.github import commands as syntax
 from passblame.service import bisections
-from passblame.service.commands.accept import no_such_finding
+from passblame.service.commands.accept import meant, no_such_finding
 from passblame.service.commands.reply import Reply
 from passblame.service.schedules import tracking
 from passblame.service.subject_turn import SubjectTurn
@@ -16,9 +16,9 @@ from passblame.store.model import RegressionState, Request
 def accept(
     db: sa.Connection, turn: SubjectTurn, request: Request, command: syntax.Accept
 ) -> Reply | None:
-    if command.finding != turn.subject.key:
-        return no_such_finding(command.finding, (turn.subject.key,))
     regression = rows.regressions.get(db, subject_id=turn.subject.id)
+    if not meant(command.finding, tracking.ids_of(turn.subject, regression)):
+        return no_such_finding(command.finding, (turn.subject.key,))
     if regression.state is not RegressionState.OPEN:
         return Reply("nothing-to-accept.md", {"state": regression.state.value})
     tracking.accept(db, turn.subject, regression, request.author, command.reason)

@@ -10,12 +10,13 @@ from passblame.compare import Comparison, Profiling
 from passblame.config import Config
 from passblame.history import History, measurements
 from passblame.phases import Progress, Retry, Rules, comparison
+from passblame.phases.remeasure import is_stale
 from passblame.results import Results, Section
 from passblame.service import ingest
 from passblame.service.lazy import lazy
 from passblame.service.repo_config import run_config
 from passblame.service.runs.planning import Filter
-from passblame.spec import JobSpec, Side, from_json
+from passblame.spec import JobSpec, Phase, Side, from_json
 from passblame.store import history, jobs, rows
 from passblame.store.database import Database
 from passblame.store.model import Job, JobState, Role, Run, SubjectKind
@@ -29,6 +30,7 @@ class RunCell:
     name: str
     steps: list[jobs.Step]
     scheduled: bool  # then its base is the head of its last run, if it has had one
+    sharded: bool
     _compared: dict[frozenset[tuple[str, str]], Comparison] = field(default_factory=dict)
 
     def step(self, role: Role) -> jobs.Step | None:
@@ -41,7 +43,7 @@ class RunCell:
 
     @property
     def later_steps(self) -> list[jobs.Step]:
-        return [step for step in self.steps if step.role in (Role.RETRY, Role.FOLLOW_UP)]
+        return [step for step in self.steps if step.role not in (Role.BASE, Role.HEAD)]
 
     @property
     def failed(self) -> bool:
@@ -63,18 +65,17 @@ class RunCell:
 
     @lazy
     def progress(self) -> Progress:
-        left = {
-            step.role: ingest.results_of(self.database, step.job) or Results(())
-            for step in self.later_steps
-        }
-        retry = None
-        if (step := self.step(Role.RETRY)) and step.plan:
-            plan: dict[str, Any] = {
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in step.plan.items()
-            }
-            retry = Retry(**plan)
-        return Progress(self.base, self.head, retry, left.get(Role.RETRY), left.get(Role.FOLLOW_UP))
+        plans, results = {}, {}
+        for step in self.later_steps:
+            phase = Phase(step.role.value)
+            results[phase] = ingest.results_of(self.database, step.job) or Results(())
+            if step.plan:
+                plan: dict[str, Any] = {
+                    name: tuple(value) if isinstance(value, list) else value
+                    for name, value in step.plan.items()
+                }
+                plans[phase] = Retry(**plan)
+        return Progress(self.base, self.head, plans, results)
 
     @lazy
     def history(self) -> History:
@@ -87,6 +88,11 @@ class RunCell:
                 return history.values_before(db, run.subject_id, self.name, step.plan["run"])
             schedule = history.schedule_measuring(db, run.subject_id, self.name)
             return history.values_before(db, schedule, self.name, run.id) if schedule else {}
+
+    @property
+    def stale_baseline(self) -> Job | None:
+        step = self.step(Role.BASE)
+        return step.job if step and self.step(Role.REMEASURE) and is_stale(self.progress) else None
 
     def both_sides(self) -> JobSpec:
         """For a job that runs them on one machine."""
@@ -108,7 +114,8 @@ class RunCell:
         only = Filter.of(self.run)
         rules = Rules.of(self.config, Profiling(True, only.trace, True) if only.profile else None)
         accepted = {**rules.accepted, **accepted}
-        return replace(rules, accepted=accepted, history=self.history, scheduled=self.scheduled)
+        rules = replace(rules, accepted=accepted, history=self.history, scheduled=self.scheduled)
+        return replace(rules, sharded=self.sharded)
 
     def compare(self, accepted: Mapping[str, str]) -> Comparison:
         key = frozenset(accepted.items())
@@ -127,8 +134,17 @@ def cells_of(db: sa.Connection, database: Database, run: Run) -> list[RunCell]:
     config, subject = run_config(run.config), rows.subjects.get(db, id=run.subject_id)
     schedule = config.schedule(subject.key) if subject.kind is SubjectKind.SCHEDULE else None
     config = config.during(schedule) if schedule else config
+    shards = {cell.name for cell in schedule.cells if cell.shard} if schedule else set()
     return [
-        RunCell(database, run, config, cell.name, steps[cell.name], schedule is not None)
+        RunCell(
+            database,
+            run,
+            config,
+            cell.name,
+            steps[cell.name],
+            schedule is not None,
+            cell.name in shards,
+        )
         for cell in config.matrix
         if cell.name in steps
     ]

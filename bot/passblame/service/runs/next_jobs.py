@@ -11,10 +11,11 @@ from passblame.phases import Planned, StoredBase, next_job
 from passblame.service.runs import planning
 from passblame.service.runs.cells import RunCell
 from passblame.service.subject_turn import SubjectTurn
+from passblame.spec import Phase
 from passblame.store import jobs, rows
-from passblame.store.model import Phase, Role, Run
+from passblame.store.model import Role, Run
 
-_PACKAGE = re.compile(r"\s*([A-Za-z0-9][\w.-]*)")
+_PINNED = re.compile(r"\s*([A-Za-z0-9][\w.-]*)\s*(\[[^]]*\])?\s*(==|@)[^*]*$")
 
 
 def start(turn: SubjectTurn, run: Run, cells: list[RunCell], accepted: Mapping[str, str]) -> bool:
@@ -23,12 +24,12 @@ def start(turn: SubjectTurn, run: Run, cells: list[RunCell], accepted: Mapping[s
     if not planned:
         return False
     with turn.write() as db:
-        retrying = any(each.retry for each in planned.values())
-        rows.runs.change(db, run, phase=Phase.RETRY if retrying else Phase.FOLLOW_UP)
+        phase = min((each.phase for each in planned.values()), key=list(Phase).index)
+        rows.runs.change(db, run, phase=phase)
         for name, each in planned.items():
             spec = dataclasses.replace(each.spec, id=secrets.token_hex(8))
             job = planning.add_job(db, turn, run, spec, run.untrusted)
-            role = Role.RETRY if each.retry else Role.FOLLOW_UP
+            role = Role(each.phase.value)
             plan = dataclasses.asdict(each.retry) if each.retry else None
             jobs.link(db, run, jobs.Step(name, role, job, plan))
             turn.log(f"{role} job", run=run.id, cell=name, tests=len(spec.only_tests))
@@ -44,7 +45,7 @@ def _next_job(turn: SubjectTurn, cell: RunCell, accepted: Mapping[str, str]) -> 
 
 
 def _moved_pins(turn: SubjectTurn, cell: RunCell) -> set[str]:
-    """The packages on the lines that differ. One that is missed only costs a retry."""
+    """What base does not pin may have moved under it. One that is missed only costs a job."""
     run, setup = cell.run, next(each for each in cell.config.matrix if each.name == cell.name)
     if not (path := setup.recipe.requirements):
         return set()
@@ -53,4 +54,4 @@ def _moved_pins(turn: SubjectTurn, cell: RunCell) -> set[str]:
     except (Refused, TooLarge):
         return set()
     before, after = (set(file.decode("utf-8-sig", "replace").splitlines()) for file in files)
-    return {named[1] for line in before ^ after if (named := _PACKAGE.match(line))}
+    return {named[1] for line in before - after if (named := _PINNED.match(line))}

@@ -10,7 +10,7 @@ from passblame.service.runs import next_jobs, planning, verdicts
 from passblame.service.runs.cells import RunCell, cells_of
 from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.service.subject_turn import SubjectTurn
-from passblame.store import rows
+from passblame.store import jobs, rows
 from passblame.store.model import Run, RunState
 from passblame.store.tasks import LeaseLost
 
@@ -41,11 +41,12 @@ def conclude(
     """Whether the run now has its verdict."""
     if not all(cell.over for cell in cells):
         return False
-    running = run.state is RunState.RUNNING
+    running, stale = run.state is RunState.RUNNING, []
     try:
         if running and next_jobs.start(turn, run, cells, accepted):
             return False
         verdict, keep = verdicts.judge(turn, run, cells, accepted), keeping(None)
+        stale = [job for cell in cells if running and (job := cell.stale_baseline)]
     except (GitHubError, LeaseLost, sa.exc.SQLAlchemyError):
         raise
     except Exception as error:  # the same results would fail again, and the run would never end
@@ -55,6 +56,8 @@ def conclude(
     with turn.write() as db:
         verdicts.record(db, turn, run, verdict)
         planning.release_jobs(db, turn, run)
+        for job in stale:  # the next run makes its baseline anew
+            jobs.forget_baseline(db, job)
         keep(db)
     turn.log("verdict", run=run.id, verdict=verdict.verdict.value)
     if running:

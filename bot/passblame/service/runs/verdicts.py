@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import sqlalchemy as sa
 
-from passblame.compare import Comparison, Conclusion, Status
+from passblame.compare import Comparison, Conclusion
 from passblame.config import CONFIG_PATH, ConfigError
 from passblame.report import CellResult, Report, Summary, View, annotations, render
 from passblame.report.views import MAX_STATUS_CHARACTERS
@@ -63,7 +63,6 @@ def _outcome(
     turn: SubjectTurn, run: Run, report: Report, accepted: Mapping[str, str]
 ) -> StoredVerdict:
     overrides = turn.overrides(run.config)
-    blamed = (Status.NEW, Status.SUSPECTED)
     outcome = StoredVerdict(
         verdict=report.verdict,
         needs_comment=report.needs_comment,
@@ -73,7 +72,7 @@ def _outcome(
         check_summary=render(report, View.CHECK_SUMMARY, overrides),
         annotations=annotations(report),
         summary=report.summary().to_json(),
-        findings=tuple(c.finding.id for c in report.causes if c.finding.status in blamed),
+        findings=tuple(c.finding.id for c in report.causes if c.finding.status.is_open),
         accepted=dict(accepted),
     )
     if turn.subject.kind is not SubjectKind.SCHEDULE:
@@ -121,10 +120,9 @@ def with_downloads(
 ) -> tuple[CellResult, list[str]]:
     """A cell's result with links to what its jobs left, and the notes that it adds to a report."""
     settings, config_file = turn.settings, cell.run.config
-    retry, pair = cell.step(Role.RETRY), cell.step(Role.FOLLOW_UP)
-    notes = []
-    if retry and retry.job.error:
-        notes.append(turn.say("retry-failed.txt", config_file, error=retry.job.error))
+    pair = cell.step(Role.FOLLOW_UP)
+    errors = (step.job.error for step in cell.later_steps if step is not pair and step.job.error)
+    notes = [turn.say("retry-failed.txt", config_file, error=error) for error in errors]
     reproducers = (each.problem.reproducer for each in comparison.findings if each.is_open)
     bundles = _paths(turn, cell.job, [each.bundle for each in reproducers if each])
     traces = {}

@@ -12,6 +12,7 @@ from passblame.compare.model import Gap
 from passblame.config import ScheduledCell
 from passblame.history.series import Reading, readings
 from passblame.service.runs.cells import RunCell
+from passblame.spec import Phase
 from passblame.store import history as stored
 from passblame.store import rows
 from passblame.store.model import Role
@@ -85,7 +86,7 @@ def _lost_later_job(cell: RunCell) -> str | None:
 
 def _numbers(cell: RunCell) -> list[Measurement]:
     found = list(history.measurements(cell.head))
-    follow_up = cell.progress.follow_up
+    follow_up = cell.progress.results.get(Phase.FOLLOW_UP)
     if follow_up and (pairing := follow_up.side(PAIRING)).complete:
         gpu = pairing.environment.gpu if pairing.environment else None
         found += history.measurements(pairing)

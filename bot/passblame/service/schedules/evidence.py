@@ -7,6 +7,7 @@ from passblame.report.layout import levels, template_values
 from passblame.service.runs import verdicts
 from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame.service.subject_turn import SubjectTurn
+from passblame.spec import Phase
 from passblame.store.model import Run
 from passblame.templating.rendering import render_template
 
@@ -20,14 +21,16 @@ class Opening:
     culprit: str | None  # for a slow drift, which no one commit is to blame for
 
 
-def opening(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun], id: str) -> Opening:
+def opening(
+    turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun], ids: set[str]
+) -> Opening:
     """One cause, shown once, from the cell that has the best evidence."""
     cells, culprit, overrides = [], None, turn.overrides(run.config)
     for cell_run in cell_runs:
-        if cell_run.comparison and (own := tuple(f for f in cell_run.findings if f.id == id)):
+        if cell_run.comparison and (own := tuple(f for f in cell_run.findings if f.id in ids)):
             narrowed = replace(cell_run.comparison, findings=own)
             cells.append(verdicts.with_downloads(turn, cell_run.cell, narrowed)[0])
-            if (retry := cell_run.cell.progress.retry) and retry.since:
+            if (retry := cell_run.cell.progress.plans.get(Phase.RETRY)) and retry.since:
                 culprit = render_template("issues/drift.md.j2", vars(retry), overrides).strip()
     values = template_values(Report(tuple(cells)))
     values |= {"finding": values["open"][0], "on_github": False, "cells": values["cells"][:1]}

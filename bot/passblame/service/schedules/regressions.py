@@ -7,12 +7,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from passblame.bisection.target import Sight
+from passblame.compare.identity import by_name
 from passblame.github.model import IssueState
 from passblame.service import bisections, urls
 from passblame.service.publish import comments, issues, posts
 from passblame.service.repo_config import run_config
 from passblame.service.schedules.tracked import TrackedFinding
-from passblame.service.schedules.tracking import tracked_in
+from passblame.service.schedules.tracking import ids_of, tracked_in
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store import history, rows
 from passblame.store.model import Regression, RegressionState, Subject
@@ -46,7 +47,7 @@ def show(turn: SubjectTurn) -> None:
         rows.regressions.change(db, it, number=post.id, url=post.url)
         turn.subject = rows.subjects.change(db, turn.subject, details={"number": post.id})
         if is_open and _bisects_by_itself(db, it):
-            bisections.ask(db, turn, it.run_id, turn.subject.key, f"run-{it.run_id}")
+            bisections.ask(db, turn, it.run_id, ids_of(turn.subject, it)[-1], f"run-{it.run_id}")
     if number := it.turn.get("number"):
         text = issues.say(turn, "regression-turn.md", **values)
         # An issue that is only now made has nothing to come back from.
@@ -105,7 +106,9 @@ def _grid(
             elif last.broken is not None:
                 mark = "broken"
             else:
-                mark = "older" if turn.subject.key in last.findings else "right"
+                mark = (
+                    "older" if by_name(turn.subject.key) in map(by_name, last.findings) else "right"
+                )
             version = last.compiler_version if last.column.endswith(" latest") else None
             places.setdefault((last.row, last.column), []).append((mark, version))
 

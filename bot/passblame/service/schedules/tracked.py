@@ -5,8 +5,9 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from passblame.bisection.target import Evidence, Sight, Target, look_for, not_launched
-from passblame.compare import Finding
+from passblame.compare import Finding, Status
 from passblame.service.schedules.cell_runs import ScheduledCellRun
+from passblame.spec import Phase
 from passblame_runner import losses
 from passblame_runner.records import PAIRING, Launch, Resources
 
@@ -50,12 +51,19 @@ class TrackedFinding:
         memory = self.memory
         if memory is None:
             sight = look_for(self.target, cell_run.cell.head).sight
+            if sight is not Sight.WRONG and (heir := self._heir(cell_run)):
+                return replace(self, target=Target.of(heir, cell_run.cell.head), sight=Sight.WRONG)
         elif self.target.evidence is Evidence.ROWS:
             sight = _rows(self.target, memory["levels"], cell_run)
         else:
             sight, memory = _launch(self.target, memory, cell_run)
         told = sight in (Sight.WRONG, Sight.RIGHT, Sight.ABSENT)
         return replace(self, sight=sight if told else self.sight, memory=memory)
+
+    def _heir(self, cell_run: ScheduledCellRun) -> Finding | None:
+        """The same finding, under the names that a commit has given it since the last run."""
+        old = (f for f in cell_run.findings if f.status is Status.EXISTING)
+        return next((f for f in old if f.has_cause(self.target.id) and not self.target.older), None)
 
     def widened(self, earlier: "TrackedFinding") -> "TrackedFinding":
         """It has spread or grown while it was open. It is fixed only when the first is too."""
@@ -122,7 +130,7 @@ def _launch(
         }
         return Sight.WRONG if lost & set(memory["losses"]) else Sight.RIGHT, memory
     # Each night is timed against the one before, so the ratios multiply.
-    left, follow_up = memory["left"], cell_run.cell.progress.follow_up
+    left, follow_up = memory["left"], cell_run.cell.progress.results.get(Phase.FOLLOW_UP)
     for pair in follow_up.side(PAIRING).pairs if follow_up else ():
         same = (pair.test, pair.kernel, pair.ordinal) == (
             launch.test,

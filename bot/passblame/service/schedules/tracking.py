@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from passblame.bisection.target import Sight
 from passblame.compare import Basis, Finding, Status
+from passblame.compare.identity import by_name
+from passblame.compare.lost import GONE
 from passblame.compare.shifts import Loss
 from passblame.service.schedules import evidence
 from passblame.service.schedules.cell_runs import ScheduledCellRun
@@ -36,54 +38,65 @@ def tracked_in(regression: Regression) -> dict[str, TrackedFinding]:
 def accepted(db: sa.Connection, repository_id: int) -> dict[str, str]:
     """An accepted number is tracked in no cell: it has a new level, and can regress from that."""
     return {
-        subject.key: f"{it.turn['reason']} ({it.turn['by']})"
+        id: f"{it.turn['reason']} ({it.turn['by']})"
         for subject, it in history.regressions(db, repository_id)
         if it.state is RegressionState.ACCEPTED and it.cells
+        for id in ids_of(subject, it)
     }
 
 
+def ids_of(subject: Subject, it: Regression) -> list[str]:
+    """The ids that its finding has had. Its key is the first, and stays."""
+    return list(dict.fromkeys([subject.key, *(cell["target"]["id"] for cell in it.cells.values())]))
+
+
 def observe(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun]) -> dict[str, News]:
-    """By finding. It reads results and renders, so call it before the transaction."""
+    """By the regression's key. It reads results and renders, so call it before the transaction."""
     with turn.read() as db:
         known = history.regressions(db, turn.repository.id)
     followed = {s.key: tracked_in(it) for s, it in known if it.state in _FOLLOWED and it.cells}
+    keys = {by_name(id): subject.key for subject, it in known for id in ids_of(subject, it)}
+
+    def key_of(finding: Finding) -> str:
+        ids = finding.spread_from or (finding.id, *finding.aliases)
+        return next((keys[name] for name in map(by_name, ids) if name in keys), ids[0])
+
     sound = [cell_run for cell_run in cell_runs if cell_run.comparison]
-    # A cell's first run sets its baseline, though it can join what other cells opened.
-    came = dict.fromkeys(
-        finding.id
-        for cell_run in sound
-        for finding in _fresh(cell_run)
-        if finding.basis is not Basis.NO_BASE and finding.accepted is None
-    )
+    fresh = [{key_of(finding): finding for finding in _fresh(each)} for each in sound]
+    came: dict[str, set[str]] = {}
+    for key, finding in (item for each in fresh for item in each.items()):
+        # A cell's first run sets its baseline, though it can join what other cells opened.
+        if finding.basis is not Basis.NO_BASE and finding.accepted is None:
+            came.setdefault(key, set()).add(finding.id)
     news = {}
-    for id in [*followed, *[id for id in came if id not in followed][:MAX_NEW]]:
-        before = followed.get(id, {})
-        seen = filter(None, (_tracked(cell_run, id, before) for cell_run in sound))
-        if tracked := {each.key: each for each in seen}:
-            news[id] = News(tracked, evidence.opening(turn, run, sound, id) if id in came else None)
+    for key in [*followed, *[key for key in came if key not in followed][:MAX_NEW]]:
+        before = followed.get(key, {})
+        seen = (_tracked(c, own.get(key), before) for c, own in zip(sound, fresh, strict=True))
+        if tracked := {each.key: each for each in seen if each}:
+            opening = evidence.opening(turn, run, sound, came[key]) if key in came else None
+            news[key] = News(tracked, opening)
     return news
 
 
 def _fresh(cell_run: ScheduledCellRun) -> list[Finding]:
     """A fault that the last run could not judge is no less there now.
 
-    Nor would the next run miss a row that died in this one, which is its base.
+    Nor would the next run miss a test or a row that was lost in this one, which is its base.
     """
     return [
         f
         for f in cell_run.findings
         if f.status is Status.NEW
-        or f.basis is Basis.BASE_NOT_JUDGED
-        or f.loss not in (None, Loss.INCOMPARABLE)
+        or f.basis in (Basis.BASE_NOT_JUDGED, Basis.RETRY_UNSURE)
+        or (f.basis is Basis.LOST and f.problem.fault not in (*GONE, Loss.INCOMPARABLE))
     ]
 
 
 def _tracked(
-    cell_run: ScheduledCellRun, id: str, before: Mapping[str, TrackedFinding]
+    cell_run: ScheduledCellRun, finding: Finding | None, before: Mapping[str, TrackedFinding]
 ) -> TrackedFinding | None:
     earlier = before.get(f"{cell_run.cell.run.subject_id}/{cell_run.cell.name}")
     earlier = earlier.after(cell_run) if earlier else None
-    finding = next((each for each in _fresh(cell_run) if each.id == id), None)
     if finding is None:
         return earlier
     fresh = TrackedFinding.first(cell_run, finding)
@@ -109,8 +122,10 @@ def apply(
         else:  # it was closed while this run was being judged
             continue
         regression = _settle(db, subject, regression, tracked, run.head_commit)
-        if id in known and regression.state is RegressionState.OPEN:
-            accept(db, subject, regression, "the config", known[id])
+        ids = set(map(by_name, ids_of(subject, regression)))
+        reason = next((reason for id, reason in known.items() if by_name(id) in ids), None)
+        if reason is not None and regression.state is RegressionState.OPEN:
+            accept(db, subject, regression, "the config", reason)
 
 
 def drop_cells(db: sa.Connection, turn: SubjectTurn, kept: Collection[str]) -> None:

@@ -1,0 +1,172 @@
+"""What passed on base, and was not shown to pass on head."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from passblame.compare.definitions import Definitions
+from passblame.compare.identity import error_of, file_of, finding_id, name_of
+from passblame.compare.index import Index
+from passblame.compare.model import Basis, Finding, LostTests
+from passblame.compare.renames import Renames
+from passblame.results import Section
+from passblame_runner.records import Failure, Kind, Launch, Location, Outcome, Problem, Verdict
+
+# The ways to be lost that leave head no test to run, or to watch for its return.
+GONE = NOT_COLLECTED, UNTESTED_KERNEL = "not-collected", "untested-kernel"
+_ANSWERS = (Outcome.PASSED, Outcome.FAILED)
+
+
+class _Loss(NamedTuple):
+    test: str
+    how: str
+    why: str = ""
+    kernel: str | None = None
+    location: Location | None = None
+
+
+@dataclass
+class Losses:
+    stored: Section  # base, in its own terms
+    base: Index
+    head: Index
+    renames: Renames
+    by_chance: Collection[str]  # head's failures that were, of which some are whole files
+    sharded: bool  # then a test that is gone may be in another shard
+
+    def findings(self) -> Iterator[Finding]:
+        """One for each reason. Its id covers just these tests."""
+        groups: dict[tuple[str, str, str | None], list[_Loss]] = {}
+        for loss in sorted((*self._tests(), *self._launches()), key=lambda each: each[:3]):
+            reason = error_of(Failure(loss.why, None, 1))
+            groups.setdefault((loss.how, reason, loss.kernel), []).append(loss)
+        for (how, _, kernel), group in groups.items():
+            tests = tuple(dict.fromkeys(each.test for each in group))
+            # By base's names, which no later push changes.
+            own = sorted({self._original(test) for test in tests})
+            yield Finding(
+                id=finding_id(Kind.LOST_COVERAGE, "\0".join(own), f"{how} {kernel or ''}"),
+                basis=Basis.LOST,
+                kernel=kernel,
+                tests=tests,
+                launches=len(group) if how == "launch-not-judged" else 0,
+                problem=Problem(Kind.LOST_COVERAGE, group[0].why, fault=how),
+                location=group[0].location,
+            )
+
+    def totals(self) -> LostTests:
+        lost: dict[Outcome | None, list[str]] = {}
+        for id in self._unanswered:
+            after = self.head.tests.get(id) or self.head.holder(id)
+            if after or self.head.section.complete:
+                lost.setdefault(after.outcome if after else None, []).append(id)
+        answered = [
+            len({test.id for test in side.tests if test.outcome in _ANSWERS and "::" in test.id})
+            for side in (self.stored, self.head.section)
+        ]
+        comparable = self.head.section.complete and not self.sharded
+        return LostTests(
+            vanished=tuple(lost.get(None, ())),
+            skipped=(*lost.get(Outcome.SKIPPED, ()), *lost.get(Outcome.DESELECTED, ())),
+            not_judged=tuple(lost.get(Outcome.NOT_JUDGED, ())),
+            net=max(0, answered[0] - answered[1]) if comparable else 0,
+        )
+
+    def _original(self, id: str) -> str:
+        return self.renames.originals.get(id, id)
+
+    @cached_property
+    def _unanswered(self) -> list[str]:
+        """A test that head has made several of has its answer if any of them gives one."""
+        answered, left, head = set(), [], self.head
+        for id, before in self.base.tests.items():
+            if before.outcome in _ANSWERS:
+                after = head.tests.get(id)
+                if (after and after.outcome in _ANSWERS) or head.has_file(id):
+                    answered.add(self._original(id))
+                else:
+                    left.append(id)
+        return sorted(id for id in left if self._original(id) not in answered)
+
+    def _tests(self) -> Iterator[_Loss]:
+        gone = set()
+        for id in self._unanswered:
+            # A file has a record of its own if importing it launched a kernel.
+            if self.base.tests[id].outcome is not Outcome.PASSED or self.base.has_file(id):
+                continue
+            after = self.head.tests.get(id) or self.head.holder(id)
+            if after is None:
+                gone.add(id)
+            elif after.outcome is not Outcome.FAILED:
+                yield _Loss(id, after.outcome.value, after.message)
+            elif after.id in self.by_chance:
+                yield _Loss(id, NOT_COLLECTED, after.message)
+        if gone and self.head.section.complete and not self.sharded:
+            yield from self._gone(gone)
+
+    def _gone(self, tests: set[str]) -> Iterator[_Loss]:
+        """It is harmless if its kernels are gone too, or other tests still check them."""
+        before, after = Definitions(self.stored), Definitions(self.head.section)
+        idle = after.idle_tests - before.idle_tests if before.known else {}
+        still_there = {id for id in tests if name_of(id) in idle}
+        yield from (_Loss(id, NOT_COLLECTED) for id in still_there)
+        passing = {id for id, test in self.head.tests.items() if test.outcome is Outcome.PASSED}
+        checked = {
+            key
+            for each in self.head.section.launches
+            if each.verdict is not Verdict.NOT_JUDGED and each.test in passing
+            # The launches of a file's import are checked by no assertion.
+            if not self.head.has_file(each.test)
+            for key in (each.kernel, each.body)
+        }
+        kept: dict[str, bool] = {}
+        for each in self.base.section.launches:
+            if each.test in tests and each.test not in still_there and each.kernel not in checked:
+                if each.kernel not in kept:
+                    kept[each.kernel] = self._outlives(each, before, after, checked)
+                if kept[each.kernel]:
+                    yield _Loss(each.test, UNTESTED_KERNEL, kernel=each.kernel)
+
+    def _outlives(
+        self, launch: Launch, before: Definitions, after: Definitions, checked: Collection[object]
+    ) -> bool:
+        if launch.kernel in self.renames.kernels.values():
+            return True
+        places = before.of(launch)
+        own_name = any(name == launch.kernel.rpartition(".")[2] for _, name in places)
+        if launch.stages and launch.body and not own_name and launch.body in checked:
+            return False  # all that is known of it is what compiles it, and that is still tested
+        if places and after.known:
+            return any(after.outlives(place, before, checked) for place in places)
+        # With nothing to go by, only what the test itself or another project defined goes with it.
+        path = launch.location.path if launch.location else "/"
+        own_file = f"/{file_of(self._original(launch.test))}".endswith(f"/{path}")
+        return not own_file and not path.startswith("/")
+
+    def _launches(self) -> Iterator[_Loss]:
+        """Its test may pass without looking at what the kernel was to write."""
+        for launch in self.head.launches:
+            if launch.verdict is not Verdict.NOT_JUDGED or launch.problems:
+                continue
+            sides = (side.tests.get(launch.test) for side in (self.base, self.head))
+            if not all(test and test.outcome is Outcome.PASSED for test in sides):
+                continue
+            if self._was_judged(launch):
+                why = launch.reason or ""
+                yield _Loss(launch.test, "launch-not-judged", why, launch.kernel, launch.location)
+
+    def _was_judged(self, launch: Launch) -> bool:
+        if match := self.base.match(launch):
+            return match.verdict is not Verdict.NOT_JUDGED
+        # A kernel that takes the place of others is held to what they were.
+        return launch.test in self._judged_whole and not (
+            launch.test in self.renames.other_parameters
+            and (launch.test, launch.kernel) in self.head.judged
+        )
+
+    @cached_property
+    def _judged_whole(self) -> set[str]:
+        launches = self.base.launches
+        unjudged = {each.test for each in launches if each.verdict is Verdict.NOT_JUDGED}
+        return {each.test for each in launches} - unjudged
