@@ -96,6 +96,12 @@ RULES = {
         "existing wrong-values",
         "clean",
     ),
+    "but not one that has no name": (
+        [launch(miscompile(None))],
+        [launch(miscompile(None)), launch(miscompile(None), test=OTHER)],
+        "new wrong-values",
+        "regressed",
+    ),
     "a launch before it shifts a fault": (
         [WRONG],
         [launch(), replace(WRONG, ordinal=1)],

@@ -100,7 +100,9 @@ class Matching:
             # The other side has this very fault. It has spread if it took in what was right there.
             if other.counts[test, cause] >= own.counts[test, cause]:
                 return Seen.WRONG  # only the launches moved
-            if self.renames and test in self.renames.other_parameters:
+            if not (problem.site or (problem.culprit and problem.culprit.name)):
+                spread = True  # with no statement or pass, it may be another
+            elif self.renames and test in self.renames.other_parameters:
                 match = other.match(launch)
                 spread = seen is Seen.RIGHT and match is not None and match.inputs == launch.inputs
             else:
