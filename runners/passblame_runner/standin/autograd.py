@@ -172,7 +172,8 @@ def _patch_forward() -> None:
             for tensor in tensors_in(outputs):
                 if isinstance(node := tensor.grad_fn, BackwardCFunction):
                     vars(node).setdefault("_standin_outputs", [is_device(o) for o in outputs])
-                    vars(node).setdefault("_standin_inputs", list(map(_known_place, args)))
+                    if cls is not _Transfer:  # whose input may be a conversion, halfway across
+                        vars(node).setdefault("_standin_inputs", list(map(_known_place, args)))
         return result
 
     torch.autograd.Function.apply = classmethod(apply)

@@ -7,7 +7,7 @@ import torch
 
 from passblame_runner.standin import memory, refusals
 from passblame_runner.standin.memory import is_device, mark, mark_host
-from passblame_runner.standin.mode import CUDA, is_cuda
+from passblame_runner.standin.mode import CUDA, UNSURE, is_cuda
 
 Tensor = torch.Tensor
 
@@ -98,7 +98,13 @@ def _patch_storages() -> None:
         memory.mark_holder(storage)
         return storage
 
+    def device(storage: Any) -> Any:
+        """Torch's own code needs to hear `cpu`. What a suite makes there must not be refused."""
+        real = torch._C.StorageBase.device.__get__(storage)
+        return UNSURE if storage._standin_allocation and real == UNSURE else real
+
     torch.UntypedStorage.__new__ = staticmethod(make)
+    torch.UntypedStorage.device = property(device)
     Tensor.set_ = _set
 
 

@@ -34,6 +34,7 @@ def test_gradients_cross_back_with_their_tensors():
     assert host.grad.tolist() == [1, 1]
     gradients = torch.autograd.grad((host.cuda() * device).sum(), (host, device))
     assert [g.is_cuda for g in gradients] == [False, True]
+    assert torch.autograd.grad(device.to("cpu", torch.float64).sum(), device)[0].is_cuda
 
 
 def test_hooks_see_device_gradients():

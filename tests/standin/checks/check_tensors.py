@@ -191,6 +191,7 @@ def test_a_tensor_that_lost_its_mark_is_never_refused():
     y.sum().backward()
     with torch._C.DisableTorchFunction():
         lost.append(x.detach() * 2)
+    lost.append(torch.ones(2, device=x.untyped_storage().device))
     for t in lost:
         assert not t.is_cuda
         kin = (t, t.sin(), t.new_ones(2), torch.ones(2, device=t.device), torch.ones(2).to(t))
