@@ -95,6 +95,11 @@ def test_after_an_unknown_op_nothing_is_failed_or_blamed(habits):
     assert outcome_of(habits, "test_unknown_op").outcome is Outcome.NOT_JUDGED
 
 
+def test_only_what_unwritten_values_or_a_made_up_time_can_cause_is_excused(habits):
+    assert outcome_of(habits, "test_typo_after_opaque_op").outcome is Outcome.FAILED
+    assert outcome_of(habits, "test_quick_enough").outcome is Outcome.NOT_JUDGED
+
+
 def test_a_failure_has_its_message_and_line(habits):
     record = outcome_of(habits, "test_plain_failure")
     assert "8 == 9" in record.message

@@ -42,6 +42,10 @@ def gap_in_stand_in(error: BaseException | None) -> str | None:
     return next(filter(None, (front.needs_gpu(error) for front in FRONTS.values())), None)
 
 
+# What values that a kernel was not run to write cannot have caused.
+_NOT_OF_VALUES = (NameError, AttributeError, ImportError, TypeError)
+
+
 def _gpu_is_lost() -> bool:
     """After an illegal access by any kernel, every later CUDA call of the process fails."""
     torch = sys.modules.get("torch")
@@ -150,7 +154,7 @@ class Worker:
         outcome, message, site = result.outcome, result.message, result.site
         if outcome is Outcome.FAILED:
             site = site or Site()
-            if self.recorder.incomplete:
+            if self.recorder.incomplete and not isinstance(result.error, _NOT_OF_VALUES):
                 outcome, message = Outcome.NOT_JUDGED, self.recorder.incomplete
         root = self.settings.root + os.sep
         return Test(

@@ -205,6 +205,16 @@ def test_unknown_op():
     assert index.max() < 32
 
 
+def test_typo_after_opaque_op():
+    index = torch.zeros(32, dtype=torch.int32, device="cuda")
+    opaque[(1,)](index, index)
+    index.no_such_method()
+
+
+def test_quick_enough():
+    assert triton.testing.do_bench(lambda: added(randn(8), randn(8))) < 1
+
+
 def test_frontend_error():
     add[(1,)](randn(8), randn(8), randn(8), 8, BLOCK=7)
 

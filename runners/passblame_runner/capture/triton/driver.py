@@ -62,7 +62,10 @@ class StandInDriver(CudaDriver):  # type: ignore[misc]
 
 def untimed(function: Callable[[], Any], *_: Any, quantiles: Any = None, **options: Any) -> Any:
     """Takes `do_bench`'s place: runs the function once, and makes up no time."""
+    from passblame_runner.standin import made_up  # and so torch, which `do_bench` needs too
+
     function()
+    time = made_up.number(float("nan"), "it checks a time that `do_bench` measures")
     if quantiles is not None and len(quantiles) > 1:
-        return [float("nan")] * len(quantiles)
-    return [float("nan")] if options.get("return_mode") == "all" else float("nan")
+        return [time] * len(quantiles)
+    return [time] if options.get("return_mode") == "all" else time
