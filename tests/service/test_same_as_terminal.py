@@ -6,21 +6,20 @@ import subprocess
 from passblame.report import View, render
 from passblame.service.runs.stored_report import stored_report
 from tests.harness import TESTS
-from tests.pairing.projects import passblame, triton_without
+from tests.pairing.projects import passblame
 from tests.service.world import CONFIG_PATH
 
 SECONDS = 600
-SUITE = (TESTS / "pairing/suites/idle.py").read_text()
+SUITE = (TESTS / "pairing/suites/idle.py").read_text().replace("0, 4)", "0, LIMIT)")
 SUITE += "\n\ndef test_limit():\n    assert LIMIT == 4\n"
-CONFIG = "tests: test_idle.py\nrequirements: requirements.txt\nreduce: false\n"
+CONFIG = "tests: test_idle.py\nreduce: false\n"
 
 
 def test_two_commits_give_equal_findings_after_a_retry_and_a_follow_up(hub, start_bot, tmp_path):
-    files = {CONFIG_PATH: CONFIG, "test_idle.py": f"LIMIT = 4\n{SUITE}", "requirements.txt": ""}
+    files = {CONFIG_PATH: CONFIG, "test_idle.py": f"LIMIT = 4\n{SUITE}"}
     repo = hub.create_repo("example/idle", files, private=True)
     bot = start_bot(local_jobs=2)
-    edited = triton_without(tmp_path / "edited", "add_pipeline")
-    pull = repo.open_pull({"test_idle.py": f"LIMIT = 5\n{SUITE}", "requirements.txt": str(edited)})
+    pull = repo.open_pull({"test_idle.py": f"LIMIT = 1\n{SUITE}"})
     hub.wait_for(lambda: pull.check and pull.check.conclusion, SECONDS)
     (run,) = bot.rows("runs", head_commit=pull.head_sha)
     served = json.loads(render(stored_report(bot.service.database, run), View.JSON))
@@ -35,5 +34,5 @@ def test_two_commits_give_equal_findings_after_a_retry_and_a_follow_up(hub, star
     assert kinds == ["pair", "retry", "validate", "validate"]
     assert all((tmp_path / "out" / phase).is_dir() for phase in ("retry", "follow-up"))
     resources, failure = served["findings"]
-    assert (resources["culprit"]["pass"], failure["kind"]) == ("tritongpu-pipeline", "test-failure")
+    assert (resources["change"]["owner"], failure["retried"]["head"]["failed"]) == ("pr", 6)
     assert (local["verdict"], local["findings"]) == (served["verdict"], served["findings"])
