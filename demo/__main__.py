@@ -14,6 +14,7 @@ import click
 
 from passblame.environments import SetupError
 from passblame.environments.overlay import overlay
+from passblame.environments.sandbox import Sandbox, why_unusable
 from tests.github_standin import StandIn, files_of
 
 EXAMPLE = Path(__file__).resolve().parents[1] / "examples" / "pooling"
@@ -50,6 +51,9 @@ def play(hub: StandIn, folder: Path) -> str:
     repo = hub.create_repo("example/pooling", files_of(EXAMPLE))
     log = folder / "serve.log"
     settings = {"DATA_DIR": str(folder / "data"), "LOCAL_JOBS": "2", "POLL_SECONDS": "3"}
+    if all(map(why_unusable, Sandbox)):
+        say("This machine has no sandbox. The example is our own code, so it runs without one")
+        settings["SANDBOX"] = "none"
     environment = hub.bot_environment(app=True) | {f"PASSBLAME_{k}": v for k, v in settings.items()}
     with bot(environment, log) as process:
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import StrEnum
 from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -16,6 +17,14 @@ _REPOSITORY_PATTERN = re.compile(r"[\w.*-]+/[\w.*-]+", re.ASCII)
 
 class SettingsError(Exception):
     """A variable is missing or wrong. The message names it."""
+
+
+class Confinement(StrEnum):
+    """What a local job must run in."""
+
+    AUTO = "auto"  # bubblewrap, or else Landlock
+    BUBBLEWRAP = "bubblewrap"
+    NONE = "none"  # within reach of the bot's secrets
 
 
 @dataclass(frozen=True)
@@ -31,6 +40,7 @@ class Settings:
     public_url: str | None = None
     workers: int = 4
     local_jobs: int = 1
+    sandbox: Confinement = Confinement.AUTO
     poll_seconds: float = 60.0
     pickup_minutes: float = 60.0
     resync_seconds: float = 300.0
@@ -89,12 +99,21 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         public_url=read.url("PUBLIC_URL"),
         workers=read.count("WORKERS", Settings.workers, least=1),
         local_jobs=read.count("LOCAL_JOBS", Settings.local_jobs, least=0),
+        sandbox=_confinement(read.text("SANDBOX") or Settings.sandbox),
         poll_seconds=read.number("POLL_SECONDS", Settings.poll_seconds),
         pickup_minutes=read.number("PICKUP_MINUTES", Settings.pickup_minutes),
         resync_seconds=read.number("RESYNC_SECONDS", Settings.resync_seconds),
         retention_days=read.number("RETENTION_DAYS", Settings.retention_days),
         secret_files=tuple(read.files),
     )
+
+
+def _confinement(text: str) -> Confinement:
+    try:
+        return Confinement(text.lower())
+    except ValueError:
+        choices = ", ".join(Confinement)
+        raise SettingsError(f"{PREFIX}SANDBOX is {text!r}, not one of {choices}.") from None
 
 
 def _repositories(text: str) -> tuple[str, ...]:

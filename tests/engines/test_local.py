@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 from passblame import engines
-from passblame.engines import BadResults, CannotStart, State, local_job
+from passblame.engines import BadResults, State, local_job
 from passblame.engines.local import LocalEngine
-from passblame.environments import sandbox
 from passblame.spec import Recipe, to_json
 from tests.engines.jobs import NAME, job_of, wait_until_over
 
@@ -58,6 +57,10 @@ def test_finds_no_secret():
     files = [path for path in pathlib.Path(".git").glob("*") if path.is_file()]
     assert not [path for path in files if b"Authorization" in path.read_bytes()]
 """
+    # The bot may be started in a project, whose config must neither apply nor get in the way.
+    (engine.folder.parent / "pyproject.toml").write_text(
+        "[tool.pytest.ini_options]\naddopts = '-k no'"
+    )
     pull = repo.open_pull({"test_a.py": test})
     job = job_of(repo, head=pull.head_sha)
     bot = f"""
@@ -90,9 +93,8 @@ os.kill(os.getpid(), {signal.SIGKILL})
         engine.collect(job, handle)
 
 
+@pytest.mark.full("needs bubblewrap")
 def test_a_forks_code_cannot_read_the_bots_files_or_variables(hub, repo, engine, tmp_path):
-    if why := sandbox.why_unusable():
-        pytest.skip(why)
     key, database = tmp_path / "app.pem", tmp_path / "passblame.db"
     key.write_text("key"), database.write_text("rows")
     paths = [key, database, engine.folder / "job-1/order.json", f"/proc/{os.getpid()}/environ"]
@@ -105,15 +107,6 @@ def test_a_forks_code_cannot_read_the_bots_files_or_variables(hub, repo, engine,
     wait_until_over(hub, engine, job, handle)
 
     assert engine.collect(job, handle).results.side("head").end.log.split() == ["denied"] * 4
-
-
-def test_without_bubblewrap_a_fork_is_refused(repo, engine, monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(sandbox, "why_unusable", sandbox.why_unusable.__wrapped__)
-    job = job_of(repo, fork=True)
-    with pytest.raises(CannotStart, match="only inside bubblewrap, and bubblewrap"):
-        engine.start(job)
-    assert engine.find(job) is None
 
 
 def test_jobs_wait_for_a_slot_and_a_cancel_ends_every_process(hub, repo, engine):

@@ -22,6 +22,7 @@ from tests.environments.projects import (
     wheel,
     write,
 )
+from tests.environments.sandboxes import needs_landlock
 from tests.results.samples import environment, jsonl, launch, section
 
 pytestmark = pytest.mark.usefixtures("index")
@@ -145,9 +146,13 @@ def test_a_src_layout_is_tested_rather_than_an_installed_copy(tmp_path):
     assert told(head) == 1
 
 
-@pytest.mark.parametrize(
-    "options", [(), pytest.param(("--confine",), marks=pytest.mark.full("needs bubblewrap"))]
-)
+CONFINED = [
+    pytest.param(("--confine",), marks=pytest.mark.full("needs bubblewrap")),
+    pytest.param(("--confine", "--sandbox=landlock"), marks=needs_landlock),
+]
+
+
+@pytest.mark.parametrize("options", [(), *CONFINED])
 def test_install_sees_the_environment_and_can_replace_its_packages(tmp_path, options):
     suite = telling("[click.X, sys.prefix.endswith('head/venv')]", "import click, numpy")
     source = tmp_path / "source"
@@ -240,15 +245,28 @@ def test_the_tests_do_not_outlive_a_job_that_is_killed(tmp_path, monkeypatch):
     wait_for(lambda: all(map(is_gone, pids.read_text().split())))
 
 
-@pytest.mark.full("needs bubblewrap")
-def test_a_confined_job_sees_no_secret_and_cannot_change_shared_packages(tmp_path, index):
+READS = """import alpha, beta
+def can(use, path):
+    try:
+        return use(path) is not None
+    except OSError:
+        return False
+def read(path):
+    return os.open(path, os.O_RDONLY)
+def write(path):
+    return os.open(path, os.O_WRONLY)
+"""
+
+
+@pytest.mark.parametrize("options", CONFINED)
+def test_a_confined_job_sees_no_secret_and_cannot_change_shared_packages(tmp_path, index, options):
     wheel(index, "alpha", "1.0")
     write(tmp_path, {"key": "hush"})
     unseen = [str(tmp_path / name) for name in ("key", "source", "spec.json", "out")]
-    facts = f"[os.access(alpha.__file__, os.W_OK), beta.X, any(map(os.path.exists, {unseen}))]"
-    files = telling(facts, "import alpha, beta") | project_files("beta", "X = 2")
+    facts = f"[can(write, alpha.__file__), beta.X, any(can(read, path) for path in {unseen})]"
+    files = telling(facts, READS) | project_files("beta", "X = 2")
     first = commit(tmp_path / "source", files | {"r.txt": "alpha==1.0\n."})
-    options = ("--confine", "--hide", str(tmp_path))
+    options = (*options, "--hide", str(tmp_path))
     (head,) = run(tmp_path, [first], *options, recipe=Recipe(requirements="r.txt"))
     assert told(head) == [False, 2, False]
     shared = [path.name[:9] for path in (tmp_path / "cache/packages").glob("[!.]*")]

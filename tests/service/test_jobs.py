@@ -2,7 +2,6 @@
 
 import pytest
 
-from passblame.environments import sandbox
 from passblame.results.limits import MAX_ARCHIVE_BYTES
 from passblame.service.attempts import MAX_ATTEMPTS
 from passblame.service.runs import cells
@@ -190,16 +189,6 @@ def test_an_operator_can_keep_all_code_off_the_bots_machine(repo, start_bot):
     pull = repo.open_pull(CLEAN)
     assert concluded(pull).conclusion == "action_required"
     assert "engine: actions" in pull.comments[0].body
-
-
-def test_without_bubblewrap_a_fork_is_not_run_locally(repo, start_bot, monkeypatch):
-    monkeypatch.setattr(sandbox, "why_unusable", lambda: "bubblewrap is not installed")
-    repo.commit({CONFIG_PATH: "tests: tests\ninstall: exit 1\n"})
-    bot = start_bot()
-    pull = repo.open_pull(CLEAN, fork=True)
-    pull.comment(f"/passblame approve {pull.head_sha}")
-    pull.hub.wait_for(lambda: pull.bot_comments and not bot.rows("tasks", kind="job"))
-    assert "bubblewrap is not installed" in pull.bot_comments[0].body
 
 
 def test_results_that_break_the_comparison_do_not_hang_the_check(repo, bot, monkeypatch, caplog):

@@ -10,7 +10,7 @@ import pytest
 
 from passblame.config import EngineName
 from passblame.environments import sandbox
-from passblame.setup import app, origin
+from passblame.setup import app, machine, origin
 from passblame.templating.engine import template
 from tests.github_standin import files_of
 from tests.setup.checkouts import COMMIT, PIN, call, checkout
@@ -132,13 +132,32 @@ def test_cells_that_cannot_run_here(tmp_path):
     cells = [{"name": "old", "python": "/absent/python"}, {"name": "gpu", "device": "cuda"}]
     cells += [{"name": "bare", "python": str(tmp_path / "empty")}]
     CONFIG.write_text(json.dumps({"tests": "tests", "matrix": cells}))
-    sandbox.why_unusable()  # its answer is kept, and must not be that of this PATH
+    for each in sandbox.Sandbox:
+        sandbox.why_unusable(each)  # its answer is kept, and must not be that of this PATH
 
     found = problems(env={"PATH": str(tmp_path / "bin")})
 
     assert "FAIL Cell old: there is no Python at /absent/python" in found
     assert re.search("FAIL Cell bare: .* has no Triton", found)
     assert "FAIL `nvidia-smi` finds no GPU for gpu" in found
+
+
+@pytest.mark.parametrize(
+    ("working", "setting", "found"),
+    [
+        (["bubblewrap", "landlock"], "", ""),
+        (["landlock"], "", "warn Landlock confines jobs, so forks' code will not run: no bubb.*"),
+        (["landlock"], "bubblewrap", "FAIL No job will run here."),
+        ([], "", "FAIL No job will run here."),
+        ([], "none", "warn PASSBLAME_SANDBOX is `none`.*"),
+        (["bubblewrap"], "off", "FAIL A setting is wrong."),
+    ],
+)
+def test_what_confines_local_jobs(monkeypatch, working, setting, found):
+    for module in (sandbox, machine):
+        monkeypatch.setattr(module, "why_unusable", lambda s: None if s in working else f"no {s}")
+    CONFIG.write_text("tests: tests\n")
+    assert re.fullmatch(found, problems(env={"PASSBLAME_SANDBOX": setting}))
 
 
 TVM_26 = ["apache-tvm==0.26.0", "apache-tvm-ffi==0.1.13.post3"]

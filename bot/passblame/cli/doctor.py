@@ -8,7 +8,7 @@ import click
 
 from passblame.config import CONFIG_PATH, Config, ConfigError, EngineName, parse_config
 from passblame.environments.git import ask_git
-from passblame.settings import SettingsError, load_settings
+from passblame.settings import Confinement, SettingsError, load_settings
 from passblame.setup import origin
 from passblame.setup.checkout import check_checkout
 from passblame.setup.diagnosis import Level, Note, fail, skip
@@ -58,7 +58,11 @@ def _config(top: Path | None) -> Config:
 def _machine(config: Config, runner: bool) -> Iterable[Note]:
     if config.engine is EngineName.ACTIONS and not runner:
         return [skip("not_a_runner")]
-    return check_machine(config, EngineName.ACTIONS if runner else config.engine)
+    try:
+        confinement = load_settings().sandbox
+    except SettingsError:
+        confinement = Confinement.AUTO  # the bot's own check says why
+    return check_machine(config, EngineName.ACTIONS if runner else config.engine, confinement)
 
 
 def _bot(repository: str | None, own: origin.Pin, asked: bool) -> Iterator[Note]:

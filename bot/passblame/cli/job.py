@@ -12,7 +12,7 @@ from passblame.cli.out import claim
 from passblame.cli.output import progress
 from passblame.environments.git import Remote, ask_git
 from passblame.environments.process import Stopped, stopping_on_signals
-from passblame.environments.sandbox import why_unusable
+from passblame.environments.sandbox import Sandbox, landlock, why_unusable
 from passblame.environments.workspace import Host
 from passblame.jobs.execute import Execution
 from passblame.spec import MAX_SPEC_BYTES, SpecError, from_json
@@ -26,7 +26,13 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 @click.option("--out", required=True, type=_FOLDER, help="For results.jsonl and its artifacts.")
 @click.option("--work", type=_FOLDER, help="Where to make the scratch folder.")
 @click.option("--token-stdin", is_flag=True, help="Read a token for the URL from standard input.")
-@click.option("--confine", is_flag=True, help="Run tested code inside bubblewrap.")
+@click.option("--confine", is_flag=True, help="Run tested code in a sandbox.")
+@click.option(
+    "--sandbox",
+    "tool",
+    type=click.Choice([each.value for each in Sandbox]),
+    help="With --confine, the one to use.  [default: bubblewrap]",
+)
 @click.option(
     "--hide",
     multiple=True,
@@ -40,6 +46,7 @@ def job(
     work: Path | None,
     token_stdin: bool,
     confine: bool,
+    tool: str | None,
     hide: tuple[Path, ...],
 ) -> int:
     """Carry out a job's spec: check each side out, make its environment and run its tests.
@@ -51,10 +58,13 @@ def job(
             spec = from_json(stream.read(MAX_SPEC_BYTES + 1))
     except SpecError as error:
         raise click.ClickException(str(error)) from None
-    if hide and not confine:
-        raise click.UsageError("--hide needs --confine.")
-    if confine and (why := why_unusable()):
+    if (hide or tool) and not confine:
+        raise click.UsageError(f"{'--hide' if hide else '--sandbox'} needs --confine.")
+    sandbox = Sandbox(tool or Sandbox.BUBBLEWRAP) if confine else None
+    if sandbox and (why := why_unusable(sandbox)):
         raise click.ClickException(why)
+    if work and sandbox is Sandbox.LANDLOCK and landlock.lies_in_a_project(work):
+        work = None
     root = None
     if os.path.exists(source) or not re.match(r"[^/]+:", source):
         source = os.path.abspath(source)
@@ -63,7 +73,7 @@ def job(
     remote = Remote(source, sys.stdin.readline().strip() if token_stdin else None)
     # The source holds both sides' code, and perhaps the credentials that fetched it.
     hidden = (*hide, out, Path(source)) if source.startswith("/") else (*hide, out)
-    host = Host(root, trusted=False, confined=confine, hidden=hidden, progress=progress)
+    host = Host(root, trusted=False, sandbox=sandbox, hidden=hidden, progress=progress)
     claim(out)
     try:
         if work:

@@ -37,6 +37,7 @@ from passblame.github.client import GitHub
 from passblame.github.errors import NotFound, Refused
 from passblame.results import Artifact
 from passblame.results.limits import MAX_ARCHIVE_BYTES
+from passblame.settings import Confinement
 from passblame.spec import to_json
 
 # What a job inherits: how to find programs, packages and GPUs. Everything else may be a secret.
@@ -55,16 +56,18 @@ class LocalEngine:
     folder: Path  # replicas that share it share its slots
     slots: int = 1
     secrets: tuple[Path, ...] = ()  # files and folders that a job must not see
+    confinement: Confinement = Confinement.AUTO
     patience: float = 5  # another replica may be in the middle of `start`
 
     def start(self, job: Job) -> Handle:
-        unconfined = sandbox.why_unusable()
-        if unconfined and job.from_fork:
-            raise CannotStart(f"a fork's code runs only inside bubblewrap, and {unconfined}")
+        try:
+            chosen = sandbox.choose(self.confinement, job.from_fork)
+        except sandbox.NoSandbox as error:
+            raise CannotStart(str(error)) from None
         order = Order(
             commits=[side.commit or "" for side in job.spec.sides],
             seconds=job.limit_seconds,
-            confine=not unconfined,
+            sandbox=chosen,
             hidden=[os.path.abspath(path) for path in (*self.secrets, self.folder)],
         )
         files = self._files(job)

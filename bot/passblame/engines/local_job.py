@@ -27,7 +27,7 @@ LAST_WORDS_BYTES = 600
 class Order:
     commits: list[str]
     seconds: float
-    confine: bool
+    sandbox: str | None
     hidden: list[str]
 
 
@@ -90,8 +90,9 @@ class Supervisor:
         command = [sys.executable, "-m", "passblame", "job", str(self.files.spec)]
         command += [f"--source={self.source}", f"--out={self.out}"]
         command += [f"--work={self.files.scratch / 'work'}"]
-        if self.order.confine:
-            command += ["--confine", *(f"--hide={path}" for path in self.order.hidden)]
+        if self.order.sandbox:
+            command += ["--confine", f"--sandbox={self.order.sandbox}"]
+            command += [f"--hide={path}" for path in self.order.hidden]
         code = self._run(command, {})
         if code < 0:
             raise _Ended(State.LOST, f"its process was ended by signal {-code}")

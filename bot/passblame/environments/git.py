@@ -13,6 +13,7 @@ from pathlib import Path
 from passblame.environments import SetupError
 from passblame.environments.index import without_passwords
 from passblame.environments.process import Shell
+from passblame.environments.variables import without_relative_folders
 
 MAX_SUBMODULE_DEPTH = 5
 # Set when a git hook started us. They would point every command at the user's own repository.
@@ -29,7 +30,7 @@ _SSH = re.compile(r"(?:ssh://)?[\w.-]+@([\w.-]+)[:/](.+)")
 
 def _variables() -> dict[str, str]:
     own = {name: value for name, value in os.environ.items() if name not in REPOSITORY_VARIABLES}
-    return own | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
+    return without_relative_folders(own) | {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 
 
 def ask_git(folder: Path, *arguments: str) -> str | None:

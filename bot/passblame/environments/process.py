@@ -43,6 +43,7 @@ class Shell:
 
     variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
     wrap: Callable[[Sequence[str], Path], list[str]] = lambda command, folder: list(command)
+    guard: Callable[[Callable[[], Ended]], Ended] = lambda run: run()
 
     def run(
         self,
@@ -55,7 +56,8 @@ class Shell:
         started: Callable[[], None] = lambda: None,
     ) -> Ended:
         """`deadline` is on `time.monotonic`'s clock. `echo` copies the output to our stderr."""
-        try:
+
+        def run() -> Ended:
             return run_group(
                 self.wrap(command, folder),
                 {**self.variables, **(variables or {})},
@@ -65,5 +67,8 @@ class Shell:
                 echo=echo,
                 started=started,
             )
+
+        try:
+            return self.guard(run)
         except OSError as error:
             raise SetupError(f"{command[0]} could not be started: {error.strerror}") from None

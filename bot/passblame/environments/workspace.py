@@ -3,8 +3,9 @@
 import os
 import sys
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import passblame_runner
 from passblame.environments import SetupError, cache_folder
@@ -17,9 +18,12 @@ from passblame.environments.variables import untrusted_variables
 from passblame.environments.venv import Move, editable_folders, make_venv, names_working_folder
 from passblame.spec import Recipe
 
+if TYPE_CHECKING:
+    from passblame.environments.sandbox import Sandbox
+
 RUNNER_PACKAGE = Path(passblame_runner.__file__).resolve().parent
 RUNNER_NEEDS = ("numpy", "pytest")
-# Each is a mount of its own in a sandbox, so tested code cannot swap one for a link.
+# A sandbox gives each by itself, so tested code cannot swap one for a link.
 _WRITABLE = ("checkout", "home", "venv", "packages", "out")
 
 
@@ -33,7 +37,7 @@ class Host:
     project: Path = Path()  # where a recipe applies, from the repository's top
     tested: Path = Path()  # where pytest starts, likewise
     python: str = sys.executable
-    confined: bool = False
+    sandbox: "Sandbox | None" = None
     hidden: tuple[Path, ...] = ()
     progress: Callable[[str], None] = field(default=lambda line: None)
 
@@ -125,7 +129,7 @@ class Builder:
         own = {"PATH": os.defpath, **os.environ, **index.variables()}
         if self.host.trusted:
             return own
-        return untrusted_variables(own, self.scratch / "home", self.host.confined)
+        return untrusted_variables(own, self.scratch / "home", bool(self.host.sandbox))
 
     def _packages(
         self, interpreter: Interpreter, index: Index, variables: dict[str, str]
@@ -168,10 +172,10 @@ class Builder:
         folders: Sequence[Path],
         index: Index | None = None,  # given for a step that installs, and so needs the network
     ) -> Shell:
-        if not self.host.confined:
+        if self.host.sandbox is None:
             return Shell(variables)
         from passblame.environments.installer import uv_program
-        from passblame.environments.sandbox import Sandbox
+        from passblame.environments.sandbox.model import Reach
 
         # Only what the machine or the config names is shown, never a path that tested code chose.
         named = (as_source(text, self.code) for text in self.recipe.packages)
@@ -186,7 +190,7 @@ class Builder:
             *map(str, [uv_program(), *index.local_paths()] if index else []),
         ]
         outside = [Path(p) for p in readable if p.startswith("/")]
-        sandbox = Sandbox(
+        reach = Reach(
             readable=(
                 *(path for path in outside if not path.is_relative_to(self.scratch)),
                 RUNNER_PACKAGE,
@@ -194,10 +198,11 @@ class Builder:
             ),
             writable=tuple(self.scratch / name for name in _WRITABLE),
             hidden=self.host.hidden,
+            network=index is not None,
         )
         if index:  # builds outgrow the sandbox's /tmp, which is held in memory
             variables = variables | {"TMPDIR": str(self.scratch / "home")}
-        return Shell(variables, replace(sandbox, network=index is not None).command)
+        return self.host.sandbox.shell(variables, reach)
 
 
 def _has_src_layout(project: Path) -> bool:

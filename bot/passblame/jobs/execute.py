@@ -79,7 +79,7 @@ class Execution:
         if side in self._code:
             return
         root, folder = self.host.root, self.scratch / side.name / "checkout"
-        if root and side.commit is None and not (side.recipe.install or self.host.confined):
+        if root and side.commit is None and not (side.recipe.install or self.host.sandbox):
             self._code[side] = root
             return
         from passblame.environments.git import check_out, copy_working_folder

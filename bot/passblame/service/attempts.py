@@ -13,6 +13,7 @@ from passblame.engines.local import LocalEngine
 from passblame.github.errors import RateLimited, Transient
 from passblame.service import ingest, queueing
 from passblame.service.context import Turn
+from passblame.service.redaction import redaction
 from passblame.service.repo_config import run_config
 from passblame.spec import from_json
 from passblame.store import jobs, rows, tasks
@@ -49,7 +50,9 @@ class _JobTurn:
         if self.local:
             hidden = (settings.data_dir, *settings.secret_files, *service.database.files)
             folder = service.replica.folder / "jobs"
-            return LocalEngine(service.github, folder, settings.local_jobs, hidden)
+            return LocalEngine(
+                service.github, folder, settings.local_jobs, hidden, settings.sandbox
+            )
         pickup = 60 * settings.pickup_minutes
         return ActionsEngine(service.github, self.config.workflow, settings.poll_seconds, pickup)
 
@@ -167,6 +170,7 @@ class _JobTurn:
     def _end(
         self, attempt: Attempt, state: JobState, error: str | None = None, reusable: bool = False
     ) -> None:
+        error = error and redaction(self.turn.settings).text(error)
         level = logging.WARNING if error else logging.INFO
         result = "retried" if state is JobState.QUEUED else state.value
         self.turn.log(f"job {result}", level, attempt=attempt.number, error=error)

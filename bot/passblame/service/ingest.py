@@ -2,6 +2,7 @@
 
 from passblame.results import Artifact, Results, Section, read_results
 from passblame.service.context import Turn
+from passblame.service.redaction import redaction
 from passblame.store import jobs
 from passblame.store.database import Database
 from passblame.store.model import Job, JobState
@@ -12,7 +13,7 @@ def keep(turn: Turn, job: Job, output: Artifact) -> None:
     """A transaction for each file, so that a large output keeps no webhook waiting."""
     files = {f"{ARTIFACTS_FOLDER}/{name}": content for name, content in output.files.items()}
     for name, content in {**files, RESULTS_FILE: output.content}.items():
-        packed = jobs.pack(content)
+        packed = jobs.pack(redaction(turn.settings).data(content))
         with turn.write() as db:
             jobs.put_file(db, job.id, name, packed)
 

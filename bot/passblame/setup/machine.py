@@ -1,5 +1,6 @@
 """Checks of a machine that runs jobs."""
 
+import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -7,7 +8,8 @@ from collections.abc import Iterator
 from passblame.config import Config, EngineName, MatrixCell
 from passblame.environments import SetupError
 from passblame.environments.interpreter import active_python, find_python, inspect
-from passblame.environments.sandbox import why_unusable
+from passblame.environments.sandbox import NoSandbox, Sandbox, choose, why_unusable
+from passblame.settings import Confinement
 from passblame.setup.diagnosis import Note, fail, ok, warn
 from passblame.setup.tvm import check_tvm
 from passblame_runner.tvm_releases import FFI, TVM
@@ -17,7 +19,7 @@ WORKFLOW_PROGRAMS = ("bash", "base64", "gunzip")
 _CAN_INSTALL = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11))"
 
 
-def check_machine(config: Config, engine: EngineName) -> Iterator[Note]:
+def check_machine(config: Config, engine: EngineName, confinement: Confinement) -> Iterator[Note]:
     by_workflow = engine is EngineName.ACTIONS
     for program in ("git", *(WORKFLOW_PROGRAMS if by_workflow else ())):
         if not shutil.which(program):
@@ -26,8 +28,7 @@ def check_machine(config: Config, engine: EngineName) -> Iterator[Note]:
         works = _output("python3", "-c", _CAN_INSTALL) is not None
         yield ok("workflow_python") if works else fail("no_workflow_python")
     else:
-        why = why_unusable()
-        yield warn("no_sandbox", why) if why else ok("sandbox")
+        yield _check_sandbox(confinement)
     python = (by_workflow and shutil.which("python3")) or active_python()
     for cell in config.matrix:
         yield from _check_cell(cell, python, config.trace == "iket")
@@ -35,11 +36,25 @@ def check_machine(config: Config, engine: EngineName) -> Iterator[Note]:
     on_gpu = [cell.name for cell in config.matrix if cell.cell.device == "cuda"]
     if gpus:
         yield ok("gpus", gpus)
+        # CUDA loads the module through a setuid helper, which no sandbox lets it run.
+        lacks_uvm = os.path.exists("/dev/nvidiactl") and not os.path.exists("/dev/nvidia-uvm")
+        if lacks_uvm and not by_workflow:
+            yield warn("no_uvm")
     elif on_gpu:
         # Another runner may be the one that has those cells' labels.
         yield (warn if by_workflow else fail)("no_gpu", on_gpu)
     else:
         yield ok("gpu_not_needed")
+
+
+def _check_sandbox(confinement: Confinement) -> Note:
+    try:
+        sandbox = choose(confinement)
+    except NoSandbox as error:
+        return fail("no_sandbox", error)
+    if sandbox is Sandbox.LANDLOCK:
+        return warn("only_landlock", why_unusable(Sandbox.BUBBLEWRAP))
+    return ok("sandbox") if sandbox else warn("unconfined")
 
 
 def _check_cell(cell: MatrixCell, python: str, traced: bool) -> Iterator[Note]:

@@ -7,6 +7,7 @@ from passblame.github.errors import NotFound
 from passblame.github.model import IssueState
 from passblame.service.publish import posts
 from passblame.service.publish.comments import Comment
+from passblame.service.redaction import POSTED
 from passblame.service.subject_turn import SubjectTurn
 from passblame.templating.rendering import render_template
 
@@ -44,7 +45,7 @@ class _Issue:
 class _StateChange:
     """The comment comes last, so that finding it shows that both were done."""
 
-    comment: Comment = field(repr=False)  # once told, it is never edited
+    comment: Comment = field(repr=False, metadata=POSTED)  # once told, it is never edited
     state: IssueState
     told: bool = field(repr=False)
 

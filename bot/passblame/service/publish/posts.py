@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from passblame.github.errors import NotFound, RateLimited, Refused
+from passblame.service.redaction import redaction
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store import rows
 from passblame.store.model import Post
@@ -21,7 +22,7 @@ class Posted:
 
 
 class Content(Protocol):
-    """Something to show. Its `repr` tells whether it has changed."""
+    """A dataclass of something to show. Its `repr` tells whether it has changed."""
 
     def find(self, nonce: str) -> Posted | None: ...
 
@@ -37,6 +38,7 @@ def known(turn: SubjectTurn, key: str) -> Post | None:
 
 def show(turn: SubjectTurn, key: str, content: Content, may_create: bool = True) -> bool:
     """Returns False when an earlier write is still in doubt; another turn is then due."""
+    content = redaction(turn.settings).fields(content)
     digest = hashlib.sha256(repr(content).encode(errors="replace")).hexdigest()
     post = known(turn, key)
     if post and post.digest == digest:
