@@ -228,3 +228,17 @@ def test_a_retry_of_thousands_of_tests_fits(hub, repo, engine):
     tests = tuple(f"tests/test_core.py::test_dot[float16-{n}-{n * 7 % 64}]" for n in range(5000))
     engine.start(job_of(repo, only_tests=tests))
     assert hub.runs[0].spec.only_tests == tests
+
+
+def test_a_renamed_workflow_repository_serves_until_it_changes_owner(hub):
+    job = job_of(hub.create_repo("kernels/public"))
+    home = hub.create_repo("kernels/runners", private=True, workflow=True)
+    engine = ActionsEngine(hub.client(), Workflow("kernels/runners"))
+    home.rename("kernels/gpus")
+    handle = engine.start(job)
+    (run,) = hub.runs
+    run.finish(results())
+    assert collected(engine, job, handle) == ["test_a"]
+    home.rename("others/gpus")
+    with pytest.raises(CannotStart, match="others/gpus must have the same owner"):
+        engine.start(job)

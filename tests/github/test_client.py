@@ -240,4 +240,29 @@ def test_issues_and_first_parents_match_githubs_schemas(checked_hub):
     client.issues.edit(made.number, "Title", "<!-- mark --> second")
     client.issues.set_state(made.number, IssueState.COMPLETED)
     found = client.issues.ours("<!-- mark -->")
-    assert (found.number, found.open, found.body) == (made.number, False, "<!-- mark --> second")
+    assert (found.number, found.state, found.body) == (
+        made.number,
+        "closed",
+        "<!-- mark --> second",
+    )
+
+
+@pytest.mark.parametrize("status", [422, 500])
+def test_history_is_read_without_a_diff(repo, client, status):
+    pull, start = repo.open_pull({"a": "1"}, fork=True), repo.head()
+    line = [repo.commit({"b": str(number)}) for number in range(5)]
+    repo.slow_diffs = status
+    assert client.merge_base("main", pull.head_sha) == start
+    assert client.changed_files(pull.number) is None
+    assert [commit.sha for commit in client.first_parents(start, line[-1])] == line
+    updated = repo.git.commit(["refs/heads/updated"], [pull.head_sha, line[2]], {})
+    assert client.merge_base("main", updated) == line[2]
+
+
+def test_a_check_whose_detail_is_rejected_still_gives_its_verdict(hub, repo, client):
+    pull = repo.open_pull({"a": "1"})
+    check = client.checks.create(pull.head_sha, "passblame", "run-1", RUNNING)
+    hub.faults.next("PATCH", "check-runs", 422)
+    done = CheckState(CheckStatus.COMPLETED, "1 miscompile", "A table", Conclusion.FAILURE)
+    client.checks.update(check.id, done)
+    assert (pull.check.conclusion, pull.check.summary) == ("failure", "1 miscompile")

@@ -1,3 +1,4 @@
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -6,6 +7,7 @@ import pytest
 from passblame.github.auth import AppAuth, TokenAuth
 from passblame.github.client import GitHub
 from passblame.github.errors import NotFound, RateLimited, Refused, Transient
+from passblame.github.kept_replies import KeptReplies
 from tests.github_standin import Faults, StandIn
 
 NAME = "kernels/attention"
@@ -25,7 +27,7 @@ def pull(hub):
         (403, Refused, 0),
         (422, Refused, 0),
         (404, NotFound, 0),
-        (307, NotFound, 0),
+        (307, Refused, 0),
     ],
 )
 def test_a_write_is_sent_once_whatever_happens(hub, pull, fault, error, written):
@@ -130,3 +132,60 @@ def test_a_server_that_is_down_is_named_with_the_cause(tmp_path):
         github = hub.client()
     with pytest.raises(Transient, match=rf"no reply from {hub.url}: \[Errno \d+\] Connection ref"):
         github.login()
+
+
+def test_an_unchanged_reply_is_not_counted_and_a_changed_one_is_seen(hub, pull):
+    repo = hub.client().repo(NAME)
+    assert repo.pull(1) == repo.pull(1)
+    assert (len(hub.requests), len(hub.counted)) == (2, 1)
+    pull.push({"a": "2"})
+    assert repo.pull(1).head_sha == pull.head_sha
+
+
+def test_an_unchanged_page_does_not_hide_a_new_one(hub, pull):
+    comments = hub.client().repo(NAME).comments
+    for count in (100, 1, 0):
+        for _ in range(count):
+            pull.comment("text")
+        assert len(comments.of_pull(1)) == len(pull.comments)
+
+
+def test_the_replies_used_longest_ago_make_room():
+    kept = KeptReplies(max_bytes=100)
+    for key in "abc":
+        kept.put(key, {}, os.urandom(20).hex())
+        assert kept.get("a")
+    assert kept.get("b") is None and kept.get("c")
+
+
+@pytest.mark.parametrize("app", [False, True])
+def test_a_renamed_repository_is_followed_and_written_to_once(hub, pull, app):
+    pull.repo.rename("kernels/flash")
+    repo = hub.client(app).repo(NAME)
+    assert repo.info().name == "kernels/flash"
+    repo.comments.create(1, "first")
+    hub.faults.next("POST", "^/repositories/", "lost")
+    with pytest.raises(Transient):
+        repo.comments.create(1, "second")
+    assert [comment.body for comment in repo.comments.of_pull(1)] == ["first", "second"]
+
+
+def test_a_redirect_leads_only_to_a_repository_on_the_same_server(hub, pull, tmp_path):
+    repo = hub.client().repo(NAME)
+    with StandIn(tmp_path / "other") as other:
+        for place in (f"{other.url}/repositories/{pull.repo.id}", f"{hub.url}/repos/{NAME}"):
+            hub.moved[NAME], before = place, len(hub.requests)
+            with pytest.raises(Refused, match="307"):
+                repo.comments.create(1, "text")
+            assert len(hub.requests) == before + 1
+        assert not other.requests and not pull.comments
+
+
+def test_an_app_that_was_installed_again_is_not_taken_for_a_missing_file(hub, pull):
+    repo = hub.client(app=True).repo(NAME)
+    repo.pull(1)
+    hub.tokens.clear()
+    hub.installations["kernels"] = hub.new_id()
+    with pytest.raises(Transient):
+        repo.file("README.md")
+    assert repo.file("README.md")

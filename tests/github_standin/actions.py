@@ -64,6 +64,12 @@ def list_runs(call, name):
     return [run.json() for run in call.page(runs[:1000])]
 
 
+@route("GET", "/actions/runs", "actions", "WorkflowRun", key="workflow_runs")
+def list_all_runs(call):
+    runs = [run for run in call.repo.runs.values() if run.status == call.query["status"]]
+    return [run.json() for run in call.page(runs[::-1])]
+
+
 @route("GET", "/actions/runs/{id}", "actions", "WorkflowRun")
 def get_run(call, id):
     return call.find(call.repo.runs, id).json()

@@ -31,6 +31,8 @@ class StandIn:
         self.hooks, self.faults = Hooks(), Faults()
         self.repos, self.installations, self.tokens = {}, {}, {}
         self.requests, self.errors = [], []  # requests are (verb, path)
+        self.counted = []  # the requests that count against a rate limit: all but a 304
+        self.moved = {}  # the address that a repository's old name redirects to
 
         self.app_id, self.app_slug, self.token_login = 7, "passblame", "passblame-bot"
         self.app_permissions = dict.fromkeys(["actions", "checks", "pull_requests"], "write")

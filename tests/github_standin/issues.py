@@ -18,6 +18,7 @@ def list_issues(call):
         thread
         for _, thread in sorted((call.repo.pulls | call.repo.issues).items())
         if thread.open in wanted[call.query.get("state", "open")]
+        and (call.repo.has_issues or thread.number in call.repo.pulls)
         and call.query.get("creator", thread.author) == thread.author
     ]
     found = found if call.query.get("direction") == "asc" else found[::-1]
@@ -26,6 +27,7 @@ def list_issues(call):
 
 @route("POST", "/issues", "issues", "Issue", status=201)
 def create_issue(call):
+    call.repo.need_issues()
     _check(call.body)
     made = call.repo.open_issue(call.body["title"], call.body["body"], by=call.caller.login)
     return shapes.issue(made)
@@ -33,6 +35,7 @@ def create_issue(call):
 
 @route("PATCH", "/issues/{number}", "issues", "Issue")
 def edit_issue(call, number):
+    call.repo.need_issues()
     issue, fields = call.find(call.repo.issues, number), call.body
     _check(fields)
     issue.title, issue.body = fields.get("title", issue.title), fields.get("body", issue.body)

@@ -22,7 +22,8 @@ class Repo:
         self.api_url, self.html_url = f"{hub.url}/repos/{name}", f"{hub.url}/{name}"
         self.git = Git(hub.folder / "git" / f"{name}.git")
         self.roles = {"maintainer": "maintain", hub.token_login: "write"}
-        self.installed = False
+        self.installed, self.has_issues = False, True
+        self.slow_diffs = None  # or the status with which GitHub gives up on a diff
         self.pulls, self.comments, self.checks, self.statuses = {}, {}, {}, {}
         self.runs, self.artifacts, self.issues = {}, {}, {}
         self._numbers = itertools.count(1)  # pull requests and issues share them
@@ -61,6 +62,18 @@ class Repo:
         issue = Issue(self, next(self._numbers), by, title, body)
         self.issues[issue.number] = issue
         return issue
+
+    @act
+    def rename(self, name):
+        hub = self.hub
+        hub.moved[self.name] = f"{hub.url}/repositories/{self.id}"
+        hub.repos[name] = hub.repos.pop(self.name)
+        self.name, self.owner = name, name.partition("/")[0]
+        self.api_url, self.html_url = f"{hub.url}/repos/{name}", f"{hub.url}/{name}"
+
+    def need_issues(self):
+        if not self.has_issues:
+            raise Failure(410, "Issues are disabled for this repo")
 
     @property
     def bot_issues(self):
@@ -139,11 +152,24 @@ def list_refs(call, prefix):
     ]
 
 
+def _make_diff(call):
+    if status := call.repo.slow_diffs:
+        raise Failure(status, "Server Error: Sorry, this diff is taking too long to generate.")
+
+
+@route("GET", "/commits", "contents", "Commit")
+def list_commits(call):
+    log = call.repo.git.ask("log", "--format=%H%x00%P%x00%s", _commit(call, call.query["sha"]))
+    lines = (line.split("\0") for line in call.page(log.decode().splitlines()))
+    return [shapes.commit(call.repo, sha, parents.split(), text) for sha, parents, text in lines]
+
+
 @route("GET", r"/compare/{base*}\.\.\.{head*}", "contents", "CommitComparison")
 def compare(call, base, head):
     base, head = _commit(call, base), _commit(call, head)
     if not (merge_base := call.repo.git.merge_base(base, head)):
         raise Failure(404, f"No common ancestor between {base} and {head}.")
+    _make_diff(call)
     return {
         **shapes.links(call.repo.html_url, "html permalink diff patch"),
         **dict.fromkeys(["ahead_by", "behind_by", "total_commits"], 0),
@@ -182,6 +208,7 @@ def get_pull(call, number):
 @route("GET", "/pulls/{number}/files", "pull_requests", "DiffEntry")
 def list_files(call, number):
     pull = call.find(call.repo.pulls, number)
+    _make_diff(call)
     return [
         {
             **shapes.links(call.repo.html_url, "blob raw contents"),
@@ -223,8 +250,10 @@ def list_comments(call, number):
 @route("POST", "/issues/{number}/comments", "pull_requests", "IssueComment", status=201)
 def create_comment(call, number):
     thread = call.find(call.repo.pulls | call.repo.issues, number)
-    if int(number) in call.repo.issues and not call.caller.may("issues", write=True):
-        raise Failure(403, "Resource not accessible by integration")
+    if int(number) in call.repo.issues:
+        call.repo.need_issues()
+        if not call.caller.may("issues", write=True):
+            raise Failure(403, "Resource not accessible by integration")
     return shapes.comment(thread.comment(_comment_body(call), by=call.caller.login))
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import gzip
+import hashlib
 import json
 import re
 import socket
@@ -9,7 +10,7 @@ import threading
 import time
 import traceback
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import parse_qsl, unquote, urlsplit
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from tests.github_standin import access, actions, checks, issues, repos, schemas  # noqa: F401
 from tests.github_standin.routing import ROUTES, Call, Failure
@@ -98,6 +99,15 @@ class ApiHandler(Handler):
             except Exception:
                 hub.errors.append(f"{self.command} {path}\n{traceback.format_exc()}")
                 status, data, headers = 500, {"message": "the stand-in failed"}, {}
+            text = b"" if data is None else json.dumps(data).encode()
+            if (self.command, status) == ("GET", 200):
+                # As on GitHub, a new token gives new tags, and a tag says nothing of other pages.
+                tag = hashlib.sha256(self.headers["Authorization"].encode() + text).hexdigest()
+                headers["ETag"] = f'W/"{tag}"'
+                if self.headers["If-None-Match"] == headers["ETag"]:
+                    status, text, headers = 304, b"", {"ETag": headers["ETag"]}
+            if status != 304:
+                hub.counted.append((self.command, path))
         if hub.before_reply:
             hub.before_reply(self.command, path)
         if fault == "lost":
@@ -105,10 +115,11 @@ class ApiHandler(Handler):
         elif fault == "lost-502":
             self.reply(502, b"<html>Bad Gateway</html>", content_type="text/html")
         else:
-            self.reply(status, b"" if data is None else json.dumps(data).encode(), headers)
+            self.reply(status, text, headers)
 
     def answer(self, hub, path, query, body):
         caller = access.identify(hub, self.headers["Authorization"])
+        path = _by_name(hub, self.command, path, urlsplit(self.path).query)
         for route in ROUTES:
             if route.verb == self.command and (match := route.pattern.fullmatch(path)):
                 break
@@ -147,6 +158,17 @@ class ApiHandler(Handler):
         reply = repo.git.upload_pack(self.headers.get("Git-Protocol", ""), body if asks else None)
         kind = "result" if asks else "advertisement"
         self.reply(200, reply, content_type=f"application/x-git-upload-pack-{kind}")
+
+
+def _by_name(hub, verb, path, query):
+    """A repository's old name redirects to its id, and its id stands for its name."""
+    if (named := re.fullmatch(r"/repos/([^/]+/[^/]+)(.*)", path)) and named[1] in hub.moved:
+        location = f"{hub.moved[named[1]]}{quote(named[2])}?{query}".removesuffix("?")
+        raise Failure(301 if verb == "GET" else 307, "Moved Permanently", {"Location": location})
+    if numbered := re.fullmatch(r"/repositories/(\d+)(.*)", path):
+        (repo,) = [repo for repo in hub.repos.values() if repo.id == int(numbered[1])]
+        return f"/repos/{repo.name}{numbered[2]}"
+    return path
 
 
 def _refuse(fault, seconds):

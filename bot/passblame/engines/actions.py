@@ -15,6 +15,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
+from github.Artifact import Artifact as Upload
+from github.WorkflowJob import WorkflowJob
+
 from passblame.config import Workflow
 from passblame.engines import (
     JOB_ID,
@@ -29,8 +32,7 @@ from passblame.engines import (
 )
 from passblame.github.client import GitHub
 from passblame.github.errors import NotFound, Refused, TooLarge
-from passblame.github.model import Artifact as Upload
-from passblame.github.model import WorkflowJob, WorkflowRun
+from passblame.github.model import WorkflowRun
 from passblame.github.repo import Repo
 from passblame.results import Artifact
 from passblame.results.limits import MAX_ARCHIVE_BYTES
@@ -82,8 +84,12 @@ class ActionsEngine:
         home = self.workflow.repository or tested
         if home.lower() == tested.lower():
             return None
-        # One bot may serve several owners, and none may name another's runners.
-        if home.lower().partition("/")[0] != tested.lower().partition("/")[0]:
+        # One bot may serve several owners, and none may name another's runners. A transferred
+        # repository still answers to its old name.
+        owner = f"{tested.lower().partition('/')[0]}/"
+        if home.lower().startswith(owner):
+            home = self.github.repo(home).info().name
+        if not home.lower().startswith(owner):
             return f"the workflow's repository {home} must have the same owner as {tested}"
         if self.github.repo(tested).info().private:
             return f"{tested} is private, so a workflow in {home} cannot fetch its commits"
@@ -120,12 +126,12 @@ class ActionsEngine:
             upload = self._upload(job, int(handle))
             if upload is None:
                 raise BadResults("the job uploaded no results")
-            if upload.size > MAX_ARCHIVE_BYTES:
+            if upload.size_in_bytes > MAX_ARCHIVE_BYTES:
                 raise BadResults(too_large)
             with tempfile.TemporaryDirectory(prefix="passblame-") as folder:
                 path = Path(folder, "artifact")
                 digest = self._repo(job).actions.download(upload.id, path, MAX_ARCHIVE_BYTES)
-                if upload.sha256 not in (None, digest):
+                if upload.digest not in (None, "", f"sha256:{digest}"):  # older servers give none
                     raise BadResults("the job's artifact is damaged: its SHA-256 is not GitHub's")
                 return unpack(path.read_bytes())
         except TooLarge as error:
@@ -186,7 +192,7 @@ class ActionsEngine:
         if run.conclusion == "failure" and self._upload(job, run.id):
             return State.FINISHED, ""
         jobs = self._repo(job).actions.jobs(run.id)
-        picked_up = next((item for item in jobs if item.runner), None)
+        picked_up = next((item for item in jobs if item.runner_name), None)
         if picked_up:
             return _state_on_runner(job, run, picked_up)
         if run.completed and run.conclusion != "cancelled":
@@ -213,9 +219,9 @@ def _state_on_runner(job: Job, run: WorkflowRun, on: WorkflowJob) -> tuple[State
         return State.RUNNING, ""
     if run.conclusion == "cancelled":
         return _CANCELLED
-    if on.failed_step:
-        return State.BROKEN, f'the workflow\'s step "{on.failed_step}" failed on {on.runner}'
-    return State.LOST, f"the runner {on.runner} stopped answering"
+    if failed := next((step.name for step in on.steps or () if step.conclusion == "failure"), None):
+        return State.BROKEN, f'the workflow\'s step "{failed}" failed on {on.runner_name}'
+    return State.LOST, f"the runner {on.runner_name} stopped answering"
 
 
 def _first(runs: list[WorkflowRun]) -> WorkflowRun | None:

@@ -2,67 +2,69 @@
 
 import hashlib
 import time
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import quote
 
 import requests
+from github.Artifact import Artifact
+from github.Repository import Repository
+from github.WorkflowJob import WorkflowJob
+from github.WorkflowRun import WorkflowRun as RemoteRun
 
 from passblame.github import parse
-from passblame.github.comments import timestamp
 from passblame.github.errors import Refused, TooLarge, Transient
-from passblame.github.model import Artifact, WorkflowJob, WorkflowRun
-from passblame.github.transport import TIMEOUT_SECONDS, Api
+from passblame.github.model import WorkflowRun
+from passblame.github.transport import TIMEOUT_SECONDS
 
 DOWNLOAD_SECONDS = 600
 CHUNK_BYTES = 1 << 16
 
 
 class Actions:
-    def __init__(self, api: Api) -> None:
-        self._api = api
+    def __init__(self, remote: Repository) -> None:
+        self._remote, self._send = remote, remote.requester.requestJsonAndCheck
 
     def workflow_state(self, workflow: str) -> str:
         """`active`, or how it was disabled. `workflow` is a file name."""
-        return self._api.get(f"/actions/workflows/{quote(workflow)}").read(
-            lambda data: str(data["state"])
-        )
+        return self._remote.get_workflow(workflow).state
 
     def dispatch(self, workflow: str, ref: str, inputs: dict[str, str]) -> int | None:
         """The new run's id, where GitHub tells it. Repeating this starts a second run."""
-        path = f"/actions/workflows/{quote(workflow)}/dispatches"
-        body = {"ref": ref, "inputs": inputs}
+        remote = self._remote.get_workflow(workflow)
         try:
-            reply = self._api.write("POST", path, body | {"return_run_details": True})
+            run = remote.create_dispatch(ref, inputs, throw=True, return_run_details=True)
         except Refused as error:
             if "return_run_details" not in str(error):
                 raise
-            reply = self._api.write("POST", path, body)  # a server from before that option
-        return reply.read(lambda data: int(data["workflow_run_id"]) if data else None)
+            remote.create_dispatch(ref, inputs, throw=True)  # a server from before that option
+            return None
+        return getattr(run, "id", None)  # a 204 gives `True`
 
     def dispatched_runs(self, workflow: str, since: datetime) -> list[WorkflowRun]:
         """Newest first, and at most 1,000. A new run can take a while to be listed."""
-        runs = self._api.pages(
-            f"/actions/workflows/{quote(workflow)}/runs",
-            parse.workflow_run,
-            "workflow_runs",
-            event="workflow_dispatch",
-            created=f">={timestamp(since)}",
-            exclude_pull_requests="true",
+        created = f">={since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        listed = self._remote.get_workflow(workflow).get_runs(
+            event="workflow_dispatch", created=created, exclude_pull_requests=True
         )
+        runs = parse.each(parse.workflow_run, listed)
         return list({run.id: run for run in runs}.values())  # a new run shifts the pages
 
+    def running(self) -> list[WorkflowRun]:
+        """The newest hundred, of any workflow."""
+        listed = self._remote.get_workflow_runs(status="in_progress").get_page(0)
+        return parse.each(parse.workflow_run, listed)
+
     def run(self, run: int) -> WorkflowRun:
-        return self._api.get(f"/actions/runs/{run}").read(parse.workflow_run)
+        return parse.one(parse.workflow_run, self._remote.get_workflow_run(run).complete())
 
     def jobs(self, run: int) -> list[WorkflowJob]:
         """Those of the newest attempt."""
-        return list(self._api.pages(f"/actions/runs/{run}/jobs", parse.workflow_job, "jobs"))
+        return list(self._linked(run).jobs())
 
     def cancel(self, run: int) -> bool:
         """False when it cannot be cancelled now: it has ended, or is not queued yet."""
-        try:
-            self._api.write("POST", f"/actions/runs/{run}/cancel")
+        try:  # PyGithub's method gives False for an outage too
+            self._send("POST", f"{self._remote.url}/actions/runs/{run}/cancel")
         except Refused as error:
             if error.status != 409:
                 raise
@@ -70,12 +72,18 @@ class Actions:
         return True
 
     def artifacts(self, run: int) -> list[Artifact]:
-        return list(self._api.pages(f"/actions/runs/{run}/artifacts", parse.artifact, "artifacts"))
+        return list(self._linked(run).get_artifacts())
+
+    def _linked(self, run: int) -> RemoteRun:
+        """PyGithub would spend a request to learn these addresses."""
+        url = f"{self._remote.url}/actions/runs/{run}"
+        links = {"jobs_url": f"{url}/jobs", "artifacts_url": f"{url}/artifacts"}
+        return RemoteRun(self._remote.requester, attributes=links)
 
     def download(self, artifact: int, into: Path, max_bytes: int) -> str:
         """Streams an artifact to a file and returns its SHA-256."""
-        location = self._api.get(f"/actions/artifacts/{artifact}/zip").headers.get("location")
-        if not location:
+        headers, _ = self._send("GET", f"{self._remote.url}/actions/artifacts/{artifact}/zip")
+        if not (location := headers.get("location")):
             raise Transient(f"GitHub gave no address for artifact {artifact}")
         digest, deadline = hashlib.sha256(), time.monotonic() + DOWNLOAD_SECONDS
         try:

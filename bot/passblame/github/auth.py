@@ -2,11 +2,14 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from github import Auth
+
 from passblame.github.errors import Refused
-from passblame.github.transport import Api, sign_app_token
+from passblame.github.parse import Json
 
 # A token outlives the longest request or fetch that starts with it.
 TOKEN_MARGIN_SECONDS = 600
@@ -58,7 +61,7 @@ class AppIdentity:
         # Loading the key costs tens of milliseconds, so a signature is used for a while.
         if time.time() > self._signed[0] + APP_TOKEN_REUSE_SECONDS:
             key = self._auth.private_key.lstrip("\ufeff")
-            self._signed = (time.time(), sign_app_token(str(self._auth.app_id), key))
+            self._signed = (time.time(), Auth.AppAuth(str(self._auth.app_id), key).token)
         return f"Bearer {self._signed[1]}"
 
     def renew(self) -> bool:
@@ -68,20 +71,17 @@ class AppIdentity:
 class InstallationIdentity:
     """Threads share one token, which is replaced shortly before it expires."""
 
-    def __init__(self, app: Api, installation: int, narrowed: dict[str, object]) -> None:
-        self.name = f"installation {installation}"
-        self._app = app
-        self._path = f"/app/installations/{installation}/access_tokens"
-        self._narrowed = narrowed
+    def __init__(self, installation: int, new_token: Callable[[], Json]) -> None:
+        self.name, self._new_token = f"installation {installation}", new_token
         self._lock = threading.Lock()
         self._token, self._expires = "", 0.0
 
     def token(self) -> str:
         with self._lock:
             if time.time() > self._expires - TOKEN_MARGIN_SECONDS:
-                self._token, self._expires = self._app.write(
-                    "POST", self._path, self._narrowed
-                ).read(lambda d: (d["token"], datetime.fromisoformat(d["expires_at"]).timestamp()))
+                made = self._new_token()
+                self._token = made["token"]
+                self._expires = datetime.fromisoformat(made["expires_at"]).timestamp()
             return self._token
 
     def authorization(self) -> str:

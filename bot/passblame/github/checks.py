@@ -2,12 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import TypeVar
 
-from passblame.github import parse
+from github.CheckRun import CheckRun
+from github.Commit import Commit
+from github.GithubObject import NotSet
+from github.PaginatedList import PaginatedList
+from github.Repository import Repository
+
+from passblame.github.errors import Refused
 from passblame.github.events import RERUN_BUTTON
-from passblame.github.model import Annotation, CheckRun, CheckState, StatusState
+from passblame.github.model import Annotation, CheckState, StatusState
 from passblame.github.parse import Json
-from passblame.github.transport import Api
+
+T = TypeVar("T")
 
 MAX_DESCRIPTION = 140
 MAX_TITLE = 255
@@ -17,8 +26,8 @@ ANNOTATIONS_PER_REQUEST = 50
 
 
 class Checks:
-    def __init__(self, api: Api, app_id: Callable[[], int]) -> None:
-        self._api = api
+    def __init__(self, remote: Repository, app_id: Callable[[], int]) -> None:
+        self._remote = remote
         self._app_id = app_id
 
     def set_status(
@@ -27,19 +36,15 @@ class Checks:
         """Safe to repeat: a context shows its latest status."""
         # GitHub rejects a description that holds a character of four bytes, as most emoji are.
         plain = "".join(character for character in description if ord(character) <= 0xFFFF)
-        body = {"context": context, "state": state, "description": _cut(plain, MAX_DESCRIPTION)}
-        self._api.write("POST", f"/statuses/{sha}", body | ({"target_url": url} if url else {}))
+        named = {"sha": sha, "url": f"{self._remote.url}/commits/{sha}"}
+        commit = Commit(self._remote.requester, attributes=named)
+        commit.create_status(state, url or NotSet, _cut(plain, MAX_DESCRIPTION), context)
 
     def find(self, sha: str, name: str, external_id: str) -> CheckRun | None:
         """This App's check run, for when `create` may or may not have happened."""
-        runs = self._api.pages(
-            f"/commits/{sha}/check-runs",
-            parse.check_run,
-            "check_runs",
-            check_name=name,
-            app_id=self._app_id(),
-            filter="all",
-        )
+        url = f"{self._remote.url}/commits/{sha}/check-runs"  # PyGithub's method has no `app_id`
+        query = {"check_name": name, "app_id": self._app_id(), "filter": "all"}
+        runs = PaginatedList(CheckRun, self._remote.requester, url, query, list_item="check_runs")
         ours = [run for run in runs if run.external_id == external_id]
         return max(ours, key=lambda run: run.id, default=None)
 
@@ -47,24 +52,34 @@ class Checks:
         """GitHub shows the newest check run of a name, so a re-run is a new one."""
         annotations = _fitted(state.annotations)
         first, rest = annotations[:ANNOTATIONS_PER_REQUEST], annotations[ANNOTATIONS_PER_REQUEST:]
-        body = {"name": name, "head_sha": sha, "external_id": external_id} | _body(state, first)
-        check = self._api.write("POST", "/check-runs", body).read(parse.check_run)
+        create = partial(self._remote.create_check_run, name, sha, external_id=external_id)
+        check = _write(create, state, first)
         if rest:
             self._patch(check.id, state, rest)
         return check
 
     def update(self, check: int, state: CheckState) -> None:
         """Safe to repeat: GitHub appends annotations, so those that it has are left out."""
-        annotations = _fitted(state.annotations)
-        if annotations:
-            posted = set(self._api.pages(f"/check-runs/{check}/annotations", _posted_key))
+        if annotations := _fitted(state.annotations):
+            listed = self._remote.get_check_run(check).get_annotations()
+            posted = {(a.path, a.start_line, a.title or "", a.message or "") for a in listed}
             annotations = [item for item in annotations if _key(item) not in posted]
         self._patch(check, state, annotations)
 
     def _patch(self, check: int, state: CheckState, annotations: list[Annotation]) -> None:
         for start in range(0, max(len(annotations), 1), ANNOTATIONS_PER_REQUEST):
             batch = annotations[start : start + ANNOTATIONS_PER_REQUEST]
-            self._api.write("PATCH", f"/check-runs/{check}", _body(state, batch))
+            _write(self._remote.get_check_run(check).edit, state, batch)
+
+
+def _write(send: Callable[..., T], state: CheckState, annotations: list[Annotation]) -> T:
+    try:
+        return send(**_body(state, annotations))
+    except Refused as error:
+        if error.status != 422:
+            raise
+    # Nothing was written, and the verdict matters more than the detail that GitHub rejects.
+    return send(**_body(replace(state, summary=state.title, details_url=None), []))
 
 
 def _cut(text: str, limit: int) -> str:
@@ -90,10 +105,6 @@ def _fitted(annotations: tuple[Annotation, ...]) -> list[Annotation]:
 
 def _key(item: Annotation) -> tuple[str, int, str, str]:
     return item.path, item.line, item.title, item.message
-
-
-def _posted_key(data: Json) -> tuple[str, int, str, str]:
-    return data["path"], data["start_line"], data["title"] or "", data["message"] or ""
 
 
 def _body(state: CheckState, annotations: list[Annotation]) -> Json:

@@ -1,8 +1,13 @@
 """The way in: `GitHub(url, auth).repo("owner/name")`. It blocks, and threads may share it."""
 
 import re
-import time
 from urllib.parse import urlsplit
+
+from github.AuthenticatedUser import AuthenticatedUser
+from github.GithubApp import GithubApp
+from github.Installation import Installation as RemoteInstallation
+from github.PaginatedList import PaginatedList
+from github.Repository import Repository
 
 from passblame.github import parse
 from passblame.github.auth import (
@@ -12,15 +17,13 @@ from passblame.github.auth import (
     TokenAuth,
     TokenIdentity,
 )
-from passblame.github.errors import NotFound, Refused
-from passblame.github.model import App, Installation
+from passblame.github.errors import NotFound, Refused, Transient
+from passblame.github.model import Installation
 from passblame.github.repo import Repo
 from passblame.github.transport import Api, Transport
 
 PUBLIC_API = "https://api.github.com"
 REPOSITORY_NAME = re.compile(r"[\w-]+/(?!\.+$)[\w.-]+", re.ASCII)
-# An App can be removed and installed again, and the webhook that says so can be lost.
-INSTALLATION_SECONDS = 300
 
 
 def api_url(url: str) -> str:
@@ -45,18 +48,19 @@ class GitHub:
         who = AppIdentity(auth) if isinstance(auth, AppAuth) else TokenIdentity(auth)
         self._who = who
         self._api = Api(self._transport, lambda: who)
-        self._login = ""
-        self._app: App | None = None
-        self._installed: dict[str, tuple[int, float]] = {}
+        self._user = AuthenticatedUser(self._api, url="/user")
+        self._app = GithubApp(self._api, url="/app")
+        self._installed: dict[str, int] = {}
         self._identities: dict[tuple[int, str], InstallationIdentity] = {}
 
     def repo(self, name: str) -> Repo:
         """Sends nothing. An App finds the repository's installation when it first needs to."""
         if not REPOSITORY_NAME.fullmatch(name):
             raise Refused(f"{name!r} is not a repository name, such as owner/name")
+        api = Api(self._transport, lambda: self._identity(name))
         return Repo(
             name,
-            Api(self._transport, lambda: self._identity(name), f"/repos/{name}"),
+            Repository(api, url=f"/repos/{name}"),
             login=self.login,
             app_id=lambda: self.app().id,
             git_token=lambda: self._identity(name, fetch_only=True).token(),
@@ -64,34 +68,30 @@ class GitHub:
 
     def login(self) -> str:
         """The author of the bot's comments."""
-        if not self._login:
-            if self.is_app:
-                self._login = f"{self.app().slug}[bot]"
-            else:
-                self._login = self._api.get("/user").read(lambda user: user["login"])
-        return self._login
+        return f"{self.app().slug}[bot]" if self.is_app else self._user.login
 
-    def app(self) -> App:
-        self._app = self._app or self._api.get("/app").read(parse.app)
-        return self._app
+    def app(self) -> GithubApp:
+        return self._app.complete()
 
     def installation(self, repository: str) -> Installation:
         try:
-            return self._api.get(f"/repos/{repository}/installation").read(parse.installation)
+            _, data = self._api.requestJsonAndCheck("GET", f"/repos/{repository}/installation")
+            return parse.installation(data)
         except NotFound as error:
             raise NotFound(f"the App is not installed on {repository}", error.status) from error
 
     def installations(self) -> list[Installation]:
         """The App's installations; none for a token."""
-        if not self.is_app:
-            return []
-        return list(self._api.pages("/app/installations", parse.installation))
+        listed = PaginatedList(RemoteInstallation, self._api, "/app/installations")
+        return parse.each(parse.installation, listed) if self.is_app else []
 
     def repositories(self, installation: int) -> list[str]:
         api = Api(self._transport, lambda: self._as_installation(installation))
         path = "/installation/repositories"
-        names = list(api.pages(path, lambda data: str(data["full_name"]), "repositories"))
-        self._installed.update({name.lower(): (installation, time.time()) for name in names})
+        listed = PaginatedList(Repository, api, path, list_item="repositories")
+        names = [each.full_name for each in listed]
+        others = {name: id for name, id in [*self._installed.items()] if id != installation}
+        self._installed = others | {name.lower(): installation for name in names}
         return names
 
     def forget_installations(self) -> None:
@@ -103,16 +103,21 @@ class GitHub:
     ) -> TokenIdentity | InstallationIdentity:
         if isinstance(self._who, TokenIdentity):
             return self._who
-        installation, checked = self._installed.get(repository.lower(), (0, 0.0))
-        if time.time() > checked + INSTALLATION_SECONDS:
-            installation = self.installation(repository).id
-            self._installed[repository.lower()] = (installation, time.time())
+        if (installation := self._installed.get(repository.lower())) is None:
+            installation = self._installed[repository.lower()] = self.installation(repository).id
         return self._as_installation(installation, repository if fetch_only else "")
 
     def _as_installation(self, installation: int, only_fetch: str = "") -> InstallationIdentity:
-        narrowed: dict[str, object] = {}
-        if only_fetch:
-            name = only_fetch.partition("/")[2]
-            narrowed = {"repositories": [name], "permissions": {"contents": "read"}}
-        fresh = InstallationIdentity(self._api, installation, narrowed)
+        fresh = InstallationIdentity(installation, lambda: self._token(installation, only_fetch))
         return self._identities.setdefault((installation, only_fetch), fresh)
+
+    def _token(self, installation: int, only_fetch: str) -> parse.Json:
+        """PyGithub cannot narrow a token to one repository."""
+        path = f"/app/installations/{installation}/access_tokens"
+        name = only_fetch.partition("/")[2]
+        narrowed = {"repositories": [name], "permissions": {"contents": "read"}} if name else {}
+        try:
+            return dict(self._api.requestJsonAndCheck("POST", path, input=narrowed)[1])
+        except NotFound as error:  # the App was removed, and may have been installed again
+            self.forget_installations()
+            raise Transient(str(error)) from error

@@ -30,15 +30,6 @@ class PullRequest:
     html_url: str
 
 
-@dataclass(frozen=True)
-class Issue:
-    number: int
-    open: bool
-    author: str
-    body: str
-    html_url: str
-
-
 class IssueState(StrEnum):
     """In the words of `state_reason`."""
 
@@ -135,17 +126,6 @@ class CheckState:
 
 
 @dataclass(frozen=True)
-class CheckRun:
-    id: int
-    name: str
-    head_sha: str
-    external_id: str
-    status: str
-    conclusion: str | None
-    html_url: str | None
-
-
-@dataclass(frozen=True)
 class WorkflowRun:
     id: int
     attempt: int
@@ -162,33 +142,6 @@ class WorkflowRun:
     @property
     def completed(self) -> bool:
         return self.status == "completed"
-
-
-@dataclass(frozen=True)
-class WorkflowJob:
-    id: int
-    status: str
-    conclusion: str | None
-    runner: str | None  # None until one picks it up
-    started_at: datetime | None
-    completed_at: datetime | None
-    failed_step: str | None
-
-
-@dataclass(frozen=True)
-class Artifact:
-    id: int
-    name: str
-    size: int
-    expired: bool
-    sha256: str | None  # Enterprise Server gives none
-
-
-@dataclass(frozen=True)
-class App:
-    id: int
-    slug: str
-    events: tuple[str, ...]
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,33 @@
 """GitHub's JSON into the model. Replies and webhook payloads share these shapes."""
 
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
+
+from github.GithubObject import GithubObject
 
 from passblame.github import model
+from passblame.github.errors import Transient
 
+T = TypeVar("T")
 Json = dict[str, Any]
 # What JSON of another shape raises on its way through this module.
 SHAPE_ERRORS = (AttributeError, KeyError, TypeError, ValueError)
 
 
+def one(reader: Callable[[Json], T], remote: GithubObject) -> T:
+    try:
+        return reader(remote._rawData)  # `raw_data` would fetch each item of a list again
+    except SHAPE_ERRORS as error:
+        raise Transient(f"GitHub's reply has an unknown shape: {error!r}") from error
+
+
+def each(reader: Callable[[Json], T], listed: Iterable[GithubObject]) -> list[T]:
+    return [one(reader, remote) for remote in listed]
+
+
 def _login(user: Json | None) -> str:
     return str(user["login"]) if user else "ghost"  # GitHub's name for a deleted account
-
-
-def _time(text: str | None) -> datetime | None:
-    return datetime.fromisoformat(text) if text else None
 
 
 def repository(data: Json) -> model.Repository:
@@ -46,16 +58,6 @@ def pull_request(data: Json) -> model.PullRequest:
     )
 
 
-def issue(data: Json) -> model.Issue:
-    return model.Issue(
-        number=int(data["number"]),
-        open=data["state"] == "open",
-        author=_login(data.get("user")),
-        body=data.get("body") or "",
-        html_url=data.get("html_url", ""),
-    )
-
-
 def commit(data: Json) -> model.Commit:
     parents = tuple(str(parent["sha"]) for parent in data["parents"])
     return model.Commit(str(data["sha"]), parents, data["commit"]["message"].partition("\n")[0])
@@ -77,18 +79,6 @@ def comment(data: Json, number: int | None = None, on_pull: bool | None = None) 
     )
 
 
-def check_run(data: Json) -> model.CheckRun:
-    return model.CheckRun(
-        id=int(data["id"]),
-        name=data["name"],
-        head_sha=data["head_sha"],
-        external_id=data.get("external_id") or "",
-        status=data["status"],
-        conclusion=data.get("conclusion"),
-        html_url=data.get("html_url"),
-    )
-
-
 def workflow_run(data: Json) -> model.WorkflowRun:
     return model.WorkflowRun(
         id=int(data["id"]),
@@ -103,34 +93,6 @@ def workflow_run(data: Json) -> model.WorkflowRun:
         started_at=datetime.fromisoformat(data.get("run_started_at") or data["created_at"]),
         html_url=data["html_url"],
     )
-
-
-def workflow_job(data: Json) -> model.WorkflowJob:
-    failed = (step["name"] for step in data.get("steps") or () if step["conclusion"] == "failure")
-    return model.WorkflowJob(
-        id=int(data["id"]),
-        status=data["status"],
-        conclusion=data["conclusion"],
-        runner=data.get("runner_name") or None,
-        started_at=_time(data.get("started_at")),
-        completed_at=_time(data.get("completed_at")),
-        failed_step=next(failed, None),
-    )
-
-
-def artifact(data: Json) -> model.Artifact:
-    algorithm, _, digest = (data.get("digest") or "").partition(":")
-    return model.Artifact(
-        id=int(data["id"]),
-        name=data["name"],
-        size=int(data["size_in_bytes"]),
-        expired=bool(data["expired"]),
-        sha256=digest if algorithm == "sha256" else None,
-    )
-
-
-def app(data: Json) -> model.App:
-    return model.App(int(data["id"]), data["slug"], tuple(data.get("events", ())))
 
 
 def installation(data: Json) -> model.Installation:

@@ -1,42 +1,30 @@
-"""One request through PyGithub, with its outcome typed. Nothing here retries or sleeps.
+"""How PyGithub's objects reach GitHub. Nothing here sleeps, or repeats what may have happened.
 
-PyGithub's own retries repeat POSTs, which doubles comments and dispatches. Its objects fetch on
-attribute access, so we use its requester and know that one call is one request.
+PyGithub's own retries repeat POSTs, which doubles comments and dispatches, so they are off.
 """
 
 import json
+import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from collections.abc import Callable
+from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import github
 import requests
 from github.Requester import Requester
 
 from passblame.github.errors import NotFound, RateLimited, Refused, Transient
-from passblame.github.parse import SHAPE_ERRORS, Json
-
-T = TypeVar("T")
+from passblame.github.kept_replies import KeptReplies
+from passblame.github.parse import Json
 
 API_VERSION = "2022-11-28"  # the one that Enterprise Server knows too
 TIMEOUT_SECONDS = 15
 PAGE_SIZE = 100
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 60, 900  # for a rate limit that names no time
 
-
-@dataclass(frozen=True)
-class Reply:
-    status: int
-    headers: Mapping[str, str]  # names in lower case
-    data: Any
-
-    def read(self, reader: Callable[[Any], T]) -> T:
-        try:
-            return reader(self.data)
-        except SHAPE_ERRORS as error:
-            raise Transient(f"GitHub's reply has an unknown shape: {error!r}") from error
+Headers = dict[str, str]  # names in lower case
 
 
 class Identity(Protocol):
@@ -56,52 +44,65 @@ class Transport:
         self.url = url
         self._threads = threading.local()
         self._pauses: dict[str, tuple[float, int]] = {}  # by identity: until when, and how often
+        self._kept = KeptReplies()
 
-    def send(
-        self, who: Identity, verb: str, path: str, query: Json | None, body: Json | None
-    ) -> Reply:
+    def send(self, who: Identity, verb: str, url: str, body: Json | None) -> tuple[Headers, Any]:
+        path = url.removeprefix(self.url).partition("?")[0]
         until, strikes = self._pauses.get(who.name, (0.0, 0))
         if time.time() < until:  # GitHub bans clients that keep asking
             raise RateLimited(f"{verb} {path}: waiting for GitHub's rate limit", until)
-        reply = self._request(who, verb, path, query, body)
-        if reply.status == 401 and who.renew():
-            reply = self._request(who, verb, path, query, body)
-        if reply.status < 400:
-            self._end_pause(who)
-            return reply
-        message = f"{verb} {path}: {reply.status} {_explanation(reply.data)}".rstrip()
-        if retry_at := _retry_at(reply, strikes):
+        status, headers, data = self._request(who, verb, url, body)
+        # Neither of these two answers comes after a write.
+        if status == 401 and who.renew():
+            status, headers, data = self._request(who, verb, url, body)
+        if status == 307 and self._renamed(path, headers.get("location", "")):
+            status, headers, data = self._request(who, verb, headers["location"], body)
+        if status < 300 or (verb, status) == ("GET", 302):  # a download's address
+            # Another thread may have met the limit while this request was on its way.
+            if self._pauses.get(who.name, (0.0, 0))[0] <= time.time():
+                self._pauses.pop(who.name, None)
+            return headers, data
+        message = f"{verb} {path}: {status} {_explanation(data)}".rstrip()
+        if status in (403, 429) and (retry_at := _retry_at(status, headers, data, strikes)):
             self._pauses[who.name] = (retry_at, strikes + 1)
             raise RateLimited(message, retry_at)
-        if reply.status in (404, 410):
-            raise NotFound(message, reply.status)
-        if reply.status >= 500 or reply.status == 408:
-            raise Transient(message, reply.status)
-        raise Refused(message, reply.status)
+        if status in (404, 410):
+            raise NotFound(message, status)
+        raise (Transient if status >= 500 or status == 408 else Refused)(message, status)
 
-    def _end_pause(self, who: Identity) -> None:
-        # Another thread may have met the limit while this request was on its way.
-        if self._pauses.get(who.name, (0.0, 0))[0] <= time.time():
-            self._pauses.pop(who.name, None)
+    def _renamed(self, path: str, location: str) -> bool:
+        """Whether it is the same route on the same server, under a repository's id."""
+        route = re.sub(r"^/repos/[^/]+/[^/]+", "", path)
+        form = rf"{re.escape(self.url)}/repositories/\d+{re.escape(route)}"
+        return bool(re.fullmatch(form, location.partition("?")[0]))
 
     def _request(
-        self, who: Identity, verb: str, path: str, query: Json | None, body: Json | None
-    ) -> Reply:
-        headers = {"Authorization": who.authorization(), "Accept": "application/vnd.github+json"}
+        self, who: Identity, verb: str, url: str, body: Json | None
+    ) -> tuple[int, Headers, Any]:
+        sent = {"Authorization": who.authorization(), "Accept": "application/vnd.github+json"}
+        key, what = f"{who.name} {verb} {url}", f"{verb} {urlsplit(url).path}"
+        if kept := self._kept.get(key):
+            sent["If-None-Match"] = kept[0]["etag"]
         try:
-            status, replied, text = self._requester().requestJson(verb, path, query, headers, body)
+            status, headers, text = self._requester().requestJson(verb, url, None, sent, body)
         except requests.RequestException as error:
-            cause = _first_cause(error)
-            raise Transient(f"{verb} {path}: no reply from {self.url}: {cause}") from error
-        except RuntimeError as error:  # a redirect that PyGithub will not follow
-            raise Refused(f"{verb} {path}: {error}") from error
+            raise Transient(f"{what}: no reply from {self.url}: {_first_cause(error)}") from error
+        except RuntimeError as error:  # PyGithub follows a 301, but not to another host
+            raise Refused(f"{what}: {error}") from error
+        if kept and status == 304:
+            return 200, kept[0], json.loads(kept[1])
         try:
             data = json.loads(text) if text else None
         except ValueError as error:
             if status < 300:
-                raise Transient(f"{verb} {path}: the reply from {self.url} is not JSON") from error
+                raise Transient(f"{what}: the reply from {self.url} is not JSON") from error
             data = None
-        return Reply(status, replied, data)
+        # A full last page keeps its ETag when another page comes after it.
+        full = isinstance(data, list) and len(data) >= PAGE_SIZE
+        hides = full and 'rel="next"' not in headers.get("link", "")
+        if (verb, status) == ("GET", 200) and text and "etag" in headers and not hides:
+            self._kept.put(key, headers, text)
+        return status, headers, data
 
     def _requester(self) -> Requester:
         """PyGithub keeps the pending request on its connection, so threads cannot share one."""
@@ -119,41 +120,27 @@ class Transport:
         return requester
 
 
-@dataclass(frozen=True)
-class Api:
-    """The routes under one prefix, called as one identity."""
+class Api(Requester):
+    """The requester of lazy PyGithub objects that act as one identity. Threads may share them."""
 
-    transport: Transport
-    who: Callable[[], Identity]
-    prefix: str = ""
+    def __init__(self, transport: Transport, who: Callable[[], Identity]) -> None:
+        unused: Json = dict.fromkeys(["auth", "timeout", "verify", "retry", "pool_size"])
+        super().__init__(
+            base_url=transport.url, user_agent="passblame", per_page=PAGE_SIZE, lazy=True, **unused
+        )
+        self._transport, self._who = transport, who
 
-    def get(self, path: str, **query: str | int | None) -> Reply:
-        given = {name: value for name, value in query.items() if value is not None}
-        return self.transport.send(self.who(), "GET", self.prefix + path, given, None)
-
-    def write(self, verb: str, path: str, body: Json | None = None) -> Reply:
-        reply = self.transport.send(self.who(), verb, self.prefix + path, None, body)
-        if reply.status >= 300:
-            moved = f"{verb} {self.prefix}{path}: {reply.status}, the repository has moved"
-            raise NotFound(moved, reply.status)
-        return reply
-
-    def pages(
-        self, path: str, reader: Callable[[Json], T], key: str = "", **query: str | int | None
-    ) -> Iterator[T]:
-        """Every item of a list, a page at a time. `key` names the list when it is wrapped."""
-        page = 1
-        while True:
-            reply = self.get(path, per_page=PAGE_SIZE, page=page, **query)
-            yield from reply.read(lambda data: [*map(reader, data[key] if key else data)])
-            if 'rel="next"' not in reply.headers.get("link", ""):
-                return
-            page += 1
-
-
-def sign_app_token(app_id: str, private_key: str) -> str:
-    """The JSON web token that the App's own routes take."""
-    return github.Auth.AppAuth(app_id, private_key).token
+    def requestJsonAndCheck(
+        self,
+        verb: str,
+        url: str,
+        parameters: Json | None = None,
+        headers: Headers | None = None,  # only the media types of previews that have ended
+        input: Any = None,
+        follow_302_redirect: bool = False,
+    ) -> tuple[Headers, Any]:
+        url = self.add_parameters_to_url(url, parameters or {})
+        return self._transport.send(self._who(), verb, url, input)
 
 
 def _first_cause(error: BaseException) -> BaseException:
@@ -173,18 +160,16 @@ def _explanation(data: Any) -> str:
     return "; ".join(str(part) for part in [data.get("message"), *details] if part)
 
 
-def _retry_at(reply: Reply, strikes: int) -> float | None:
-    """When to go on, if this reply is a rate limit."""
-    if reply.status not in (403, 429):
-        return None
+def _retry_at(status: int, headers: Headers, data: Any, strikes: int) -> float | None:
+    """When to go on, if this refusal is a rate limit."""
     now = time.time()
     try:
-        if "retry-after" in reply.headers:
-            return now + float(reply.headers["retry-after"])
-        if reply.headers.get("x-ratelimit-remaining") == "0":
-            return max(now + 1, float(reply.headers["x-ratelimit-reset"]))
+        if "retry-after" in headers:
+            return now + float(headers["retry-after"])
+        if headers.get("x-ratelimit-remaining") == "0":
+            return max(now + 1, float(headers["x-ratelimit-reset"]))
     except (KeyError, ValueError):
         pass
-    if reply.status == 429 or "rate limit" in _explanation(reply.data).lower():
+    if status == 429 or "rate limit" in _explanation(data).lower():
         return now + min(FIRST_PAUSE_SECONDS << strikes, LONGEST_PAUSE_SECONDS)
     return None
