@@ -116,6 +116,11 @@ def waits(run):
     run.queued_at -= 3601
 
 
+def dropped(run):
+    run.queued_at -= 24 * 3600
+    run.cancel()
+
+
 def hangs(run):
     run.pick_up()
     run.queued_at = run.picked_up_at = run.picked_up_at - 3 * 3600
@@ -125,7 +130,7 @@ def hangs(run):
     ("happens", "state", "detail"),
     [
         (waits, State.NO_RUNNER, "no runner labelled self-hosted, h100 picked it up in 60 min"),
-        (lambda run: (waits(run), run.cancel()), State.NO_RUNNER, "no runner"),
+        (dropped, State.LOST, "after a day in its queue"),
         (lambda run: (waits(run), run.pick_up()), State.RUNNING, ""),
         (Run.time_out, State.TIMED_OUT, "stopped after 75 min"),
         (hangs, State.TIMED_OUT, "stopped after 75 min"),
@@ -141,6 +146,7 @@ def hangs(run):
 def test_endings_are_told_apart(hub, engine, job, happens, state, detail):
     handle = engine.start(job)
     happens(hub.runs[0])
+    job = replace(job, asked_at=hub.runs[0].queued_at if hub.runs else job.asked_at)
     progress = replace(engine, patience=0).poll(job, handle)
     assert progress.state is state and detail in progress.detail
 
@@ -242,3 +248,17 @@ def test_a_renamed_workflow_repository_serves_until_it_changes_owner(hub):
     home.rename("others/gpus")
     with pytest.raises(CannotStart, match="others/gpus must have the same owner"):
         engine.start(job)
+
+
+@pytest.mark.parametrize(("label", "state"), [("H100", State.QUEUED), ("a100", State.NO_RUNNER)])
+def test_waiting_behind_another_workflow_is_not_a_missing_runner(
+    hub, repo, engine, job, label, state
+):
+    path = ".github/workflows/train.yml"
+    repo.commit({path: f"name: train\non: push\njobs:\n  train:\n    runs-on: [{label}, linux]\n"})
+    handle = engine.start(job)
+    waits(hub.runs[0])
+    with hub.acting():
+        Run(repo, path, "main", "maintainer", event="push").pick_up()
+    progress = engine.poll(replace(job, asked_at=0), handle)
+    assert (progress.state, progress.behind) == (state, state is State.QUEUED)

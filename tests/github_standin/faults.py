@@ -24,6 +24,9 @@ class Faults:
         """`fault` is a status, `lost`, `lost-502`, `rate-limit`, `quota` or `secondary`."""
         self._cues += [(verb, path_pattern, fault)] * times
 
+    def clear(self):
+        self._cues = []
+
     def draw(self, verb, path):
         fault = self._cued(verb, path) or self._by_chance()
         if fault:

@@ -1,11 +1,16 @@
 """Who waits for whom, on the bot's own machine and on labelled runners."""
 
+import time
+
 import pytest
 
-from passblame.service.queueing import must_wait
+from passblame.service.attempts import MAX_ATTEMPTS
+from passblame.service.queueing import WAITING_AT_RUNNERS, behind_others, must_wait
 from passblame.store import inbox, jobs, rows
 from passblame.store.database import Database
 from passblame.store.model import JobState, Role, RunState, SubjectKind
+from tests.service.gpus import Gpus
+from tests.service.world import CLEAN, CONFIG_PATH, cells, concluded
 
 H100, A100 = "actions\nh100", "actions\na100"
 
@@ -50,9 +55,58 @@ def test_a_schedule_waits_for_a_pull_request_that_may_want_its_runner(
     assert (must_wait(db, nightly, True), must_wait(db, pull, True)) == (waits, False)
 
 
-def test_one_at_a_time_waits_at_the_runners_unless_there_are_none(db):
+def test_one_at_a_time_waits_at_the_runners(db):
     queue(db, SubjectKind.SCHEDULE, H100, started=True)
     second, apart = (queue(db, SubjectKind.BISECTION, pool) for pool in (H100, A100))
     assert (must_wait(db, second, True), must_wait(db, apart, True)) == (True, False)
-    queue(db, SubjectKind.SCHEDULE, H100, state=JobState.FAILED)
-    assert not must_wait(db, second, True)
+
+
+def test_more_wait_at_the_runners_as_more_are_running(db):
+    for _ in range(WAITING_AT_RUNNERS):
+        queue(db, SubjectKind.PULL, H100, started=True)
+    held, apart = (queue(db, SubjectKind.PULL, pool) for pool in (H100, A100))
+    assert (must_wait(db, held, True), must_wait(db, apart, True)) == (True, False)
+    queue(db, SubjectKind.PULL, H100, started=True, state=JobState.RUNNING)
+    assert not must_wait(db, held, True)
+
+
+@pytest.mark.parametrize(
+    ("pool", "repository", "came_first", "behind"),
+    [
+        (H100, "kernels/attention", False, True),
+        (H100, "kernels/other", True, True),
+        (H100, "kernels/other", False, False),
+        (H100, "others/other", True, False),
+        ("actions", "kernels/attention", True, True),
+        ("actions", "kernels/attention", False, False),
+        (A100, "kernels/attention", True, False),
+    ],
+)
+def test_a_job_is_behind_those_that_may_hold_its_runner(db, pool, repository, came_first, behind):
+    queue(db, SubjectKind.PULL, pool, repository, started=True, state=JobState.RUNNING)
+    job = queue(db, SubjectKind.PULL, H100)
+    attempt = rows.attempts.add(db, job_id=job.id, number=1, created_at=1 if came_first else -1)
+    assert behind_others(db, job, attempt, "kernels/attention") == behind
+
+
+def test_a_long_queue_is_held_here_and_is_not_taken_for_a_missing_runner(hub, repo, start_bot):
+    repo.commit({CONFIG_PATH: cells(4)})
+    gpus, bot = Gpus(hub), start_bot(pickup_minutes=0.02, poll_seconds=0.2)
+    hub.on_dispatch = lambda run: run is hub.runs[0] and run.pick_up()
+    pull = repo.open_pull(CLEAN)
+    hub.wait_for(lambda: len(hub.runs) == WAITING_AT_RUNNERS + 2)
+    time.sleep(2.5)
+    assert [each.number for each in bot.rows("attempts")] == [1] * (WAITING_AT_RUNNERS + 2)
+    hub.hooks.url = None  # the list of runs must do
+    gpus.automatic()
+    for run in hub.runs:
+        gpus.finish(run)
+    assert concluded(pull).conclusion == "success"
+
+
+def test_with_no_runner_the_held_jobs_fail_without_being_sent(hub, repo, start_bot):
+    repo.commit({CONFIG_PATH: cells(8)})
+    bot = start_bot(pickup_minutes=0.005, poll_seconds=0.3)
+    assert concluded(repo.open_pull(CLEAN)).conclusion == "action_required"
+    assert all("no runner labelled self-hosted" in job.error for job in bot.rows("jobs"))
+    assert len(hub.runs) == WAITING_AT_RUNNERS * MAX_ATTEMPTS

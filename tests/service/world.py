@@ -16,6 +16,11 @@ FILES = {CONFIG_PATH: CONFIG, KERNEL: "ok"}
 CLEAN, MISCOMPILE = {KERNEL: "ok tidied"}, {KERNEL: "miscompile"}
 
 
+def cells(count):
+    """A config of so many cells, which all want the same runners."""
+    return CONFIG + "matrix:\n" + "".join(f"- name: cell-{number}\n" for number in range(count))
+
+
 def concluded(change):
     """Waits for the newest check run of its newest commit to end."""
     return change.hub.wait_for(lambda: (check := change.check) and check.conclusion and check)

@@ -34,7 +34,7 @@ class Job:
     spec: JobSpec  # its id is never used again, not even by another database
     from_fork: bool
     created_at: float  # not after the first call of `start`
-    asked_at: float  # of the latest call of `start`
+    asked_at: float  # of the latest call of `start`, or when it was last seen behind other jobs
     starts: int = 1  # calls of `start` so far, the present one included
 
     @property
@@ -67,6 +67,7 @@ class Progress:
     handle: Handle
     detail: str = ""  # why it failed, in plain text that may come from the job: escape it
     url: str | None = None  # where a person can watch it
+    behind: bool = False  # it is queued, and a runner that could take it is busy
 
 
 class CannotStart(Exception):

@@ -44,6 +44,8 @@ MAX_INPUT_CHARACTERS = 65_535
 CLOCK_SKEW_SECONDS = 300
 # A run that is not listed after this many times `patience` is taken not to exist.
 GIVE_UP_FACTOR = 10
+MAX_RUNS_ASKED = 20  # for their runners' labels, a request each
+QUEUE_LIMIT_SECONDS = 23.5 * 3600  # GitHub cancels a run after about a day in its queue
 _TITLE = re.compile(rf"passblame job ({JOB_ID.pattern})")
 
 
@@ -114,6 +116,9 @@ class ActionsEngine:
         try:
             run = repo.actions.run(int(handle))
             state, detail = self._state(job, run)
+            overdue = _waited(job, run) >= self.pickup_seconds / 2
+            if overdue and run.status == "queued" and self._runners_busy(job):
+                return Progress(State.QUEUED, handle, url=run.html_url, behind=True)
         except NotFound:
             if time.time() < job.asked_at + self.patience:
                 return Progress(State.QUEUED, handle)
@@ -150,6 +155,25 @@ class ActionsEngine:
             return self._given_up(job)  # asking again helps only while a run may be hidden
         return all(stopped) and (len(runs) >= job.starts or self._given_up(job))
 
+    def runs_since(self, tested: str, since: float) -> list[WorkflowRun]:
+        """Whoever started them."""
+        actions = self.github.repo(self.workflow.repository or tested).actions
+        start = datetime.fromtimestamp(since - CLOCK_SKEW_SECONDS, UTC)
+        try:
+            return actions.dispatched_runs(self.workflow.file, start)
+        except NotFound:
+            return []
+
+    def _runners_busy(self, job: Job) -> bool:
+        """With a job of any workflow in the same repository."""
+        actions, default = self._repo(job).actions, set(DEFAULT_LABELS)
+        wanted = {label.lower() for label in job.spec.cell.labels} - default or default
+        return any(
+            other.status == "in_progress" and wanted <= {label.lower() for label in other.labels}
+            for run in actions.running()[-MAX_RUNS_ASKED:]
+            for other in actions.jobs(run.id)
+        )
+
     def _repo(self, job: Job) -> Repo:
         return self.github.repo(self.workflow.repository or job.spec.repository)
 
@@ -161,15 +185,10 @@ class ActionsEngine:
 
     def _listed(self, job: Job) -> list[WorkflowRun]:
         """The runs that the bot itself started for this job, from the trusted workflow."""
-        repo = self._repo(job)
-        since = datetime.fromtimestamp(job.created_at - CLOCK_SKEW_SECONDS, UTC)
-        try:
-            runs = repo.actions.dispatched_runs(self.workflow.file, since)
-        except NotFound:
-            return []
+        runs = self.runs_since(job.spec.repository, job.created_at)
         if not (named := [run for run in runs if job_id_of(run) == job.spec.id]):
             return []
-        ref = re.sub(r"^refs/(heads|tags)/", "", self._ref(repo))
+        ref = re.sub(r"^refs/(heads|tags)/", "", self._ref(self._repo(job)))
         trusted = (f".github/workflows/{self.workflow.file}", ref, self.github.login().lower())
         return [run for run in named if (run.path, run.branch, run.actor.lower()) == trusted]
 
@@ -184,9 +203,12 @@ class ActionsEngine:
         return uploads[max(uploads)] if uploads else None
 
     def _state(self, job: Job, run: WorkflowRun) -> tuple[State, str]:
-        waited = time.time() - run.started_at.timestamp()
-        if not run.completed and waited < min(self.pickup_seconds, job.limit_seconds):
-            return (State.RUNNING if run.status == "in_progress" else State.QUEUED), ""
+        age, waited = time.time() - run.started_at.timestamp(), _waited(job, run)
+        if run.status == "in_progress":
+            if age < min(self.pickup_seconds, job.limit_seconds):
+                return State.RUNNING, ""
+        elif not run.completed and waited < self.pickup_seconds:
+            return State.QUEUED, ""
         if run.conclusion == "success":
             return State.FINISHED, ""
         if run.conclusion == "failure" and self._upload(job, run.id):
@@ -197,14 +219,22 @@ class ActionsEngine:
             return _state_on_runner(job, run, picked_up)
         if run.completed and run.conclusion != "cancelled":
             return State.BROKEN, f"GitHub could not start {self.workflow.file} ({run.conclusion})"
+        if run.completed and age >= QUEUE_LIMIT_SECONDS:
+            return State.LOST, "GitHub dropped it after a day in its queue"
+        if run.completed:
+            return _CANCELLED
         if waited >= self.pickup_seconds:
             labels = ", ".join(job.spec.cell.labels or DEFAULT_LABELS)
             minutes = math.ceil(self.pickup_seconds / 60)
             return State.NO_RUNNER, f"no runner labelled {labels} picked it up in {minutes} min"
-        return _CANCELLED if run.completed else (State.QUEUED, "")
+        return State.QUEUED, ""
 
 
 _CANCELLED = (State.CANCELLED, "its run was cancelled on GitHub")
+
+
+def _waited(job: Job, run: WorkflowRun) -> float:
+    return time.time() - max(run.started_at.timestamp(), job.asked_at)
 
 
 def _state_on_runner(job: Job, run: WorkflowRun, on: WorkflowJob) -> tuple[State, str]:

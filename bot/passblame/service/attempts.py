@@ -8,10 +8,10 @@ import sqlalchemy as sa
 
 from passblame import engines
 from passblame.config import EngineName
-from passblame.engines.actions import ActionsEngine
+from passblame.engines.actions import UNLISTED, ActionsEngine
 from passblame.engines.local import LocalEngine
 from passblame.github.errors import RateLimited, Transient
-from passblame.service import ingest, queueing
+from passblame.service import ingest, queueing, run_list
 from passblame.service.context import Turn
 from passblame.service.redaction import redaction
 from passblame.service.repo_config import run_config
@@ -82,20 +82,25 @@ class _JobTurn:
         if waiting and active:
             return None if self._gives_way() else active
         with self.turn.write() as db:
+            self.job = rows.jobs.get(db, id=self.job.id)
+            if self.job.state.over:  # it was held, and has just failed with the job ahead of it
+                return None
             if not jobs.waiting_runs(db, self.job.id):  # again, now that no run can join
                 self.turn.log("job cancelled")
                 self._settle(db, active, JobState.CANCELLED)
                 return None
             if not active and queueing.must_wait(db, self.job, first_attempt=not made):
-                self.turn.again_in(self.turn.settings.poll_seconds)
+                self.turn.again_in(self.turn.settings.poll_seconds * (1 if self.local else 5))
                 return None
-            return active or rows.attempts.add(
+            active = active or rows.attempts.add(
                 db,
                 job_id=self.job.id,
                 number=len(made) + 1,
                 replica=self.turn.service.replica.id if self.local else None,
                 created_at=time.time(),
             )
+            queueing.wake_next(db, self.job)  # there may be room for one more
+            return active
 
     def _gives_way(self) -> bool:
         """A local job starts on a poll, so one that is queued can still let another pass."""
@@ -109,11 +114,18 @@ class _JobTurn:
     def _move_on(self, attempt: Attempt) -> None:
         if self.local and not self.turn.settings.local_jobs:
             raise engines.CannotStart("this bot runs no jobs itself: set `engine: actions`")
-        if attempt.handle is None and (attempt := self._start(attempt)).handle is None:
-            return
+        if attempt.handle is None:
+            if (attempt := self._start(attempt)).handle is None:
+                return
+            if not self.local:  # GitHub would only say that it is queued
+                self._wait_for_news(attempt)
+                return
         assert attempt.handle is not None
         progress = self.engine.poll(self._for_engine(attempt), attempt.handle)
         attempt = self._note(attempt, progress)
+        if self._behind_others(attempt, progress):
+            attempt = self._change(attempt, asked_at=time.time())
+            progress = dataclasses.replace(progress, state=engines.State.QUEUED)
         if progress.state is engines.State.FINISHED:
             known = self._for_engine(attempt)
             output = self.engine.collect(known, progress.handle)
@@ -127,12 +139,30 @@ class _JobTurn:
                 self.turn.again_in(0)
             else:
                 tries = f" ({attempt.number} attempts)" if attempt.number > 1 else ""
+                if progress.state is engines.State.NO_RUNNER:
+                    with self.turn.write() as db:
+                        queueing.fail_held(db, self.job, attempt, error)
                 self._end(attempt, JobState.FAILED, error + tries)
         elif self.local:
             self.turn.again_in(LOCAL_POLL_SECONDS[progress.state])
-        else:  # a webhook tells of its end sooner, so the older it is the less it is asked
-            poll, age = self.turn.settings.poll_seconds, time.time() - attempt.created_at
-            self.turn.again_in(min(max(poll, age / 10), 5 * poll))
+        else:
+            self._wait_for_news(attempt)
+
+    def _behind_others(self, attempt: Attempt, progress: engines.Progress) -> bool:
+        """Such a wait does not count towards `no-runner`."""
+        waits = progress.state in (engines.State.QUEUED, engines.State.NO_RUNNER)
+        if self.local or not waits or progress.url is None:
+            return False
+        with self.turn.read() as db:
+            name = self.turn.repository.name
+            return progress.behind or queueing.behind_others(db, self.job, attempt, name)
+
+    def _wait_for_news(self, attempt: Attempt) -> None:
+        """A webhook or the list of runs brings it. The job's own timer is for its time limits."""
+        run_list.keep_listing(self.turn)
+        poll, pickup = self.turn.settings.poll_seconds, 60 * self.turn.settings.pickup_minutes
+        in_doubt = attempt.handle == UNLISTED or attempt.starts > 1
+        self.turn.again_in(poll if in_doubt else max(poll, min(10 * poll, pickup / 6)))
 
     def _start(self, attempt: Attempt) -> Attempt:
         """An earlier start that gave no handle may have worked, so look before repeating it."""

@@ -42,12 +42,7 @@ def ask(db: sa.Connection, parent: SubjectTurn, run_id: int, finding: str, occas
     key, repository = f"{parent.subject.id}/{finding}/{occasion}", parent.repository.id
     if rows.subjects.find(db, repository_id=repository, kind=SubjectKind.BISECTION, key=key):
         return
-    details = {
-        "number": parent.number,
-        "parent": parent.subject.id,
-        "run": run_id,
-        "finding": finding,
-    }
+    details = {"parent": parent.subject.id, "run": run_id, "finding": finding}
     inbox.wake(db, inbox.subject(db, repository, SubjectKind.BISECTION, key, details=details))
 
 
@@ -78,11 +73,28 @@ def reconcile(turn: SubjectTurn) -> None:
     elif run and run.state is RunState.RUNNING:
         with turn.write() as db:
             planning.stop(db, turn, run, RunState.CANCELLED)
-    text = turn.subject.details.get("answer")
-    if not text or posts.show(turn, "answer", comments.Comment(turn, turn.number, text)):
+    if _answer(turn):
         with turn.write() as db:
             for each in turn.runs(db):
                 rows.runs.change(db, each, published=True)
+
+
+def _answer(turn: SubjectTurn) -> bool:
+    """False while its comment is in doubt. A regression may have no issue to put one on."""
+    with turn.read() as db:
+        parent = rows.subjects.find(db, id=turn.subject.details["parent"])
+    text = turn.subject.details.get("answer")
+    if (
+        not text
+        or not parent
+        or not (parent.kind is SubjectKind.PULL or "number" in parent.details)
+    ):
+        return True
+    number = dataclasses.replace(turn, subject=parent).number
+    try:
+        return posts.show(turn, "answer", comments.Comment(turn, number, text))
+    except NotFound:  # the issue was deleted, or Issues were switched off
+        return True
 
 
 def _begin(turn: SubjectTurn) -> Run:

@@ -54,7 +54,7 @@ def wanted(service: Service, event: events.Event | None) -> bool:
         case events.Pushed():
             return service.settings.allows(event.repository)
         case events.WorkflowRunChanged():  # its repository need only hold the workflow
-            return job_id_of(event.run) is not None
+            return job_id_of(event.run) is not None and event.run.status != "queued"
         case events.InstallationChanged():
             return True
     return False

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import sqlalchemy as sa
 
 from passblame.github.errors import GitHubError, RateLimited, Transient
-from passblame.service import attempts, resync, subjects
+from passblame.service import attempts, resync, run_list, subjects
 from passblame.service.context import Service, Turn, logger
 from passblame.store import rows, tasks
 from passblame.store.model import Task, TaskKind
@@ -20,6 +20,7 @@ HANDLERS: dict[TaskKind, Callable[[Turn], None]] = {
     TaskKind.SUBJECT: subjects.reconcile,
     TaskKind.JOB: attempts.reconcile,
     TaskKind.REPOSITORY: resync.reconcile,
+    TaskKind.RUN_LIST: run_list.reconcile,
 }
 TICK_SECONDS = 0.25  # how soon a timer, or news at another replica, is noticed
 SHORTEST_LEASE_SECONDS = 10

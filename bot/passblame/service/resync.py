@@ -83,7 +83,8 @@ def _catch_up(turn: Turn, config_file: bytes, began: float) -> int:
     since = (repository.synced_until or repository.watched_since) - SKEW_SECONDS
     pulls = repo.open_pulls()
     groups = repo.branches(proposal.QUEUE_PREFIX)
-    comments = repo.comments.recent(datetime.fromtimestamp(since, UTC))
+    # From the full hour, since only the same request again can be answered with a 304.
+    comments = repo.comments.recent(datetime.fromtimestamp(since - since % 3600, UTC))
     with turn.write() as db:
         listed = rows.subjects.c.kind.in_([SubjectKind.PULL, SubjectKind.MERGE_GROUP])
         known = rows.subjects.all(db, listed, repository_id=repository.id, open=True)

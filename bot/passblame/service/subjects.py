@@ -1,6 +1,7 @@
 """One turn of a subject: from what GitHub has now to what it should show."""
 
-from passblame.service import baselines, bisections, commands, publish
+from passblame.github.errors import GitHubError
+from passblame.service import baselines, bisections, commands, publish, refusals
 from passblame.service.context import Turn
 from passblame.service.proposal import Gone
 from passblame.service.runs import phases, triggers
@@ -21,7 +22,14 @@ def reconcile(turn: Turn) -> None:
             return
         requests = rows.requests.all(db, subject_id=subject.id, may_write=None)
     turn.labels[subject.kind.value] = subject.key
-    _reconcile(SubjectTurn.of(turn, subject), requests)
+    own = SubjectTurn.of(turn, subject)
+    try:
+        _reconcile(own, requests)
+    except GitHubError as error:
+        proposed = subject.kind in (SubjectKind.PULL, SubjectKind.MERGE_GROUP)
+        if proposed and refusals.persists(own, error):
+            refusals.go_on_without(own)
+        raise
 
 
 def _reconcile(turn: SubjectTurn, requests: list[Request]) -> None:

@@ -52,6 +52,7 @@ class RunState(Word):
     SKIPPED = "skipped"
     AWAITING_APPROVAL = "awaiting-approval"
     MISCONFIGURED = "misconfigured"
+    REFUSED = "refused"  # GitHub keeps withholding something that it takes to start
     RUNNING = "running"
     DONE = "done"
     CANCELLED = "cancelled"  # by a person
@@ -60,7 +61,8 @@ class RunState(Word):
     @property
     def held(self) -> bool:
         """Nothing was run, and the next turn may decide otherwise."""
-        return self in (RunState.SKIPPED, RunState.AWAITING_APPROVAL, RunState.MISCONFIGURED)
+        stuck = (RunState.AWAITING_APPROVAL, RunState.MISCONFIGURED, RunState.REFUSED)
+        return self is RunState.SKIPPED or self in stuck
 
 
 @dataclass(frozen=True)
@@ -255,6 +257,7 @@ class TaskKind(Word):
     SUBJECT = "subject"
     JOB = "job"
     REPOSITORY = "repository"
+    RUN_LIST = "run-list"  # a repository's runs on Actions, listed together
 
 
 @dataclass(frozen=True)

@@ -25,9 +25,11 @@ def wake(db: sa.Connection, repository_id: int, kind: TaskKind, key: object = ""
     wake_all(db, [(repository_id, kind, str(key))])
 
 
-def wake_all(db: sa.Connection, wanted: Iterable[tuple[int, TaskKind, str]]) -> None:
-    now = time.time()
-    values = [{"repository_id": r, "kind": k, "key": key, "due_at": now} for r, k, key in wanted]
+def wake_all(
+    db: sa.Connection, wanted: Iterable[tuple[int, TaskKind, str]], within: float = 0
+) -> None:
+    at = time.time() + within
+    values = [{"repository_id": r, "kind": k, "key": key, "due_at": at} for r, k, key in wanted]
     if values:
         db.execute(_WAKE[db.dialect.name], values)
 

@@ -1,9 +1,10 @@
 """A subject's issue: made once, edited in place, and opened or closed only when its state turns."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import Any
 
-from passblame.github.errors import NotFound
+from passblame.github.errors import NotFound, Refused
 from passblame.github.model import IssueState
 from passblame.service.publish import posts
 from passblame.service.publish.comments import Comment
@@ -73,9 +74,15 @@ def say(turn: SubjectTurn, template: str, /, **values: Any) -> str:
 def show(
     turn: SubjectTurn, about: str, title: str, text: str, may_create: bool
 ) -> posts.Posted | None:
-    """None while there is no issue, or it is in doubt."""
+    """None while there is no issue, it is in doubt, or the bot can have none here."""
     marker = f"{posts.MARKER_START} {about} -->"
-    if not posts.show(turn, KEY, _Issue(turn, marker, title, text), may_create):
+    try:
+        if not posts.show(turn, KEY, _Issue(turn, marker, title, text), may_create):
+            return None
+    except (NotFound, Refused) as error:
+        if error.status not in (403, 410):  # no permission, or Issues are switched off
+            raise
+        turn.log("no issue", logging.WARNING, error=error)  # the subject's next news tries again
         return None
     post = posts.known(turn, KEY)
     return posts.Posted(post.github_id, post.url) if post and post.github_id else None

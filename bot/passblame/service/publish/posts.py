@@ -79,7 +79,7 @@ def _create(turn: SubjectTurn, key: str, post: Post | None, content: Content, di
             post = rows.posts.add(db, **identity, written_at=now)
     try:
         made = content.create(post.nonce)
-    except (RateLimited, Refused):  # nothing was written, so there is nothing to wait for
+    except (RateLimited, Refused, NotFound):  # nothing was written, so nothing is in doubt
         _change(turn, post, written_at=0.0)
         raise
     _change(turn, post, github_id=made.id, url=made.url, digest=digest)

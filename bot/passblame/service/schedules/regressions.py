@@ -41,13 +41,15 @@ def show(turn: SubjectTurn) -> None:
     head, foot = (issues.say(turn, f"regression-{part}.md", **values) for part in ("head", "foot"))
     body = "\n\n".join(filter(None, [head, it.culprit, it.evidence.strip(), foot]))
     earlier = posts.known(turn, issues.KEY)
-    if (post := issues.show(turn, f"finding {turn.subject.key}", it.title, body, is_open)) is None:
-        return
+    post = issues.show(turn, f"finding {turn.subject.key}", it.title, body, is_open)
     with turn.write() as db:
-        rows.regressions.change(db, it, number=post.id, url=post.url)
-        turn.subject = rows.subjects.change(db, turn.subject, details={"number": post.id})
-        if is_open and _bisects_by_itself(db, it):
+        if post:
+            rows.regressions.change(db, it, number=post.id, url=post.url)
+            turn.subject = rows.subjects.change(db, turn.subject, details={"number": post.id})
+        if is_open and _bisects_by_itself(db, it):  # with or without an issue
             bisections.ask(db, turn, it.run_id, ids_of(turn.subject, it)[-1], f"run-{it.run_id}")
+    if post is None:
+        return
     if number := it.turn.get("number"):
         text = issues.say(turn, "regression-turn.md", **values)
         # An issue that is only now made has nothing to come back from.
