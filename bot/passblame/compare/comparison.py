@@ -54,9 +54,9 @@ def compare(
     """Compare two sides. With no base, every finding is new.
 
     Retries are further runs of some tests on the same commits, and after the `last_retry` no test
-    is left in doubt. `accepted` maps finding ids to reasons.
-    `blocking` lists the kinds that make a run regressed: by default, all. `follow_up`
-    is what the follow-up wrote: `Results(())` if it was lost, None if none has run.
+    is left in doubt. `accepted` maps finding ids to reasons. `blocking` lists the kinds that make
+    a run regressed: by default, all. `follow_up` is what the follow-up wrote: `Results(())` if it
+    was lost, None if none has run.
 
     For the rows of benchmarks, `history` has the runs before base, `drift` asks for slow losses
     too, and `rounds` is what a later job measured on both sides in turns.

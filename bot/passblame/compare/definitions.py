@@ -6,7 +6,7 @@ from functools import cached_property
 
 from passblame.compare.identity import file_of, name_of
 from passblame.results import Section
-from passblame_runner.records import Definition, Launch
+from passblame_runner.records import Definition, Launch, Outcome
 
 
 class Definitions:
@@ -22,8 +22,12 @@ class Definitions:
     @cached_property
     def idle_tests(self) -> Counter[str]:
         """By name, how many test functions are defined and were not collected."""
-        defined = Counter(name for source in self._section.sources for name in set(source.tests))
-        collected = {(file_of(test.id), name_of(test.id)) for test in self._section.tests}
+        tests = self._section.tests
+        # A file that is skipped whole, or broken, has a record that speaks for its tests.
+        said = tuple(f"/{t.id}" for t in tests if "::" not in t.id and t.outcome != Outcome.PASSED)
+        sources = (each for each in self._section.sources if not f"/{each.path}".endswith(said))
+        defined = Counter(name for source in sources for name in set(source.tests))
+        collected = {(file_of(test.id), name_of(test.id)) for test in tests}
         return defined - Counter(name for _, name in collected)
 
     def of(self, launch: Launch) -> list[tuple[str, str]]:
