@@ -4,8 +4,8 @@
     python -m benchmarks.rate_limit matrix [--cells 256]
 
 The bot is an App at its default pace, against the stand-in on loopback, where an ETag lasts only as
-long as its token. The clock is faster than real time: it jumps ahead whenever the bot is idle. All
-repositories have one owner, whose runners take the oldest run and need ten minutes for it.
+long as its token. The clock is not the real one: it stands while the bot works, then jumps 30 s.
+All repositories have one owner, whose runners take the oldest run and need ten minutes for it.
 """
 
 import re
@@ -18,12 +18,13 @@ from pathlib import Path
 import click
 import time_machine
 
+from passblame.store.tables import tasks
 from tests.github_standin import StandIn
 from tests.service.bots import Bot, variables
 from tests.service.gpus import Gpus
 from tests.service.world import CLEAN, CONFIG_PATH, FILES, cells
 
-STEP_SECONDS, JOB_SECONDS = 20, 600
+STEP_SECONDS, JOB_SECONDS = 30, 600
 
 
 class World:
@@ -45,9 +46,14 @@ class World:
     def settle(self):
         self.hub.hooks.flush()
         self.bot.service.news.set()
-        while any(task.fence or task.due_at <= time.time() for task in self.bot.rows("tasks")):
+        while self.busy():
             assert not self.hub.errors, self.hub.errors
-            time.sleep(0.05)
+            time.sleep(0.1)
+
+    def busy(self):
+        due = tasks.c.fence.is_not(None) | (tasks.c.due_at <= time.time())
+        with self.bot.service.database.read() as db:
+            return db.execute(tasks.select().where(due).limit(1)).first()
 
     def report(self, what):
         """Of the requests since the last report."""
@@ -62,7 +68,7 @@ class World:
 @contextmanager
 def world(repositories, files, runners):
     with (
-        time_machine.travel(time.time()) as clock,
+        time_machine.travel(time.time(), tick=False) as clock,
         tempfile.TemporaryDirectory() as name,
         StandIn(Path(name, "github")) as hub,
     ):
