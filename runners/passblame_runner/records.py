@@ -305,6 +305,8 @@ class Test:
     failures: tuple[Failure, ...] = ()
     in_order: bool = False  # it passes alone, and failed again after the tests before it
     needs: tuple[str, ...] = ()  # those of them that it takes, if they were found
+    # A digest of each parameter's value. An id such as `[dtype0]` names only a place in a list.
+    values: tuple[str, ...] = ()
 
     __test__ = False  # not for pytest to collect
 
@@ -349,7 +351,7 @@ class Source:
     """What one file of the checkout defines, whether or not any of it ran."""
 
     path: str
-    tests: tuple[str, ...] = ()  # the functions' own names
+    tests: tuple[str, ...] = ()  # as in their ids, such as `TestAdd` and `TestAdd::test_one`
     kernels: tuple[Definition, ...] = ()
 
 
