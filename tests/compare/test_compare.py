@@ -255,7 +255,8 @@ def test_failed_assertions_fold_within_a_function_only():
     ("on_base", "on_head", "expected"),
     [
         ([passed()], [failed()], "new test-failure"),
-        ([passed()], [passed()], "flaky test-failure"),
+        ([passed()], [passed()], "suspected test-failure"),
+        ([failed()], [passed()], "flaky test-failure"),
         ([failed()], [failed()], "suspected test-failure"),
         ([], [], "new test-failure"),
         ([skipped()], [skipped()], "new test-failure"),
@@ -273,13 +274,13 @@ def test_retries(on_base, on_head, expected):
 def test_a_failure_is_retried_even_when_a_fault_explains_it():
     base, head = run(launch()), run(launch(fault(fails_test=True)), failed())
     assert compare(base, head).tests_to_retry == (TEST,)
-    assert compare(base, head, head_retries=[section(launch())]).verdict == "clean"
     assert compare(base, run(launch(crash()), failed())).tests_to_retry == ()
     assert compare(base, run(WRONG)).tests_to_retry == ()
 
 
 def test_a_file_that_collects_on_retry_is_flaky_and_its_tests_were_still_not_run():
-    comparison = compare(run(passed()), run(failed(FILE)), head_retries=[section(passed())])
+    again = {"base_retries": [section(failed(FILE))], "head_retries": [section(passed())]}
+    comparison = compare(run(passed()), run(failed(FILE)), **again)
     assert told(comparison) == "suspected lost-coverage, flaky test-failure"
 
 

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from passblame.compare import compare
 from passblame.phases import Rules
 from passblame.report import CellResult, Report, render
 from passblame_runner.records import Failure, Outcome, Site, Test
@@ -76,7 +77,7 @@ CHANCES = {
     "never fails again": (
         [("passes", 5), ("passes", 5)],
         [("passes", 99), ("passes", 99)],
-        "flaky",
+        "suspected",
     ),
     "both sides fail alone": ([("fails", 0, 5), ("fails", 0, 5)], None, "suspected"),
     "it cannot pass twice in one process": (
@@ -144,18 +145,38 @@ def test_a_retry_that_could_not_run_clears_nothing_and_is_said(left, why):
     assert "It could not be run again" in told(found) and why in told(found)
 
 
-def test_passing_on_another_machine_clears_nothing():
-    again = runs("base", "passes", 5, gpu="H200"), runs("head", "passes", 5, gpu="H200")
-    assert drive(RIGHT, FAILS, retry=again, trials=again)[0].verdict == "inconclusive"
-
-
 def test_only_a_fault_that_is_known_by_the_failure_shares_its_chance():
     def verdict(problem):
-        head = section(launch(problem), FAILURE)
-        return drive(RIGHT, head, retry=PASSING, trials=PASSING)[0].verdict
+        head, again = section(launch(problem), FAILURE), both(("passes", 70, 29), ("fails", 70, 29))
+        return drive(RIGHT, head, retry=again, trials=again)[0].verdict
 
     assert verdict(fault("hang", fails_test=True)) == "clean"
     assert verdict(fault()) == verdict(miscompile(fails_test=True)) == "regressed"
+
+
+@pytest.mark.parametrize(
+    ("base", "base_again", "head", "basis"),
+    [
+        ("assert 2.001 == 2.0 ± 2e-06", None, "assert 500.0 == 2.0 ± 2e-06", "other-values"),
+        ("assert not ['add']", None, "assert not ['add', 'mul']", "other-values"),
+        ("assert 2.001 == 2.0", "assert 2.002 == 2.0", "assert 2.003 == 2.0", "wrong-on-base"),
+        ("assert 0.04 < 0.03", None, "assert 0.05 < 0.03", "wrong-on-base"),
+        ("assert 0.04 < 0.03", None, "assert 0.5 < 0.03", "worse-failure"),
+        ("OSError: no 'tmpab'", "OSError: no 'tmpcd'", "OSError: no 'tmpef'", "wrong-on-base"),
+        ("OSError: no 'weights'", None, "OSError: no 'bias'", "other-failure"),
+    ],
+)
+def test_a_test_that_always_fails_at_one_statement(base, base_again, head, basis):
+    def run(message, side):
+        ways = (Failure(message, SITE, 5),)
+        return section(launch(), replace(FAILURE, message=message, failures=ways), side=side)
+
+    sides = run(base, "base"), run(head, "head")
+    known = {each.id: "old" for each in compare(None, sides[0]).findings}
+    retry = run(base_again or base, "base"), sides[1]
+    found, _ = drive(*sides, rules=Rules(accepted=known), retry=retry)
+    assert [each.basis for each in found.findings] == [basis]
+    assert (found.verdict == "clean") == (basis == "wrong-on-base")
 
 
 def test_a_schedule_does_not_let_its_last_commit_excuse_a_new_driver():

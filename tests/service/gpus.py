@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import replace
 
 from passblame.compare.identity import file_of
+from passblame_runner.records import Failure
 from tests.results import samples
 
 KERNEL = "kernel.txt"
@@ -43,8 +44,11 @@ class Gpus:
         self.hub.wait_for(lambda: len(self.runs(side, commit, kind)) >= count)
         return self.runs(side, commit, kind)[-1]
 
+    def kernel(self, spec, side):
+        return self.hub.repos[spec.repository].git.read(side.commit, KERNEL)
+
     def section(self, spec, side):
-        text = self.hub.repos[spec.repository].git.read(side.commit, KERNEL).decode()
+        text = self.kernel(spec, side).decode()
         words, _, test = text.partition("\n")
         words, test = words.split(), test or samples.TEST
         pins = (pin.partition("triton==")[2] for pin in side.recipe.packages)
@@ -60,6 +64,9 @@ class Gpus:
             records.append(samples.launch(test=OTHER_TEST, kernel="kernels.norm_kernel"))
         if "fails" in words or ("flaky" in words and spec.kind == "validate"):
             records.append(samples.failed(test))
+        elif spec.kind in ("retry", "trials") and b"flaky" in self.kernel(spec, spec.sides[-1]):
+            ways = (Failure(samples.failed().message, None, spec.rounds // 4),)
+            records.append(replace(samples.passed(test), passes=spec.rounds // 2, failures=ways))
         if "skipped" in words:
             records[0] = samples.skipped(test)
         if "renamed" in words:

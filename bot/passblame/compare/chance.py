@@ -27,7 +27,7 @@ class Retries:
     base: Sequence[Index]
     head: Sequence[Index]
     last: bool  # no further one can be had
-    same_machine: bool  # as head's first run
+    seeded: bool  # they are our runner's, which shows a coin toss again
 
     def rule(self, failure: Test, on_base: Sequence[str]) -> tuple[Ruling, Retried]:
         """`on_base` names base's tests that stand for the failed one."""
@@ -46,10 +46,9 @@ class Retries:
         ruling = self._ruling(before, after)
         unfinished = any(each.outcome is Outcome.NOT_JUDGED for each in records)
         lost = self.last and not _Runs.of(self.head[-1:], [failure.id], None).all.runs
-        if ruling is Ruling.CHANCE and (lost or (unfinished and not before.all.failed)):
+        cleared = ruling is Ruling.CHANCE or (ruling is Ruling.UNSURE and not after.all.failed)
+        if cleared and (lost or (unfinished and not before.all.failed)):
             return Ruling.NOT_RUN, Retried(after.all, before.all, trouble=self._trouble(records))
-        if ruling is Ruling.CHANCE and ordered and not before.all.failed:
-            ruling = Ruling.REAL
         return ruling, Retried(after.all, before.all)
 
     def _ruling(self, base: "_Runs", head: "_Runs") -> Ruling:
@@ -66,7 +65,15 @@ class Retries:
             return Ruling.UNSURE if always else Ruling.CHANCE
         if head.all.failed:
             return Ruling.REAL
-        return Ruling.CHANCE if self.same_machine else Ruling.UNSURE
+        # What fails just once may fail in every fresh checkout, as when it fills a cache.
+        return Ruling.UNSURE if self.seeded else Ruling.CHANCE
+
+    def again_on_base(self, old: Test) -> list[Test]:
+        """How base's test failed at that statement when it was run again with the usual seed."""
+        again = (each for run in self.base for each in run.records.get(old.id, ()))
+        return [
+            e for e in again if e.outcome is Outcome.FAILED and failures.at_one_statement(e, old)
+        ]
 
     def _trouble(self, records: Sequence[Test]) -> str:
         section = self.head[-1].section if self.head else Section()

@@ -61,6 +61,7 @@ def compare(
     For the rows of benchmarks, `history` has the runs before base, `drift` asks for slow losses
     too, and `rounds` is what a later job measured on both sides in turns.
     """
+    imported = head.environment is not None and head.environment.tool is not None
     renames = Renames(base, head) if base else None
     followed = renames.follow(base) if base and renames else None
     troubled = troubled_tests([followed, head] if followed else [head])
@@ -68,13 +69,11 @@ def compare(
     matching = Matching(after, before, renames)
     if renames and (base_retries or head_retries):
         again = [Index(renames.follow(each), troubled) for each in base_retries]
-        elsewhere = any(differences(head.environment, each.environment) for each in head_retries)
-        matching.retries = Retries(again, [*map(Index, head_retries)], last_retry, not elsewhere)
+        matching.retries = Retries(again, [*map(Index, head_retries)], last_retry, not imported)
     changes = Changes(followed, head, _followed(follow_up, renames))
     causes: dict[str, list[Occurrence]] = {}
     for each in chain(map(changes.explained, matching.occurrences()), changes.occurrences()):
         causes.setdefault(by_name(each.ids.id), []).append(each)
-    imported = head.environment is not None and head.environment.tool is not None
     groups = chain(*map(_by_status, causes.values())) if imported else causes.values()
     numbers = Numbers(base, head, history or {}, rounds, drift)
     findings = [*(_fold(group, blocking) for group in groups), *numbers.findings(blocking)]
@@ -82,7 +81,7 @@ def compare(
     if base and before and renames:
         losses = Losses(base, before, after, renames, matching.by_chance, sharded)
         findings, lost = [*findings, *losses.findings()], losses.totals()
-    findings = sorted(with_reasons(findings, accepted or {}), key=weight)
+    findings = sorted(with_reasons(findings, accepted or {}, renames), key=weight)
     sides = {"head": after, "base": before}
     found = (doubt_about(name, each) for name, each in sides.items() if each)
     doubts = tuple(doubt for doubt in found if doubt) or tuple(numbers.doubts())
@@ -223,12 +222,11 @@ def _fold(group: list[Occurrence], blocking: Collection[Kind] | None) -> Finding
         blocking=blocking is None or first.problem.kind in blocking,
         change=first.change,
         retried=first.retried,
+        on_base=first.on_base,
         aliases=tuple(aliases),
     )
     # Base has this cause too, and whoever has accepted it meant what base has.
-    grown = (
-        finding.basis is Basis.WORSE_FAILURE or {Status.EXISTING, Status.FIXED} & by_status.keys()
-    )
+    grown = first.grown or {Status.EXISTING, Status.FIXED} & by_status.keys()
     if grown and finding.status.is_open:
         id = finding_id(finding.kind, by_name(finding.id), "\0".join(_tests(own)))
         return replace(finding, id=id, aliases=(), spread_from=(finding.id, *aliases))

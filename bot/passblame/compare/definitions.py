@@ -4,9 +4,15 @@ from collections import Counter
 from collections.abc import Container
 from functools import cached_property
 
-from passblame.compare.identity import file_of, name_of
+from passblame.compare.identity import file_of, function_of
 from passblame.results import Section
 from passblame_runner.records import Definition, Launch, Outcome
+
+
+def names_in(test_id: str) -> list[str]:
+    """Its classes and its function, as a source record names them."""
+    parts = function_of(test_id).split("::")[1:]
+    return ["::".join(parts[: n + 1]) for n in range(len(parts))]
 
 
 class Definitions:
@@ -21,13 +27,13 @@ class Definitions:
 
     @cached_property
     def idle_tests(self) -> Counter[str]:
-        """By name, how many test functions are defined and were not collected."""
+        """By name, how many test functions and classes are defined and were not collected."""
         tests = self._section.tests
         # A file that is skipped whole, or broken, has a record that speaks for its tests.
         said = tuple(f"/{t.id}" for t in tests if "::" not in t.id and t.outcome != Outcome.PASSED)
         sources = (each for each in self._section.sources if not f"/{each.path}".endswith(said))
         defined = Counter(name for source in sources for name in set(source.tests))
-        collected = {(file_of(test.id), name_of(test.id)) for test in tests}
+        collected = {(file_of(test.id), name) for test in tests for name in names_in(test.id)}
         return defined - Counter(name for _, name in collected)
 
     def of(self, launch: Launch) -> list[tuple[str, str]]:
@@ -56,6 +62,7 @@ class Definitions:
             old.name == each.name or old.body == each.body or old.parameters == each.parameters
             for new, each in self._kernels.items()
             if not base.has(new) and each.body not in tested
+            if each.body == old.body or each.body not in base._by_body  # or it is another, moved
         )
 
     @cached_property

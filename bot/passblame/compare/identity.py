@@ -23,6 +23,7 @@ _VALUES = re.compile(
 )
 _RUNS_OF_VALUES = re.compile(r"#(?:[\s,.\[\]()]*#)+")
 _EXPLAINED_BY_PYTEST = re.compile(r"(^(AssertionError: )?| )assert .*")
+_OF_THE_TESTS = re.compile(r"(^|/)(conf)?test|_test\.py$")
 _NAMED = re.compile(r"`([^`]*)`")
 
 
@@ -68,21 +69,26 @@ def named_in(problem: Problem) -> str:
 
 
 def failure_ids(test: Test) -> Ids:
-    """One error at one statement is one finding, in however many tests.
+    """One error at one statement of the library is one finding, in however many tests.
 
-    A failed assertion says little about its cause, so it folds within its test function only.
+    An assertion or a test's own check says little about its cause, and folds within its function.
     """
     site, function, plain = test.site, function_of(test.id), _less_values(test.message)
     asserts = not plain or plain.startswith(("assert", "AssertionError", "Failed"))
     rough = finding_id(Kind.TEST_FAILURE, function if asserts else "", plain)
     if site is None:
         return Ids(rough)
-    own = not site.statement or site.function == name_of(test.id)
-    path = file_of(test.id) if asserts or not test.location else test.location.path
-    where, error = function if own else f"{path}::{site.function}", error_of(test)
-    by_name = finding_id(Kind.TEST_FAILURE, where, _digest(site.statement, site.repeat, error))
-    by_code = _by_code(test.body if own else site.shape and site.function, site.shape, error)
-    return Ids(by_name + by_code, (rough,))
+    path, error = test.location.path if test.location else file_of(test.id), error_of(test)
+    if asserts or not site.statement or _OF_THE_TESTS.search(path):
+        own = not site.statement or site.function == name_of(test.id)
+        where = function if own else f"{file_of(test.id)}::{site.function}"  # a fixture's
+        named = finding_id(Kind.TEST_FAILURE, where, _digest(site.statement, site.repeat, error))
+        by_code = _by_code(test.body if own else site.shape and site.function, site.shape, error)
+    else:
+        statement, shape = (each.rpartition(" > ")[2] for each in (site.statement, site.shape))
+        named = finding_id(Kind.TEST_FAILURE, path, _digest(statement, error))
+        by_code = _by_code(shape, error)
+    return Ids(named + by_code, (rough,))
 
 
 def error_of(failure: Test | Failure) -> str:

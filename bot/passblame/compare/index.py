@@ -31,11 +31,11 @@ def problems_of(launch: Launch) -> tuple[Problem, ...]:
 
 
 def troubled_tests(sections: Sequence[Section]) -> set[str]:
-    """The tests that have a launch in any of these that was not found right."""
+    """The tests that failed in any of these, or have a launch that was not found right."""
     agrees = Verdict.AGREES
     launches = (launch for section in sections for launch in section.launches)
     return {each.test for each in launches if each.verdict is not agrees or each.problems} | {
-        test.id for section in sections for test in section.tests if test.culprit
+        test.id for section in sections for test in section.tests if test.outcome is Outcome.FAILED
     }
 
 
@@ -103,6 +103,10 @@ class Index:
     def counts(self) -> Counter[tuple[str, Cause]]:
         """How many launches of each test have each fault."""
         return Counter((launch.test, cause_of(launch, p)) for launch, p in self.problems)
+
+    @cached_property
+    def launch_counts(self) -> Counter[str]:
+        return Counter(launch.test for launch in self.launches)
 
     @cached_property
     def causes(self) -> set[Cause]:

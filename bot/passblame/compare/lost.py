@@ -1,13 +1,14 @@
 """What passed on base, and was not shown to pass on head."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from passblame.compare.definitions import Definitions
-from passblame.compare.identity import error_of, file_of, finding_id, name_of
-from passblame.compare.index import Index
+from passblame.compare.definitions import Definitions, names_in
+from passblame.compare.identity import error_of, file_of, finding_id
+from passblame.compare.index import Index, Seen
 from passblame.compare.model import Basis, Finding, LostTests
 from passblame.compare.renames import Renames
 from passblame.results import Section
@@ -15,6 +16,7 @@ from passblame_runner.records import Failure, Kind, Launch, Location, Outcome, P
 
 # The ways to be lost that leave head no test to run, or to watch for its return.
 GONE = NOT_COLLECTED, UNTESTED_KERNEL = "not-collected", "untested-kernel"
+_PREFIX = re.compile(r"(?:^|(?<=::))(?i:[a-z]*?_*)(?=[Tt]est\w*$)")
 _ANSWERS = (Outcome.PASSED, Outcome.FAILED)
 
 
@@ -102,15 +104,31 @@ class Losses:
                 yield _Loss(id, after.outcome.value, after.message)
             elif after.id in self.by_chance:
                 yield _Loss(id, NOT_COLLECTED, after.message)
-        if gone and self.head.section.complete and not self.sharded:
-            yield from self._gone(gone)
+        if self.head.section.complete and not self.sharded:
+            idle = self._still_defined(gone)
+            yield from (_Loss(id, NOT_COLLECTED) for id in idle)
+            yield from self._untested(gone - idle)
 
-    def _gone(self, tests: set[str]) -> Iterator[_Loss]:
-        """It is harmless if its kernels are gone too, or other tests still check them."""
-        before, after = Definitions(self.stored), Definitions(self.head.section)
-        idle = after.idle_tests - before.idle_tests if before.known else {}
-        still_there = {id for id in tests if name_of(id) in idle}
-        yield from (_Loss(id, NOT_COLLECTED) for id in still_there)
+    @cached_property
+    def _definitions(self) -> tuple[Definitions, Definitions]:
+        return Definitions(self.stored), Definitions(self.head.section)
+
+    def _still_defined(self, gone: set[str]) -> set[str]:
+        before, after = self._definitions
+        if not (gone and before.known):
+            return set()
+        idle = after.idle_tests - before.idle_tests
+        # A word or an underscore before its name is how people switch a test off.
+        names = {*idle, *(_PREFIX.sub("", name) for name in idle)}
+        return {id for id in gone if not names.isdisjoint(names_in(id))}
+
+    def _untested(self, gone: set[str]) -> Iterator[_Loss]:
+        """A test may go, or cease to launch a kernel, if that is gone too or others check it."""
+        before, after = self._definitions
+        launched = {each.kernel for each in self.head.section.launches}
+        left = [e for e in self.base.section.launches if e.kernel not in launched or e.test in gone]
+        if not left:
+            return
         passing = {id for id, test in self.head.tests.items() if test.outcome is Outcome.PASSED}
         checked = {
             key
@@ -121,8 +139,11 @@ class Losses:
             for key in (each.kernel, each.body)
         }
         kept: dict[str, bool] = {}
-        for each in self.base.section.launches:
-            if each.test in tests and each.test not in still_there and each.kernel not in checked:
+        for each in left:
+            passes = (
+                after.known and each.test in passing and self.base.test(each.test) is Seen.RIGHT
+            )
+            if (each.test in gone or passes) and each.kernel not in checked:
                 if each.kernel not in kept:
                     kept[each.kernel] = self._outlives(each, before, after, checked)
                 if kept[each.kernel]:

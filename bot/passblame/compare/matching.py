@@ -1,19 +1,22 @@
 """Holds each failed test and faulty launch of one side against the other side."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from passblame.compare import failures
 from passblame.compare.candidates import narrowed
 from passblame.compare.chance import Retries, Ruling
-from passblame.compare.identity import Ids, failure_ids, function_of, problem_ids
+from passblame.compare.identity import Ids, by_name, failure_ids, function_of, problem_ids
 from passblame.compare.index import STOPS_THE_LAUNCH, Index, Seen
-from passblame.compare.model import Basis, Change, Retried, Status
+from passblame.compare.model import Basis, Change, Retried
 from passblame.compare.renames import Renames, cause_of
 from passblame_runner.records import Culprit, Kind, Launch, Location, Problem, Test
 
 MAX_SIBLINGS = 3  # of base's cases, to stand in a retry for one that head adds
 
+_RETRIED = (Basis.RIGHT_ON_BASE, Basis.ADDED, Basis.OTHER_FAILURE)
+_ELEMENTS = re.compile(r"([\d,]+) elements? (\w+)")
 _ON_HEAD = {
     Seen.RIGHT: Basis.RIGHT_ON_BASE,
     Seen.WRONG: Basis.WRONG_ON_BASE,
@@ -43,6 +46,8 @@ class Occurrence:
     change: Change | None = None
     rank: tuple[float, ...] = ()  # of a cause's occurrences, the lowest is its example
     retried: Retried | None = None
+    on_base: str | None = None  # the message, where base is wrong there too
+    grown: bool = False  # base has a fault of this id, which this may be more than
 
 
 @dataclass
@@ -86,7 +91,12 @@ class Matching:
         if basis is Basis.RIGHT_ON_BASE and (culprit := problem.culprit):
             problem = replace(problem, culprit=self._narrowed(culprit, launch.test) or culprit)
         location = problem.location or launch.location
-        return Occurrence(ids, basis, launch.test, problem, location, launch)
+        found = Occurrence(ids, basis, launch.test, problem, location, launch)
+        match = self.base.match(launch) if self.base and problem.site else None
+        for old in match.problems if match else ():
+            if (old.fault, old.site) == (problem.fault, problem.site) and _further(problem, old):
+                found.basis, found.on_base, found.grown = Basis.WORSE_FAILURE, old.message, True
+        return found
 
     def _old_problems(self, base: Index) -> Iterator[Occurrence]:
         for launch, problem in base.problems:
@@ -116,48 +126,77 @@ class Matching:
         return seen
 
     def _failure(self, test: Test) -> Occurrence:
+        found = _failed(test, failure_ids(test), Basis.NO_BASE)
         if self.base is None:
-            return _failed(test, failure_ids(test), Basis.NO_BASE)
-        ids, seen = failure_ids(test), self.base.test(test.id)
-        basis, unsure = _ON_HEAD[seen], False
-        alike = [
-            e for e in self.base.failures.get(function_of(test.id), ()) if failures.same(e, test)
-        ]
-        old = next((each for each in alike if each.id == test.id), None)
-        if seen is Seen.WRONG and old is None:
-            basis = Basis.OTHER_FAILURE
-        elif old and failures.far_worse(test, old) and not self._other_parameters(test.id):
-            basis = Basis.WORSE_FAILURE
-        elif old:
-            # Base may have failed by chance, and head for good.
-            unsure = not failures.identical(test, old)
-        elif seen is Seen.ABSENT and alike and test.id not in self.base.tests:
-            basis = Basis.WRONG_ON_BASE  # a new case of a function that fails so
-        if former := old or (alike and basis is Basis.WRONG_ON_BASE and alike[0]):
-            ids = Ids(ids.id, (*ids.aliases, failure_ids(self._original(former)).id))
-        if basis is Basis.RIGHT_ON_BASE and test.culprit:
-            test = replace(test, culprit=self._narrowed(test.culprit, test.id))
-        found = _failed(test, ids, basis)
-        retried = unsure or (basis.status is Status.NEW and basis is not Basis.WORSE_FAILURE)
-        return self._after_retries(found, test) if retried else found
+            return found
+        seen, family = self.base.test(test.id), self.base.failures.get(function_of(test.id), [])
+        own = [each for each in family if each.id == test.id]
+        old = next((e for e in own if failures.same(e, test) or failures.reworded(e, test)), None)
+        found.basis, settled = _ON_HEAD[seen], True
+        if old:
+            found.basis, settled = self._against(old, test, self.base)
+        elif own:
+            found.basis = Basis.OTHER_FAILURE
+            if self.retries and any(self._words_vary(self.retries, each, test) for each in own):
+                found.basis = Basis.WRONG_ON_BASE
+        elif seen is Seen.ABSENT and test.id not in self.base.tests:
+            old = next((each for each in family if failures.same(each, test)), None)
+            found.basis = Basis.WRONG_ON_BASE if old else found.basis  # a new case of an old one
+        if found.basis is Basis.RIGHT_ON_BASE and test.culprit:
+            found.problem = replace(found.problem, culprit=self._narrowed(test.culprit, test.id))
+        if before := old or next(iter(own), None):
+            former = failure_ids(self._original(before)).id
+            found.on_base = before.message
+            found.grown = old is not None or by_name(former) == by_name(found.ids.id)
+            found.ids = Ids(found.ids.id, (*found.ids.aliases, former)) if old else found.ids
+        if not settled or found.basis in _RETRIED:
+            self._after_retries(found, test, old)
+        return found
 
-    def _after_retries(self, found: Occurrence, test: Test) -> Occurrence:
+    def _against(self, old: Test, test: Test, base: Index) -> tuple[Basis, bool]:
+        """Of the same error at the same statement. Also whether a retry could tell no more."""
+        if failures.identical(test, old):
+            return Basis.WRONG_ON_BASE, True
+        if self.renames and self.renames.has_siblings(test.id):
+            return Basis.WRONG_ON_BASE, False  # a new parameter may well change the values
+        if self.head.launch_counts[test.id] < base.launch_counts[test.id]:
+            return Basis.OTHER_FAILURE, True  # sooner, as in an earlier round of a loop
+        if failures.far_worse(test, old):
+            return Basis.WORSE_FAILURE, True
+        return Basis.WRONG_ON_BASE, False  # base may have failed by chance, and head for good
+
+    def _words_vary(self, retries: Retries, old: Test, test: Test) -> bool:
+        """As when a message holds the name of a temporary file."""
+        again = retries.again_on_base(old)
+        return failures.at_one_statement(old, test) and any(
+            not failures.same(e, old) for e in again
+        )
+
+    def _after_retries(self, found: Occurrence, test: Test, old: Test | None) -> None:
         self.to_retry.add(test.id)
         if self.retries is None:
-            return found
+            return
         ruling, found.retried = self.retries.rule(test, self.on_base(test.id))
-        old = found.basis is Basis.WRONG_ON_BASE
         found.rank = (not found.retried.needs,)
         if ruling is Ruling.OPEN:
             self.in_doubt.add(test.id)
         elif ruling is Ruling.CHANCE:
             self.by_chance.add(test.id)
             found.basis, found.problem = Basis.BOTH_OUTCOMES, replace(found.problem, culprit=None)
-        elif ruling is Ruling.UNSURE and (not old or found.retried.base.passed):
-            found.basis = Basis.RETRY_UNSURE
-        elif ruling is Ruling.REAL and old and found.retried.base.passed:
-            found.basis = Basis.WORSE_FAILURE
-        return found
+        elif found.basis is not Basis.WRONG_ON_BASE:
+            unsure = ruling is Ruling.UNSURE and old is None
+            found.basis = Basis.RETRY_UNSURE if unsure else found.basis
+        elif ruling is Ruling.NOT_RUN or found.retried.base.passed:
+            found.basis = Basis.WORSE_FAILURE if ruling is Ruling.REAL else Basis.RETRY_UNSURE
+        elif old and self._unexplained(self.retries, old, test):
+            found.basis = Basis.OTHER_VALUES
+
+    def _unexplained(self, retries: Retries, old: Test, test: Test) -> bool:
+        """Base fails on the same values each time, and nothing shows head's to be no worse."""
+        if self.renames and self.renames.has_siblings(test.id):
+            return False
+        steady = all(failures.identical(each, old) for each in retries.again_on_base(old))
+        return steady and failures.far_worse(test, old) is None
 
     def _old_failures(self, base: Index) -> Iterator[Occurrence]:
         for test in base.failed:
@@ -166,9 +205,6 @@ class Matching:
             if (basis := _ON_BASE[seen]) and not moved:
                 yield _failed(test, failure_ids(test), basis)
 
-    def _other_parameters(self, test_id: str) -> bool:
-        return self.renames is not None and test_id in self.renames.other_parameters
-
     def _original(self, test: Test) -> Test:
         originals = self.renames.originals if self.renames else {}
         return replace(test, id=originals.get(test.id, test.id))
@@ -176,6 +212,15 @@ class Matching:
     def _narrowed(self, culprit: Culprit, test_id: str) -> Culprit | None:
         matched = self.head.compiles(test_id, self.base) if self.base and not culprit.name else []
         return narrowed(culprit, matched) if matched and culprit.candidates else culprit
+
+
+def _further(problem: Problem, old: Problem) -> bool:
+    """Whether an access out of bounds takes in far more than it did, or the other side too."""
+    now, was = _ELEMENTS.search(problem.message), _ELEMENTS.search(old.message)
+    if not (now and was):
+        return False
+    more, count = (int(each[1].replace(",", "")[:18] or 0) for each in (now, was))
+    return more > failures.WORSE * max(count, 32) or was[2] not in (now[2], "outside")
 
 
 def _failed(test: Test, ids: Ids, basis: Basis) -> Occurrence:

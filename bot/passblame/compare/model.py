@@ -62,6 +62,7 @@ class Basis(Word):
     NO_BASE = "no-base"
     OTHER_FAILURE = "other-failure"  # the test fails on base too, elsewhere or with another error
     WORSE_FAILURE = "worse-failure"  # or in the same way, but by far less or less often
+    OTHER_VALUES = "other-values"  # or on values of which nothing says that they are no worse
     RETRY_UNSURE = "retry-unsure"  # the retries neither convict nor clear
     BASE_NOT_JUDGED = "base-not-judged"
     HEAD_NOT_JUDGED = "head-not-judged"
@@ -87,6 +88,7 @@ _STATUS = {
     Basis.NO_BASE: Status.NEW,
     Basis.OTHER_FAILURE: Status.NEW,
     Basis.WORSE_FAILURE: Status.NEW,
+    Basis.OTHER_VALUES: Status.SUSPECTED,
     Basis.RETRY_UNSURE: Status.SUSPECTED,
     Basis.BASE_NOT_JUDGED: Status.SUSPECTED,
     Basis.HEAD_NOT_JUDGED: Status.SUSPECTED,
@@ -157,6 +159,7 @@ class Finding:
     change: Change | None = None  # of a slowdown, or of resources that were better on base
     rows: tuple[Shift, ...] = ()  # of a benchmark, the worst first; `tests` has their names
     retried: Retried | None = None
+    on_base: str | None = None  # the message, where base is wrong there too
     aliases: tuple[str, ...] = ()  # further ids that it answers to, such as the one it had on base
     # Its cause's ids, where base has that in other tests. Accepting those does not accept this.
     spread_from: tuple[str, ...] = ()

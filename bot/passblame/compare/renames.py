@@ -1,12 +1,21 @@
 """Finds what head has renamed, moved or given new parameters, and puts base in head's terms."""
 
+import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
+from passblame.compare import failures
 from passblame.compare.definitions import Definitions
-from passblame.compare.identity import file_of, function_of, name_of, named_in, problem_ids
-from passblame.compare.parameters import parents
+from passblame.compare.identity import (
+    error_of,
+    file_of,
+    function_of,
+    name_of,
+    named_in,
+    problem_ids,
+)
+from passblame.compare.parameters import NOT_RUN, Case, parents
 from passblame.results import Section
 from passblame_runner.records import Kind, Launch, Outcome, Problem, Site
 
@@ -14,6 +23,7 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 Cause = tuple[str, Kind, str | None, Site | str | None, str | None]
 _NO_SITE = Site()
+_NAME_OR_LINE = re.compile(r"`[^`]*`| \(line \d+\)")
 
 
 def cause_of(launch: Launch, problem: Problem) -> Cause:
@@ -35,6 +45,7 @@ class _Traits:
     arguments: tuple[str, ...] = ()
     partners: set[str] = field(default_factory=set)  # a kernel's tests, or a test's kernels
     outcomes: list[Outcome] = field(default_factory=list)
+    errors: set[object] = field(default_factory=set)  # that a test fails with
 
     @property
     def company(self) -> frozenset[str] | None:
@@ -50,6 +61,7 @@ _BY_CODE: Sequence[_Key[_Traits]] = (
     lambda it: (it.body,),
     lambda it: (it.name, it.company),
     lambda it: (it.name,),
+    lambda it: (frozenset(it.errors) or None,),
 )
 _BY_COMPANY: Sequence[_Key[_Traits]] = (
     lambda it: (it.company, it.arguments),
@@ -75,8 +87,7 @@ class Renames:
             self._match_kernels(base, head, keys)
             if gone:
                 self._match_functions(base, head, gone, keys)
-        if gone:
-            self._match_tests(base, head, gone, new - old)
+        self._match_tests(base, head)
         self._match_sites(base, head)
 
     def follow(self, section: Section) -> Section:
@@ -102,9 +113,9 @@ class Renames:
         renamed, problems = replace(launch, test=test, kernel=kernel), []
         for problem in launch.problems:
             heir = self._sites.get(cause_of(renamed, problem))
-            problems.append(
-                replace(problem, site=heir.site, message=heir.message) if heir else problem
-            )
+            # With no site, a fault is known by its message.
+            message = heir.message if heir and not heir.site else problem.message
+            problems.append(replace(problem, site=heir.site, message=message) if heir else problem)
             self.former_ids[cause_of(renamed, problems[-1])] = problem_ids(launch, problem).id
         return replace(renamed, problems=tuple(problems))
 
@@ -133,25 +144,35 @@ class Renames:
             sides = _functions(base, left, self.kernels), _functions(head, come, {})
             self._functions |= _paired(*_in_common_company(*sides), keys)
 
-    def _match_tests(self, base: Section, head: Section, gone: set[str], come: set[str]) -> None:
-        renamed = {}
-        for id in gone:
+    def _match_tests(self, base: Section, head: Section) -> None:
+        old, new = ({(test.id, test.values) for test in side.tests} for side in (base, head))
+        changed = {function_of(id) for id, _ in old ^ new}
+        if not changed:
+            return
+        families: dict[str, tuple[dict[str, Case], dict[str, Case]]] = {}
+        own_ids = {}
+        for id, case in _cases(base, changed).items():
             function = function_of(id)
-            renamed[self._functions.get(function, function) + id[len(function) :]] = id
-        ranks = _ranks(base), _ranks(head)
-        families: dict[str, tuple[dict[str, int], dict[str, int]]] = {}
-        for id in renamed.keys() - come:
-            families.setdefault(function_of(id), ({}, {}))[0][id] = ranks[0][renamed[id]]
-        for id in come - renamed.keys():
-            families.setdefault(function_of(id), ({}, {}))[1][id] = ranks[1][id]
-        for family in families.values():
-            for heir, parent in sorted(parents(*family).items()):
-                self._heirs.setdefault(renamed[parent], []).append(heir)
-                self.other_parameters.add(heir)
-        for id, original in renamed.items():
-            if id != original:
-                self._heirs.setdefault(original, [id])
-        self.originals = {id: old for old, heirs in self._heirs.items() for id in heirs}
+            own_ids[renamed := self._functions.get(function, function) + id[len(function) :]] = id
+            families.setdefault(function_of(renamed), ({}, {}))[0][renamed] = case
+        for id, case in _cases(head, changed).items():
+            families.setdefault(function_of(id), ({}, {}))[1][id] = case
+        heirs: dict[str, list[str]] = {}
+        for before, after in families.values():
+            for heir, parent in sorted(parents(before, after).items()):
+                heirs.setdefault(own_ids[parent], []).append(heir)
+                values = before[parent].values, after[heir].values
+                if values[0] != values[1] or (heir != parent and not values[0]):
+                    self.other_parameters.add(heir)
+            # One that is gone may have left its id to another.
+            for id in before:
+                heirs.setdefault(own_ids[id], [f"{id} (on base)" if id in after else id])
+        self._heirs = {id: found for id, found in heirs.items() if found != [id]}
+        self.originals = {id: old for old, found in self._heirs.items() for id in found}
+
+    def has_siblings(self, id: str) -> bool:
+        """Whether head has made several cases of this one's match."""
+        return len(self._heirs.get(self.originals.get(id, id), ())) > 1
 
     def _match_sites(self, base: Section, head: Section) -> None:
         old, new = _faults(base, self.kernels), _faults(head, {})
@@ -167,6 +188,8 @@ class Renames:
             by(lambda at: (at.argument or "", at.shape or None)),
             by(lambda at: (at.position or 0, at.shape or None)),
             by(lambda at: (at.argument or "", at.statement or None)),
+            # The statement was rewritten, and touches the very same elements.
+            lambda it: (*it[0][:3], (it[1].site or _NO_SITE).position, _extent(it[1])),
         ]
         if not all(problem.site for problem in (*old.values(), *new.values())):
             keys.append(lambda it: (*it[0][:3], named_in(it[1])))
@@ -226,27 +249,34 @@ def _functions(side: Section, ids: set[str], kernels: Mapping[str, str]) -> dict
         if (id := function_of(test.id)) in ids:
             traits = _Traits(name_of(id).rpartition("/")[2], file_of(id), test.body)
             found.setdefault(id, traits).outcomes.append(test.outcome)
+            if test.outcome is Outcome.FAILED and test.site:
+                found[id].errors.add((test.site.shape, error_of(test), failures.values(test)))
     for launch in side.launches:
         if own := found.get(function_of(launch.test)):
             own.partners.add(kernels.get(launch.kernel, launch.kernel))
     return found
 
 
-def _ranks(side: Section) -> dict[str, int]:
-    """Tests that went alike have equal ranks."""
+def _cases(side: Section, functions: set[str]) -> dict[str, Case]:
     faulty = {launch.test for launch in side.launches if launch.problems}
     order = {Outcome.FAILED: 0, Outcome.PASSED: 2}
-    ranks: dict[str, int] = {}
+    found: dict[str, Case] = {}
     for test in side.tests:
-        rank = order.get(test.outcome, 4) + (test.id not in faulty)
-        ranks[test.id] = min(rank, ranks.get(test.id, rank))
-    return ranks
+        if function_of(test.id) in functions:
+            case = Case(order.get(test.outcome, NOT_RUN) + (test.id not in faulty), test.values)
+            found[test.id] = min(case, found.get(test.id, case))
+    return found
 
 
 def _faults(side: Section, kernels: Mapping[str, str]) -> dict[Cause, Problem]:
+    faults = [(e, p) for e in side.launches for p in e.problems if p.kind is Kind.KERNEL_FAULT]
     return {
         (kernels.get(launch.kernel, launch.kernel), *cause_of(launch, problem)[1:]): problem
-        for launch in side.launches
-        for problem in launch.problems
-        if problem.kind is Kind.KERNEL_FAULT
+        for launch, problem in sorted(faults, key=lambda each: _extent(each[1]) or "")
     }
+
+
+def _extent(problem: Problem) -> str | None:
+    """Its message less names and lines, if it counts or places anything."""
+    text = _NAME_OR_LINE.sub("", problem.message)
+    return text if any(map(str.isdigit, text)) else None

@@ -83,6 +83,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "location": _location(finding.location),
         "site": problem.site and asdict(problem.site),
         "other_faults": [],  # each is a finding of its own
+        "message_on_base": finding.on_base,
         "fails_test": problem.fails_test,
         "retried": retried and asdict(retried),
         "wrong_values": problem.values and asdict(problem.values),

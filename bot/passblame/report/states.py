@@ -48,13 +48,15 @@ def _retry(f: Facts) -> str | None:
         return "trouble"
     if retried["in_order"]:
         return "needs" if retried["needs"] else "in-order"
+    if not retried["head"]["failed"] and not retried["base"]["failed"]:
+        return "once"
     return "rates" if retried["head"]["passed"] or retried["base"]["failed"] else None
 
 
 def _lists_tests(f: Facts) -> bool:
     """Whether its title leaves it unsaid where it was seen."""
     if f["kind"] == "lost-coverage":
-        return bool(f["fault"] == "launch-not-judged")
+        return bool(f["fault"] in ("launch-not-judged", "untested-kernel"))
     return not f["rows"] and (f["kind"] != "test-failure" or len(f["tests"]) > 1)
 
 

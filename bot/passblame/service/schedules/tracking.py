@@ -87,7 +87,8 @@ def _fresh(cell_run: ScheduledCellRun) -> list[Finding]:
         f
         for f in cell_run.findings
         if f.status is Status.NEW
-        or f.basis in (Basis.BASE_NOT_JUDGED, Basis.RETRY_UNSURE)
+        or f.basis is Basis.BASE_NOT_JUDGED
+        or (f.basis is Basis.RETRY_UNSURE and f.retried is not None and f.retried.head.failed > 0)
         or (f.basis is Basis.LOST and f.problem.fault not in (*GONE, Loss.INCOMPARABLE))
     ]
 
