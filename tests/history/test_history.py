@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks.change_points import false_alarms, placed
 from passblame.history import (
     Series,
     change_points,
@@ -16,6 +17,16 @@ from passblame.history import (
     threshold,
 )
 from passblame.history import rounds as paired
+from passblame.history.change_points import (
+    DRIFT_LEVEL_RUNS,
+    DRIFT_RUNS,
+    DRIFT_WINDOW,
+    MIN_LEVEL_RUNS,
+    MIN_STEP,
+    MIN_STEP_SIGMAS,
+    SIGMAS,
+    SPIKE_RUNS,
+)
 from passblame.history.suspects import Move, nominate
 from passblame.results.units import spoken, unit_of
 from passblame_runner.records import Better, Pace
@@ -74,6 +85,33 @@ def test_change_points_are_steps_and_not_spikes():
     up, down = change_points(values)
     assert (up.index, down.index) == (20, 35)
     assert (up.before, up.after) == pytest.approx((1.0, 1.2), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("values", "cuts"),
+    [
+        ([302, 301, 428, 423], [2]),
+        ([300] * 6 + [302, 301, 428, 423], [8]),
+        ([200] * 3 + [236, 200] + [230] * 5, [5]),
+        ([200] * 9 + [236, 200, 230, 230], [11]),
+        ([80] * 8 + [104, 103] + [130] * 6, [8, 10]),
+        ([80, 80, 104, 103, 130, 130], [2, 4]),
+        ([100] * 9 + [150] + [120] * 6, [9]),
+        ([100] * 9 + [150] * 3 + [100] * 6, [9, 12]),
+        ([100] * 9 + [150] * 2 + [100] * 6, []),
+        ([100] * 9 + [150], []),
+    ],
+)
+def test_a_cut_lies_between_the_runs_that_differ(values, cuts):
+    assert [each.index for each in change_points(values)] == cuts
+
+
+def test_a_clean_step_of_any_age_is_placed_at_the_right_runs():
+    assert placed(1000, noise=0.01, steps=(0.1, 0.5)) >= 0.99
+
+
+def test_bad_nights_seldom_make_a_change_point():
+    assert false_alarms(300, noise=0.01, length=90, spikes=0.05) <= 0.06
 
 
 def test_noise_alone_has_next_to_no_change_points_or_drift():
@@ -139,4 +177,11 @@ def test_the_doc_gives_the_constants():
     shares += (suspects.TOGETHER_FLOOR, suspects.TOGETHER_SHARE, suspects.QUIET)
     phrases = [f"{100 * each:g}%" for each in shares]
     phrases += [f"{noise.MARGIN} times", f"last {noise.WINDOW} runs", f"{paired.ROUNDS} rounds"]
+    phrases += [
+        f"lasts {MIN_LEVEL_RUNS} runs or more",
+        f"back where it was after {SPIKE_RUNS} runs",
+        f"at least {MIN_STEP:.0%}, {SIGMAS:g} standard errors and {MIN_STEP_SIGMAS:g} standard dev",
+        f"last {DRIFT_LEVEL_RUNS} runs against the best earlier level of {DRIFT_LEVEL_RUNS} runs",
+        f"{DRIFT_RUNS} to {DRIFT_WINDOW} runs",
+    ]
     assert [phrase for phrase in phrases if phrase not in doc] == []
