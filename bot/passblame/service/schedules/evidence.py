@@ -1,5 +1,6 @@
 """A finding's title and evidence, rendered while its results are at hand."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from passblame.report import Report
@@ -32,11 +33,16 @@ def opening(
             cells.append(verdicts.with_downloads(turn, cell_run.cell, narrowed)[0])
             if (retry := cell_run.cell.progress.plans.get(Phase.RETRY)) and retry.since:
                 culprit = render_template("issues/drift.md.j2", vars(retry), overrides).strip()
-    values = template_values(Report(tuple(cells)))
+    return Opening(*words(Report(tuple(cells)), overrides), culprit)
+
+
+def words(report: Report, overrides: Mapping[str, str]) -> tuple[str, str]:
+    """The title and the text, for the report's first open finding."""
+    values = template_values(report)
     values |= {"finding": values["open"][0], "on_github": False, "cells": values["cells"][:1]}
     for level in levels():
         text = render_template("issues/evidence.md.j2", values | level, overrides)
         if len(text.encode()) <= BUDGET_BYTES:
             break
     title = render_template("issues/title.txt.j2", values, overrides)
-    return Opening(" ".join(title.split()), text, culprit)
+    return " ".join(title.split()), text
