@@ -141,7 +141,10 @@ def test_a_bundle_is_served_by_a_signed_link(repo, gpus, start_bot):
     (path,) = re.findall(r"\(https://bot\.example(/artifacts/\S+?)\)", pull.comments[0].body)
     status, body, headers = get(bot.url + path)
     assert (status, body) == (200, BUNDLE)
-    assert headers["Content-Disposition"].startswith("attachment")
+    (saved,) = re.findall(
+        r'^attachment; filename="(reproducer-.*)"', headers["Content-Disposition"]
+    )
+    assert f"passblame replay {saved}\n" in pull.comments[0].body
     _, _, job, signature, name = path.split("/")
     assert get(f"{bot.url}/artifacts/{job}/{'0' * 32}/{name}")[0] == 404
     assert get(f"{bot.url}/artifacts/{job}/{signature}/results.jsonl")[0] == 404

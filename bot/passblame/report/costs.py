@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from passblame.compare.model import Change, Comparison, Profile, Row, Tracing
+from passblame.report.downloads import artifact_name
 from passblame.report.model import CellResult
 from passblame_runner.records import ARTIFACTS_FOLDER, Environment, Kind, Resources, Timing
 
@@ -116,7 +117,7 @@ def trace_facts(cell: CellResult) -> Facts | None:
 
 def artifact_facts(name: str, cell: CellResult) -> Facts:
     url = cell.downloads.get(name)
-    path = name if url else f"{ARTIFACTS_FOLDER}/{name}"
+    path = artifact_name(name) if url else f"{ARTIFACTS_FOLDER}/{name}"
     if cell.folder and not url:
         path = f"{cell.folder.rstrip('/')}/{path}"
     return {"path": path, "url": url}

@@ -33,6 +33,25 @@ def last_runs(
     return [rows.cell_runs.load(row) for row in db.execute(newest)]
 
 
+def latest_runs(db: sa.Connection, schedule: Subject) -> list[CellRun]:
+    """Of each cell that is still in the matrix. One in which nothing changed may be old."""
+    c = rows.cell_runs.c
+    last = sa.select(c.cell, sa.func.max(c.run_id)).filter_by(subject_id=schedule.id)
+    newest = sa.tuple_(c.cell, c.run_id).in_(last.group_by(c.cell).correlate(None))
+    found = {each.cell: each for each in rows.cell_runs.all(db, newest, subject_id=schedule.id)}
+    return [found[name] for name in schedule.details.get("cells", ()) if name in found]
+
+
+def times_of(db: sa.Connection, runs: Collection[tuple[int, int]]) -> dict[int, float]:
+    """By run, for pairs of a schedule and a run, which may have passed its retention."""
+    if not runs:
+        return {}
+    c = tables.cell_runs.c
+    schedules, ids = map(set, zip(*runs, strict=True))
+    query = sa.select(c.run_id, c.at).where(c.subject_id.in_(schedules), c.run_id.in_(ids))
+    return {row.run_id: row.at for row in db.execute(query.distinct())}
+
+
 def series_of(db: sa.Connection, subject_id: int, cell: str | None = None) -> list[Series]:
     return rows.series.all(db, subject_id=subject_id, **({} if cell is None else {"cell": cell}))
 

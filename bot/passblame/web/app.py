@@ -7,6 +7,7 @@ from collections.abc import Callable
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from passblame.report.downloads import artifact_name
 from passblame.results.archive import ARTIFACT_NAME
 from passblame.service import urls
 from passblame.service.context import Service
@@ -38,7 +39,7 @@ def make_app(service: Service, healthy: Callable[[], bool]) -> web.Application:
             raise web.HTTPNotFound(text="no such link\n")
         if (content := await asyncio.to_thread(read_artifact, job, name)) is None:
             raise web.HTTPGone(text="the file has passed its retention\n")
-        return attachment(content, name)
+        return attachment(content, artifact_name(name))
 
     listener = Listener(service)
     app = web.Application()

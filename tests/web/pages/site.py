@@ -111,6 +111,7 @@ class Project:
             "repository": urls.repository_url(*about),
             "run": urls.run_url(*about, self.run.id),
             "running": urls.run_url(*about, self.running.id),
+            "night": urls.run_url(*about, self.nights[-1].id),
             "held": urls.run_url(*about, self.held.id),
             "schedule": schedule,
             "series-list": f"{path}/series{mark}{key}",
@@ -165,7 +166,8 @@ class Project:
 
     def _nightlies(self, db, nights, series):
         """The latest release breaks 5 nights from the end, and series 0 slows at two thirds."""
-        times = {"cron": "17 3 * * *", "timezone": "UTC"}
+        times = {"cron": "17 3 * * *", "timezone": "UTC", "next_at": time.time() + DAY}
+        times |= {"cells": [cell.name for cell in CELLS]}
         self.schedule = self._subject(db, SubjectKind.SCHEDULE, "nightly", details=times)
         here = {"subject_id": self.schedule.id}
         self.series = [
@@ -178,7 +180,7 @@ class Project:
                 metric="attention",
                 unit="s",
                 better="lower",
-                gpu="A100" + self.word,
+                gpu="A100 SXM" + self.word,
                 method="do_bench",
                 level_run=0,
             )
@@ -202,7 +204,10 @@ class Project:
                 for one, level in zip(self.series, levels, strict=True)
             ]
             db.execute(tables.points.insert(), points)
-        rows.regressions.add(
+        first = self.nights[-5:][0]
+        onset = {"schedule": self.schedule.id, "run": first.id, "sight": "wrong"}
+        wrong = [cell.name for cell in CELLS if self._cell(cell, 1)["findings"]]
+        self.regression = rows.regressions.add(
             db,
             subject_id=self._subject(db, SubjectKind.REGRESSION, FINDING).id,
             state=RegressionState.OPEN,
@@ -210,7 +215,7 @@ class Project:
             run_id=run.id,
             title=f"Wrong values in pool_kernel: compiler pass {samples.PASS}{self.word}",
             evidence="",
-            cells={},
+            cells={f"{self.schedule.id}/{name}": onset | {"cell": name} for name in wrong},
             number=40,
             url=f"{self.repository.url}/issues/40",
             opened_at=at,

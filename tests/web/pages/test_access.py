@@ -166,7 +166,8 @@ def test_a_tracking_issue_leads_to_its_nights_and_its_bisection(nights):
         if "html" in h["Content-Type"]
     }
     said = " ".join(texts[nights.bot.url + path] for path in paths)
-    assert "Wrong values in pool_kernel" in said and "1 earlier finding" in said
+    assert "Wrong values in pool_kernel" in said and "regressed since" in said
+    assert "1 regression of this schedule is still open" in said
     assert "merge base" not in said and "this PR" not in said
     (bisection,) = (text for text in texts.values() if "which gets the whole answer" in text)
     assert bad[:7] in bisection and "probe" in bisection

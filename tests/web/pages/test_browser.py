@@ -1,11 +1,14 @@
 """Every page in Chromium."""
 
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
 from passblame.report.html.standalone import report_html
+from passblame.store import rows, tables
 from tests.web.pages.browser import Tab, chromium
+from tests.web.pages.site import Project
 from tests.web.pages.stories import HOSTILE, Story
 
 pytestmark = pytest.mark.full("needs Chromium")
@@ -88,5 +91,34 @@ def test_the_file_gives_its_downloads(browser, tmp_path):
     file.write_bytes(report_html(Story().everything(tmp_path / "gone")))
     with Tab(browser) as tab, tab.open(file.as_uri()).expect_download() as download:
         tab.page.click("text=Reproducer bundle")
-        assert download.value.suggested_filename.endswith(".zip")
+        assert download.value.suggested_filename.startswith("reproducer-")
         assert Path(download.value.path()).read_bytes() == b"a bundle"
+
+
+def boxes(locator):
+    """Where each piece of text lies."""
+    return locator.evaluate_all("""all => all.map(each => {
+      const range = document.createRange();
+      range.selectNodeContents(each);
+      return range.getBoundingClientRect().toJSON();
+    }).filter(box => box.width)""")
+
+
+@pytest.mark.parametrize("width", [320, 700, 1200])
+def test_labels_are_whole_and_the_frame_fits_its_lanes(browser, site, width):
+    project = Project(site, f"kernels/wide-{width}", nights=9)
+    with site.database.write() as db:
+        series = rows.series.change(db, project.series[0], unit="tokens/s")
+        points = tables.points.update().filter_by(series_id=series.id)
+        db.execute(points.values(value=tables.points.c.value * 1.5e13))
+    with Tab(browser, width=width) as tab:
+        labels = boxes(tab.open(project.urls["series"]).locator(".plot .rule + text"))
+        assert labels and min(box["left"] for box in labels) >= 0
+
+        frame = tab.open(project.urls["run"]).frames[1]
+        end = frame.locator(".lane").last.evaluate("e => e.getBoundingClientRect().bottom")
+        assert 0 <= frame.evaluate("innerHeight") - end <= 20
+        assert frame.evaluate("document.documentElement.scrollHeight <= innerHeight")
+        ticks = boxes(frame.locator(".axis").first.locator("span"))
+        assert len(ticks) >= 2 and ticks[-1]["right"] <= frame.evaluate("innerWidth")
+        assert all(a["right"] <= b["left"] for a, b in pairwise(ticks))

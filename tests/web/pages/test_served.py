@@ -1,6 +1,7 @@
 """What each page says."""
 
 import json
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urljoin
@@ -9,12 +10,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from passblame.report.downloads import file_name
+from passblame.report.html.frame import frame_size
 from passblame.store import jobs, rows, tables
 from passblame.web.pages import matrix, overview, routes, run
 from passblame.web.pages.chart import Frame
 from tests.results.samples import PASS
 from tests.service.bots import get
 from tests.web.pages.site import CELLS, Project, Site
+from tests.web.pages.stories import Story
 
 
 def test_the_overview_has_the_queue_and_pages_through_the_runs(site, public):
@@ -47,6 +51,52 @@ def test_a_run_has_its_evidence_and_its_downloads(site, public):
     assert json.loads(get(f"{url}/report.json")[1])["verdict"] == "regressed"
 
 
+def test_a_download_is_named_for_what_it_is(site, public):
+    def saved_as(url):
+        return re.fullmatch(
+            r'attachment; filename="([\w.-]+)"', get(url)[2]["Content-Disposition"]
+        )[1]
+
+    url = public.urls["run"]
+    files = [urljoin(url, each) for each in site.page(url).values("a", "href") if "/files/" in each]
+    names = {re.sub(r"-[0-9a-f]{8}\b", "", saved_as(each)): each for each in files}
+    assert {"reproducer.zip", "ir-before-pass.mlir", "ir-after-pass.mlir"} < set(names)
+    assert f"run-{public.run.id}-h100-follow_up-results.jsonl" in names
+    assert saved_as(names["reproducer.zip"] + "%22%0d%0a.exe").startswith("artifact-")
+    assert file_name("run", '../"a\r\n\u202e;', "results.jsonl") == "run-a-results.jsonl"
+
+
+def test_a_slowdowns_rows_link_to_their_series(site, tmp_path, monkeypatch):
+    project, story = Project(site, "kernels/linked", nights=1), Story()
+    report = story.report(tmp_path, story.benchmarked())
+    monkeypatch.setattr(run._Stored, "report", lambda _: report)
+    row = report.causes[0].finding.rows[0]
+    with site.database.write() as db:
+        rows.series.change(db, project.series[0], key=row.series.id)
+        rows.series.change(db, project.series[1], key=row.series.id, cell=report.cells[0].name)
+    for name in ("night", "run"):
+        links = [
+            each for each in site.page(project.urls[name]).values("a", "href") if "series" in each
+        ]
+        assert links == [f"../series/{project.series[1].id}"]
+
+
+def test_a_change_point_names_the_releases_between_its_runs(site, public):
+    project = Project(site, "kernels/released", nights=9)
+    with site.database.write() as db:
+        later = tables.cell_runs.c.run_id >= project.nights[6].id
+        cells = tables.cell_runs.update().filter_by(subject_id=project.schedule.id).where(later)
+        db.execute(cells, {"compiler_version": "3.6.0"})
+    assert "triton 3.5.1 → 3.6.0 and" in site.page(project.urls["series"]).text
+    assert "triton 3.5.1 →" not in site.page(public.urls["series"]).text
+
+
+@pytest.mark.parametrize(("stated", "height"), [(300, 300), (999_999, 6000), (0, None), ("", 960)])
+def test_a_frame_takes_the_height_that_its_page_states_within_bounds(stated, height):
+    size = frame_size(f'<meta name="framed-height" content="{stated}">'.encode())
+    assert size == (height and {"height": height})
+
+
 def test_a_run_shows_its_cells_so_far_and_follows_its_jobs(site):
     project = Project(site, "kernels/moving", nights=1)
     assert "Running: 1 of 2 cells done" in site.page(project.urls["running"]).text
@@ -67,11 +117,11 @@ def test_results_that_cannot_be_read_can_still_be_fetched(site):
 def test_the_grid_does_not_call_an_old_finding_clean(site, public):
     page = site.page(public.urls["schedule"])
     assert "triton 3.5.1triton 3.8.0triton 3.10.0triton latest" in page.text
-    assert page.text.count("1 earlier finding") == 3 and page.text.count("? inconclusive") == 3 + 1
+    assert page.text.count("regressed since") == 3 and page.text.count("? inconclusive") == 3 + 1
     assert f"compiler pass {PASS} #40" in page.text
     squares = [title.rpartition(": ")[2] for title in page.values("a", "title")[len(CELLS) :]]
     assert len(squares) == 30 * len(CELLS) - 4 * 12  # pinned releases rest one night in seven
-    assert (squares.count("regressed"), squares.count("earlier findings remain")) == (3, 12)
+    assert (squares.count("regressed"), squares.count("a regression is open")) == (3, 12)
     assert len(site.page(public.urls["schedule"] + "?runs=365").values("a", "title")) > 550
 
 
@@ -97,7 +147,15 @@ def test_a_series_shows_its_change_point_and_the_commits_behind_it(site, public)
 
 
 @pytest.mark.parametrize(
-    ("search", "count"), [("", 3), ("FORWARD+2048", 1), ("%25", 0), ("%00", 0)]
+    ("search", "count"),
+    [
+        ("", 3),
+        ("FORWARD+2048", 1),
+        ("a100+do_bench+2048", 1),
+        ("A100+SXM+2048", 1),
+        ("%25", 0),
+        ("%00", 0),
+    ],
 )
 def test_series_are_searched_by_words(site, public, search, count):
     page = site.page(f"{public.urls['series-list']}?q={search}")

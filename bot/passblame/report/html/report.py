@@ -3,7 +3,11 @@
 import json
 from typing import Protocol
 
+from passblame.compare.model import Tracing
 from passblame.report import CellResult, Report
+from passblame.report.costs import trace_report
+from passblame.report.downloads import artifact_name
+from passblame.report.html.frame import frame_size
 from passblame.report.html.page import Values
 from passblame.report.layout import template_values
 from passblame.results.archive import ARTIFACT_NAME
@@ -18,11 +22,14 @@ class Artifacts(Protocol):
 
     def read(self, cell: CellResult, name: str) -> bytes | None: ...
 
-    def download(self, cell: CellResult, name: str) -> str | None:
+    def download(self, cell: CellResult, name: str, role: str) -> str | None:
         """An address for a link."""
 
     def frame(self, cell: CellResult, name: str) -> Values | None:
         """For a sandboxed frame: its `src`, or its `srcdoc`."""
+
+    def series(self, cell: CellResult, keys: list[str]) -> dict[str, str]:
+        """The addresses of those of a cell's series that have a page."""
 
 
 def report_values(report: Report, artifacts: Artifacts, on_github: bool) -> Values:
@@ -40,6 +47,8 @@ def report_values(report: Report, artifacts: Artifacts, on_github: bool) -> Valu
         finding["files"] = _downloads(artifacts, cause.cell, files)
         finding["steps"] = steps.of(cause.cell, finding.get("ir_steps"))
         finding["all_tests"] = cause.tests[:MAX_TESTS]
+        keys = [row["series"] for row in finding["rows"]]
+        finding["series"] = artifacts.series(cause.cell, keys) if keys else {}
     with_findings = {name for finding in values["open"] for name in finding["cells"]}
     for cell, facts in zip(report.cells, values["cells"], strict=True):
         # A finding that does not block leaves a cell clean, but it must not look so.
@@ -47,18 +56,32 @@ def report_values(report: Report, artifacts: Artifacts, on_github: bool) -> Valu
         settled = "inconclusive" if doubtful else facts["verdict"] or "inconclusive"
         facts["shown_as"] = "running" if cell.pending else settled
         if tracing := cell.comparison and cell.comparison.tracing:
-            page = tracing.page if ARTIFACT_NAME.fullmatch(tracing.page or "") else None
-            facts["timeline"] = page and artifacts.frame(cell, page)
+            facts["timeline"] = _timeline(artifacts, cell, tracing.page)
+            facts["trace_tables"] = _trace_tables(tracing)
             facts["files"] = _downloads(artifacts, cell, {"perfetto": tracing.perfetto})
     values["has_logs"] = any(each["log"] for cell in values["cells"] for each in cell["doubts"])
     return {"report": values, **values}
 
 
+def _timeline(artifacts: Artifacts, cell: CellResult, name: str | None) -> Values | None:
+    if not name or not ARTIFACT_NAME.fullmatch(name) or not (page := artifacts.read(cell, name)):
+        return None
+    size = frame_size(page)
+    source = size and artifacts.frame(cell, name)
+    return source | size if source and size else None
+
+
+def _trace_tables(tracing: Tracing) -> Values:
+    from passblame.report import traces  # numpy, which only a trace needs
+
+    return traces.template_values(trace_report(tracing))
+
+
 def _downloads(artifacts: Artifacts, cell: CellResult, names: dict[str, str | None]) -> Values:
     return {
-        role: {"name": name, "url": url}
+        role: {"name": artifact_name(name, role), "url": url}
         for role, name in names.items()
-        if name and ARTIFACT_NAME.fullmatch(name) and (url := artifacts.download(cell, name))
+        if name and ARTIFACT_NAME.fullmatch(name) and (url := artifacts.download(cell, name, role))
     }
 
 
@@ -82,17 +105,16 @@ class _Steps:
             return {"passes": [], "trouble": "damaged"}
         self._steps -= len(passes)
         if self._bytes < 0 or self._steps < 0:
-            return {
-                "passes": [],
-                "trouble": "too-large",
-                "url": self._artifacts.download(cell, name),
-            }
+            return {"passes": [], "trouble": "too-large", "file": self._file(cell, name)}
         for step in sorted(passes, key=lambda step: not step["culprit"]):
             lines = step["diff"].count("\n") + 1
             step["shown"] = lines <= self._lines
             self._lines -= lines if step["shown"] else 0
         whole = all(step["shown"] for step in passes)
-        return {"passes": passes, "url": None if whole else self._artifacts.download(cell, name)}
+        return {"passes": passes, "file": None if whole else self._file(cell, name)}
+
+    def _file(self, cell: CellResult, name: str) -> Values | None:
+        return _downloads(self._artifacts, cell, {"passes": name}).get("passes")
 
 
 def _parse(content: bytes) -> list[Values] | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from passblame.report import CellResult, Report
+from passblame.report.html.frame import framed
 from passblame.report.html.page import Values, render_page
 from passblame.report.html.report import report_values
 from passblame_runner.records import ARTIFACTS_FOLDER
@@ -38,14 +39,19 @@ class _Folder:
         # So that a link in someone else's results cannot put a file of ours into the report.
         return content if name.startswith(hashlib.sha256(content).hexdigest()) else None
 
-    def download(self, cell: CellResult, name: str) -> str | None:
+    def download(self, cell: CellResult, name: str, role: str) -> str | None:
         if (content := self._embedded(cell, name)) is None:
             return None
         return Markup(f"data:application/octet-stream;base64,{base64.b64encode(content).decode()}")
 
     def frame(self, cell: CellResult, name: str) -> Values | None:
         content = self._embedded(cell, name)
-        return {"srcdoc": Markup.escape(content.decode(errors="replace"))} if content else None
+        if content is None:
+            return None
+        return {"srcdoc": Markup.escape(framed(content).decode(errors="replace"))}
+
+    def series(self, cell: CellResult, keys: list[str]) -> dict[str, str]:
+        return {}
 
     def _embedded(self, cell: CellResult, name: str) -> bytes | None:
         content = self.read(cell, name)

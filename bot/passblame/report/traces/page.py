@@ -18,6 +18,9 @@ MAX_WARPS, MAX_EVENTS, MAX_LEVELS = 8, 2000, 8
 COLOURS = 8  # as in the template; further ranges are grey
 _WIDTH = 1000  # of a timeline, in its own units
 _LEVEL_HEIGHT, _LANE_HEIGHT = 8, 14  # the least, in pixels
+# In a frame each of these lines is so many pixels high, whatever the width and the font.
+_LINES = {"kernel": 44, "legend": 40, "side": 40, "axis": 22, "gap": 4, "end": 12}
+_PHONE_TICK = 55  # per cent: on a phone only the last tick up to here is labelled, and zero
 
 
 def page_html(report: TraceReport, traces: Mapping[str, Trace]) -> str:
@@ -34,8 +37,20 @@ def page_html(report: TraceReport, traces: Mapping[str, Trace]) -> str:
             own = template_values(report, kernel.name)
             tables = {"time": own["times"]["rows"][0], "tables": own["kernels"]}
             sections.append(tables | _chart(kernel, timelines, clock))
-    drawn = any(section["sides"] for section in sections)
-    return engine.template("traces/page.html").render(trace=values, sections=sections, drawn=drawn)
+    return engine.template("traces/page.html").render(
+        trace=values, sections=sections, lines=_LINES, framed_height=_framed_height(sections)
+    )
+
+
+def _framed_height(sections: list[Values]) -> int:
+    """Of the timelines alone, which is 0 if there are none."""
+    height = 0
+    for section in (each for each in sections if each["sides"]):
+        height += _LINES["kernel"] + _LINES["legend"]
+        for side in section["sides"]:
+            height += _LINES["side"] + _LINES["axis"]
+            height += sum(lane["height"] + _LINES["gap"] for lane in side["lanes"])
+    return height and height + _LINES["end"]
 
 
 def _chart(kernel: KernelChange, timelines: Mapping[str, Timeline], clock: Clock) -> Values:
@@ -72,13 +87,15 @@ def _chart(kernel: KernelChange, timelines: Mapping[str, Timeline], clock: Clock
             "markers": [shape(event) for event in lane.markers],
         }
 
-    step = _round_step(longest)
+    ticks = range(0, longest - longest // 8, _round_step(longest))
+    middle = max(time for time in ticks if time / longest * 100 <= _PHONE_TICK)
     return {
         "legend": [label(name, 40) for name in colours],
         "more_ranges": len(kernel.ranges) > COLOURS,
         "ticks": [
             {"percent": round(time / longest * 100, 2), "label": duration(time, clock)}
-            for time in range(0, longest - longest // 12, step)
+            | {"spare": time not in (0, middle)}
+            for time in ticks
         ],
         "sides": [
             {"name": name, "lanes": list(map(row, t.lanes)), "warps": t.warps, "left": t.left_out}

@@ -14,7 +14,7 @@ from passblame.environments.companions import pins_for
 from passblame.environments.releases import releases
 from passblame.github.errors import Transient
 from passblame.service.runs import planning
-from passblame.service.schedules import calendar
+from passblame.service.schedules import calendar, state
 from passblame.service.subject_turn import SubjectTurn
 from passblame.spec import JobSpec, baseline_key
 from passblame.store import history, jobs, rows
@@ -64,6 +64,8 @@ def _stall(turn: SubjectTurn, why: dict[str, object]) -> None:
 def _move_on(db: sa.Connection, turn: SubjectTurn, **details: object) -> None:
     if turn.subject.rerun:  # as this turn found it: one that came since is still to be served
         turn.update(db, rerun=False)
+    if state.is_stopped(turn.subject) != bool(details["stalled"]):
+        state.wake_issues(db, turn.subject)
     calendar.note(db, turn, **details)
     calendar.note(db, turn, next_at=calendar.next_after_now(turn.subject.details))
     turn.update(db, updated_at=time.time())

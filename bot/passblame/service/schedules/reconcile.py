@@ -10,7 +10,7 @@ from passblame.service.publish import checks
 from passblame.service.repo_config import run_config
 from passblame.service.runs import phases, planning
 from passblame.service.runs.cells import RunCell, cells_of
-from passblame.service.schedules import broken, calendar, firing, tracking
+from passblame.service.schedules import broken, calendar, firing, state, tracking
 from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store.model import Run, RunState
@@ -73,6 +73,7 @@ def _keeping(
         for cell_run in cell_runs:
             cell_run.keep(db)
         tracking.apply(db, turn, run, news, config.known_reasons)
+        state.wake_issues(db, turn.subject)
         # A renamed cell that broke might not have shown it.
         if all(cell_run.comparison for cell_run in cell_runs):
             tracking.drop_cells(db, turn, places)

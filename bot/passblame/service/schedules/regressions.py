@@ -12,11 +12,12 @@ from passblame.github.model import IssueState
 from passblame.service import bisections, urls
 from passblame.service.publish import comments, issues, posts
 from passblame.service.repo_config import run_config
+from passblame.service.schedules import state
 from passblame.service.schedules.tracked import TrackedFinding
 from passblame.service.schedules.tracking import ids_of, tracked_in
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store import history, rows
-from passblame.store.model import Regression, RegressionState, Subject
+from passblame.store.model import CellRun, Regression, RegressionState, Subject
 from passblame.store.retention import DAY
 
 NEW_ISSUES_A_DAY = 10  # in one repository; the others wait, and get none if they are fixed by then
@@ -28,7 +29,7 @@ _ISSUE_STATES = {
 }
 # What a place in the grid shows when its shards differ, the weightiest first.
 _MARKS = ("wrong", "older", "broken", "fixed", "gone", "right")
-_MARK_OF = {Sight.WRONG: "wrong", Sight.RIGHT: "fixed", Sight.ABSENT: "gone"}
+_MARK_OF = {Sight.RIGHT: "fixed", Sight.ABSENT: "gone"}
 
 
 def show(turn: SubjectTurn) -> None:
@@ -101,18 +102,10 @@ def _grid(
 ) -> dict[str, Any]:
     """Machines down, compilers across."""
     places: dict[tuple[str, str], list[tuple[str, str | None]]] = {}
-    for name in schedule.details.get("cells", ()):
-        for last in history.last_runs(db, schedule.id, name, 1):
-            if found := tracked.get(f"{schedule.id}/{name}"):
-                mark = _MARK_OF[found.sight]
-            elif last.broken is not None:
-                mark = "broken"
-            else:
-                mark = (
-                    "older" if by_name(turn.subject.key) in map(by_name, last.findings) else "right"
-                )
-            version = last.compiler_version if last.column.endswith(" latest") else None
-            places.setdefault((last.row, last.column), []).append((mark, version))
+    for last in history.latest_runs(db, schedule):
+        mark = _mark(db, turn, last, tracked.get(f"{schedule.id}/{last.cell}"))
+        version = last.compiler_version if last.column.endswith(" latest") else None
+        places.setdefault((last.row, last.column), []).append((mark, version))
 
     def place(row: str, column: str) -> dict[str, str | None]:
         shards = places.get((row, column))
@@ -123,9 +116,21 @@ def _grid(
     return {
         "schedule": schedule.key,
         "url": urls.schedule_url(turn.settings, turn.repository, schedule.id),
+        "stopped": state.is_stopped(schedule),
         "columns": columns,
         "rows": [
             {"name": row, "places": [place(row, column) for column in columns]}
             for row in dict.fromkeys(row for row, _ in places)
         ],
     }
+
+
+def _mark(db: sa.Connection, turn: SubjectTurn, last: CellRun, found: TrackedFinding | None) -> str:
+    """A broken run hides no fault, and shows nothing to be right."""
+    if found and found.sight is Sight.WRONG:
+        return "wrong"
+    if not found and by_name(turn.subject.key) in map(by_name, state.last_findings(db, last)):
+        return "older"
+    if last.broken is not None:
+        return "broken"
+    return _MARK_OF[found.sight] if found else "right"

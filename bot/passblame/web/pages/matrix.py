@@ -4,11 +4,11 @@ from itertools import groupby
 
 import sqlalchemy as sa
 
-from passblame.config import Config
+from passblame.compare.identity import by_name
 from passblame.report.html.page import Values
-from passblame.service.repo_config import read_config
+from passblame.service.schedules import state, tracking
 from passblame.store import history, rows, tables
-from passblame.store.model import Repository, Subject, SubjectKind
+from passblame.store.model import CellRun, RegressionState, Repository, Subject, SubjectKind
 from passblame.web.pages.visit import NotShown, Visit
 
 SPANS = (30, 90, 365)  # how many runs the visitor may ask for
@@ -28,36 +28,28 @@ def page(visit: Visit, id: int) -> Values:
     here = c.subject_id == id
     with visit.database.read() as db:
         repository, schedule = enter(visit, db, id)
-        # A cell in which nothing changed is not run, so its last word may be an old one.
-        last = sa.select(c.cell, sa.func.max(c.run_id)).where(here).group_by(c.cell)
-        latest = db.execute(
-            tables.cell_runs.select()
-            .where(here, sa.tuple_(c.cell, c.run_id).in_(last.correlate(None)))
-            .order_by(c.cell)
-        ).all()
-        present = _configured(db, schedule)
+        latest = history.latest_runs(db, schedule)
+        regressions = state.during(state.open_regressions(db, [repository.id]), id)
+        unfixed = state.by_cell(regressions)
+        accepted = _accepted(db, repository)
+        grid: dict[tuple[str, str], list[Values]] = {}
+        for last in latest:
+            cell = _cell(schedule, last, unfixed.get(last.cell, []), accepted)
+            grid.setdefault((last.row, last.column), []).append(cell)
         span = min(span, max(MAX_SQUARES // max(len(latest), 1), 1))
         newest = sa.select(c.run_id).where(here).distinct().order_by(c.run_id.desc()).limit(span)
         first = min(db.scalars(newest), default=0)
         told = (c.cell, c.run_id, c.at, c.verdict, c.broken, c.findings)
         recent = db.execute(sa.select(*told).where(here, c.run_id >= first).order_by(c.run_id))
+        onsets = {name: {e.onsets[0].run for e in own} for name, own in unfixed.items()}
         squares: dict[tuple[str, int], str] = {}
         times: dict[int, float] = {}
-        for cell, run, at, verdict, broken, findings in recent:
-            squares[cell, run] = _state(verdict, broken, findings)
+        for name, run, at, verdict, broken, findings in recent:
+            squares[name, run] = _square(run, verdict, broken, findings, onsets.get(name))
             times.setdefault(run, at)
         kept = db.scalars(sa.select(rows.runs.c.id).where(rows.runs.c.subject_id == id)).all()
-        tracked = history.regressions(db, repository.id)
         series = db.scalar(sa.select(sa.func.count()).where(tables.series.c.subject_id == id))
-    grid: dict[tuple[str, str], list[Values]] = {}
-    current = [each for each in latest if present is None or each.cell in present]
-    listed = {each.cell for each in current} | {cell for cell, _ in squares}
-    showing = {finding for each in current for finding in each.findings}
-    for each in current:
-        state = _state(each.verdict, each.broken, each.findings)
-        names_version = each.compiler_version and each.compiler_version not in each.column
-        shown = each._asdict() | {"state": state, "names_version": names_version}
-        grid.setdefault((each.row, each.column), []).append(shown)
+    listed = {each.cell for each in latest} | {name for name, _ in squares}
     return {
         "repository": repository,
         "schedule": schedule,
@@ -73,27 +65,55 @@ def page(visit: Visit, id: int) -> Values:
         "addresses": {run: visit.link(repository, f"runs/{run}") for run in kept},
         "span": span,
         "spans": SPANS,
-        "regressions": [each for about, each in tracked if about.key in showing],
+        "regressions": regressions,
+        "stopped": state.is_stopped(schedule),
         "series": series,
     }
 
 
-def _configured(db: sa.Connection, schedule: Subject) -> set[str] | None:
-    """The cells that its newest run was to have. Others have left the matrix."""
-    c = rows.runs.c
-    file = db.scalar(
-        sa.select(c.config).filter_by(subject_id=schedule.id).order_by(c.id.desc()).limit(1)
-    )
-    config = file and read_config(file)
-    found = config.schedule(schedule.key) if isinstance(config, Config) else None
-    return {cell.name for cell in found.cells} if found else None
+def _accepted(db: sa.Connection, repository: Repository) -> set[str]:
+    return {
+        by_name(id)
+        for subject, it in history.regressions(db, repository.id)
+        if it.state is RegressionState.ACCEPTED
+        for id in tracking.ids_of(subject, it)
+    }
 
 
-def _state(verdict: str, broken: str | None, findings: list[str]) -> str:
+def _cell(
+    schedule: Subject, last: CellRun, unfixed: list[state.OpenRegression], accepted: set[str]
+) -> Values:
+    """How it stands now. Only a fix, or accepting it, takes the red from a cell."""
+    if unfixed:
+        standing = "regressed"
+    elif state.is_stopped(schedule) or not schedule.open:
+        standing = "stopped"
+    elif last.verdict == "regressed" and not accepted.isdisjoint(map(by_name, last.findings)):
+        standing = "still"
+    else:
+        standing = _verdict(last.verdict, last.broken, last.findings)
+    return vars(last) | {
+        "state": standing,
+        "regressions": unfixed,
+        "since": min((each.since for each in unfixed), default=None),
+        "names_version": last.compiler_version and last.compiler_version not in last.column,
+    }
+
+
+def _square(
+    run: int, verdict: str, broken: str | None, findings: list[str], onsets: set[int] | None
+) -> str:
+    """`onsets` are the runs that began the cell's open regressions."""
+    if onsets and broken is None and verdict != "regressed" and run >= min(onsets):
+        return "regressed" if run in onsets else "open"
+    return _verdict(verdict, broken, findings)
+
+
+def _verdict(verdict: str, broken: str | None, findings: list[str]) -> str:
     """A clean verdict means nothing new, which must not look like nothing wrong."""
     if verdict == "regressed":
         return "regressed"
-    if broken or verdict == "inconclusive":
+    if broken is not None or verdict == "inconclusive":
         return "inconclusive"
     return "still" if findings else "clean"
 

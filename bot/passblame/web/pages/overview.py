@@ -5,9 +5,10 @@ import time
 import sqlalchemy as sa
 
 from passblame.report.html.page import Values
+from passblame.service.schedules import state
 from passblame.service.urls import Access
-from passblame.store import history, rows
-from passblame.store.model import JobState, Repository, RunState, SubjectKind
+from passblame.store import rows
+from passblame.store.model import JobState, Repository, RunState, Subject, SubjectKind
 from passblame.store.tables import jobs, run_jobs, runs, subjects
 from passblame.web.pages.visit import Visit
 
@@ -25,13 +26,7 @@ def everything(visit: Visit) -> Values:
 def repository(visit: Visit, id: int) -> Values:
     with visit.database.read() as db:
         one = visit.enter(db, id)
-        tracked = [each for _, each in history.regressions(db, id) if each.state == "open"]
-        return _activity(visit, db, [one]) | {
-            "repository": one,
-            "keyed": one,
-            "schedules": history.schedules(db, id),
-            "regressions": tracked,
-        }
+        return _activity(visit, db, [one]) | {"repository": one, "keyed": one}
 
 
 def _activity(visit: Visit, db: sa.Connection, shown: list[Repository]) -> Values:
@@ -39,7 +34,14 @@ def _activity(visit: Visit, db: sa.Connection, shown: list[Repository]) -> Value
     here = subjects.c.repository_id.in_(by_id)
     about = (runs.c.id, subjects.c.repository_id, subjects.c.kind, subjects.c.key)
 
-    facts = (runs.c.state, runs.c.head_commit, runs.c.created_at, runs.c.reason, runs.c.outcome)
+    facts = (
+        runs.c.subject_id,
+        runs.c.state,
+        runs.c.head_commit,
+        runs.c.created_at,
+        runs.c.reason,
+        runs.c.outcome,
+    )
     query = sa.select(*about, *facts).join_from(runs, subjects).where(here)
     if before := visit.number("before", 0):
         query = query.where(runs.c.id < before)
@@ -50,7 +52,7 @@ def _activity(visit: Visit, db: sa.Connection, shown: list[Repository]) -> Value
         sa.select(*about, *step, jobs.c.state, jobs.c.created_at, jobs.c.error)
         .select_from(runs.join(subjects).join(run_jobs).join(jobs, jobs.c.id == run_jobs.c.job_id))
         .where(here, runs.c.state == RunState.RUNNING)
-        .where(jobs.c.state.in_([state for state in JobState if not state.over]))
+        .where(jobs.c.state.in_([each for each in JobState if not each.over]))
         .order_by(runs.c.id.desc())
     )
     # A baseline that several runs wait for is one job, listed with the oldest of them.
@@ -62,13 +64,28 @@ def _activity(visit: Visit, db: sa.Connection, shown: list[Repository]) -> Value
             row.created_at,
         ),
     )
+    regressions = state.open_regressions(db, by_id)
+    schedules = rows.subjects.all(db, here, kind=SubjectKind.SCHEDULE)
     return {
         "repositories": by_id,
-        "runs": recent[:RUNS_PER_PAGE],
+        "regressions": regressions,
+        "schedules": [_schedule(each, regressions) for each in schedules],
+        "runs": [
+            run._asdict() | {"unfixed": len(state.during(regressions, run.subject_id, run.id))}
+            for run in recent[:RUNS_PER_PAGE]
+        ],
         "older": recent[RUNS_PER_PAGE - 1].id if len(recent) > RUNS_PER_PAGE else None,
         "queue": queue[:MAX_JOBS],
         "unlisted": max(len(queue) - MAX_JOBS, 0),
         "running": sum(row.state is JobState.RUNNING for row in queue),
         "queued": sum(row.state is JobState.QUEUED for row in queue),
         "now": time.time(),
+    }
+
+
+def _schedule(schedule: Subject, regressions: list[state.OpenRegression]) -> Values:
+    return vars(schedule) | {
+        "stopped": state.is_stopped(schedule),
+        "breaking": state.keeps_breaking(schedule),
+        "unfixed": len(state.during(regressions, schedule.id)),
     }

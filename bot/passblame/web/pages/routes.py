@@ -8,6 +8,7 @@ from typing import Any
 
 from aiohttp import web
 
+from passblame.report.html.frame import framed
 from passblame.report.html.page import Values, policy, render_page
 from passblame.service import urls
 from passblame.service.context import Service, logger
@@ -124,7 +125,7 @@ def _as_html(body: bytes, policy: str, status: int = 200) -> web.Response:
 
 
 def attachment(content: bytes, name: str) -> web.Response:
-    """No browser may show it as a page of this origin. `name` must be well-formed."""
+    """No browser may show it as a page of this origin. `name` comes from `report.downloads`."""
     headers = _HEADERS | {
         "Content-Disposition": f'attachment; filename="{name}"',
         "Content-Security-Policy": "sandbox; default-src 'none'",
@@ -133,17 +134,17 @@ def attachment(content: bytes, name: str) -> web.Response:
 
 
 def _report_json(visit: Visit, id: int) -> web.Response:
-    return attachment(run.report_json(visit, id), f"run-{id}.json")
+    return attachment(run.report_json(visit, id), f"run-{id}-report.json")
 
 
 def _file(visit: Visit, id: int, job: str, name: str) -> web.Response:
-    return attachment(run.file(visit, id, job, name), name)
+    return attachment(*run.file(visit, id, job, name))
 
 
 def _frame(visit: Visit, id: int, job: str, name: str) -> web.Response:
     if not name.endswith(".html"):
         raise NotShown
-    return _as_html(run.file(visit, id, job, name), _FRAME_POLICY)
+    return _as_html(framed(run.file(visit, id, job, name)[0]), _FRAME_POLICY)
 
 
 def _nothing(visit: Visit, rest: str) -> web.Response:

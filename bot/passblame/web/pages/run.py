@@ -9,13 +9,15 @@ from weakref import WeakKeyDictionary
 import sqlalchemy as sa
 
 from passblame.report import CellResult, Report, View, render
+from passblame.report.downloads import artifact_name, file_name
 from passblame.report.html.page import Values
 from passblame.report.html.report import report_values
 from passblame.results.archive import ARTIFACT_NAME
 from passblame.service.context import logger
 from passblame.service.runs.stored_report import stored_report
+from passblame.service.schedules import state
 from passblame.spec import from_json
-from passblame.store import jobs, rows
+from passblame.store import history, jobs, rows
 from passblame.store.database import Database
 from passblame.store.model import Repository, Role, Run, RunState, Subject, SubjectKind
 from passblame.web.pages.visit import NotShown, Visit
@@ -54,21 +56,32 @@ class _Stored:
                 kept.popitem(last=False)
             return kept[version]
 
-    def address(self, way: str, job: str, name: str) -> str:
-        return self.visit.link(self.repository, f"runs/{self.run.id}/{way}/{job}/{name}")
+    def address(self, way: str, job: str, name: str, role: str = "") -> str:
+        path = f"runs/{self.run.id}/{way}/{job}/{name}"
+        return self.visit.link(self.repository, path, role=role)
 
     def read(self, cell: CellResult, name: str) -> bytes | None:
         job = self._holder(cell, name)
         with self.visit.database.read() as db:
             return jobs.read_file(db, job, f"{ARTIFACTS_FOLDER}/{name}") if job else None
 
-    def download(self, cell: CellResult, name: str) -> str | None:
+    def download(self, cell: CellResult, name: str, role: str) -> str | None:
         job = self._holder(cell, name)
-        return job and self.address("files", job, name)
+        return job and self.address("files", job, name, role)
 
     def frame(self, cell: CellResult, name: str) -> Values | None:
         job = self._holder(cell, name)
         return {"src": self.address("frames", job, name)} if job else None
+
+    def series(self, cell: CellResult, keys: list[str]) -> dict[str, str]:
+        """A pull request has none of its own: its rows are held against a schedule's."""
+        with self.visit.database.read() as db:
+            schedule: int | None = self.subject.id
+            if self.subject.kind is not SubjectKind.SCHEDULE:
+                schedule = history.schedule_measuring(db, self.subject.id, cell.name)
+            among = rows.series.c.key.in_(keys)
+            found = rows.series.all(db, among, subject_id=schedule, cell=cell.name)
+        return {each.key: self.visit.link(self.repository, f"series/{each.id}") for each in found}
 
     def _holder(self, cell: CellResult, name: str) -> str | None:
         ours = (step.job.id for step in self.steps if step.cell == cell.name)
@@ -95,11 +108,14 @@ def page(visit: Visit, id: int) -> Values:
     with visit.database.read() as db:
         whole = (c.subject_id == run.subject_id, c.id > run.id, c.filter.is_(None))
         newer = db.scalar(sa.select(sa.func.max(c.id)).where(*whole))
+        scheduled = stored.subject.kind is SubjectKind.SCHEDULE
+        unfixed = state.open_regressions(db, [stored.repository.id]) if scheduled else []
     return _report_values(stored) | {
         "repository": stored.repository,
         "subject": stored.subject,
         "run": run,
         "newer": newer,
+        "regressions": state.during(unfixed, run.subject_id, run.id),
         "steps": stored.steps,
         "commits": {
             s.job.id: [x.commit for x in from_json(s.job.spec).sides] for s in stored.steps
@@ -132,14 +148,19 @@ def report_json(visit: Visit, id: int) -> bytes:
     return render(report, View.JSON).encode()
 
 
-def file(visit: Visit, id: int, job: str, name: str) -> bytes:
-    """Only of a job that this run has: the run is what the visitor's key was checked against."""
+def file(visit: Visit, id: int, job: str, name: str) -> tuple[bytes, str]:
+    """With the name to save it under.
+
+    Only of a job that this run has: the run is what the visitor's key was checked against.
+    """
     if name != RESULTS_FILE and not ARTIFACT_NAME.fullmatch(name):
         raise NotShown
     with visit.database.read() as db:
         *_, run = _enter(visit, db, id)
-        ours = any(step.job.id == job for step in jobs.steps(db, run))
+        step = next((step for step in jobs.steps(db, run) if step.job.id == job), None)
         path = name if name == RESULTS_FILE else f"{ARTIFACTS_FOLDER}/{name}"
-        if not ours or (content := jobs.read_file(db, job, path)) is None:
+        if not step or (content := jobs.read_file(db, job, path)) is None:
             raise NotShown
-    return content
+    if name == RESULTS_FILE:
+        return content, file_name("run", id, step.cell, step.role.name.lower(), name)
+    return content, artifact_name(name, visit.query.get("role", ""))

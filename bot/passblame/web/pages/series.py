@@ -27,7 +27,7 @@ LABEL_GAP = 14  # per cent of the plot's width
 def listing(visit: Visit, id: int) -> Values:
     c = tables.series.c
     words = one_line(visit.query.get("q", ""), 400).split()[:MAX_WORDS]
-    named = c.name + " " + c.cell
+    named = c.name + " " + c.cell + " " + c.gpu + " " + c.method
     where = (c.subject_id == id, *(named.icontains(word, autoescape=True) for word in words))
     skipped = visit.number("skip", 0)
     with visit.database.read() as db:
@@ -56,6 +56,9 @@ def page(visit: Visit, id: int) -> Values:
         repository, schedule = visit.subject(db, series.subject_id)
         points = _points(db, series, MAX_POINTS)
         kept = set(db.scalars(sa.select(rows.runs.c.id).filter_by(subject_id=schedule.id)))
+        cuts = change_points([point.value for point in points])
+        sides = [(points[cut.index - 1].run_id, points[cut.index].run_id) for cut in cuts]
+        releases = [_releases(db, series, *runs) for runs in sides]
     found: Values = {"repository": repository, "schedule": schedule, "series": series, "dots": []}
     if not points:
         return found
@@ -68,9 +71,9 @@ def page(visit: Visit, id: int) -> Values:
         | {"url": visit.link(repository, f"runs/{point.run_id}") if point.run_id in kept else None}
         for point in points
     ]
-    cuts = change_points(values)
-    changes = [
-        _change(series, cut) | {"from": dots[cut.index - 1], "to": dots[cut.index]} for cut in cuts
+    changes: list[Values] = [
+        _change(series, cut) | {"from": dots[cut.index - 1], "to": dots[cut.index], "releases": own}
+        for cut, own in zip(cuts, releases, strict=True)
     ]
     for change in changes:
         x = round((change["from"]["x"] + change["to"]["x"]) / 2, 2)
@@ -82,7 +85,7 @@ def page(visit: Visit, id: int) -> Values:
     return found | {
         "dots": dots,
         "line": Markup(frame.line(times, values)),
-        "rules": [(frame.y(value), spoken(value, series.unit)) for value in frame.rules()],
+        **_axis(frame, series),
         "dates": [(x := frame.x(at), at, _anchor(x, 10, 90)) for at in frame.dates()],
         "radius": 3 if len(dots) < CROWDED else 1.6,
         "changes": changes,
@@ -100,6 +103,27 @@ def _points(db: sa.Connection, series: Series, most: int) -> Sequence[Any]:
     c = tables.points.c
     query = sa.select(c.run_id, c.at, c.commit, c.value).filter_by(series_id=series.id)
     return db.execute(query.order_by(c.run_id.desc()).limit(most)).all()[::-1]
+
+
+def _releases(db: sa.Connection, series: Series, before: int, after: int) -> Values | None:
+    """The compiler's, if they differ between these two runs."""
+    here = {"subject_id": series.subject_id, "cell": series.cell}
+    old, new = (rows.cell_runs.find(db, run_id=run, **here) for run in (before, after))
+    if not (old and new and old.compiler_version and new.compiler_version):
+        return None
+    if old.compiler_version == new.compiler_version:
+        return None
+    package = new.column.partition(" ")[0]  # none, unless the matrix names it
+    return {"package": package, "before": old.compiler_version, "after": new.compiler_version}
+
+
+def _axis(frame: Frame, series: Series) -> Values:
+    """A unit that all of the labels share is written once, which leaves a phone more plot."""
+    labels = {frame.y(value): spoken(value, series.unit).partition(" ") for value in frame.rules()}
+    units = {unit for _, _, unit in labels.values()}
+    if len(units) == 1:
+        return {"unit": units.pop(), "rules": [(y, parts[0]) for y, parts in labels.items()]}
+    return {"unit": "", "rules": [(y, "".join(parts)) for y, parts in labels.items()]}
 
 
 def _summary(db: sa.Connection, series: Series) -> Values:
