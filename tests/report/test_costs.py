@@ -96,7 +96,8 @@ def test_the_ranked_table_stands_beside_the_slowdown_that_it_explains():
 @pytest.mark.parametrize("pairs", [[slower(Attribution(Owner.PR))], []], ids=["finding", "cell"])
 def test_the_page_has_the_ranked_table_when_it_has_no_timelines(pairs):
     page = report_html(report(*pairs, traces=traces())).decode()
-    assert page.count('<code>compute</code></td><td class="r">2.75 µs</td>') == 1
+    unfolded = page.partition("All of the trace")[0]
+    assert unfolded.count('<code>compute</code></td><td class="r">2.75 µs</td>') == 1
     assert ("12.4% slower" in page) == bool(pairs)
 
 
