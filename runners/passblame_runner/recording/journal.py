@@ -5,7 +5,7 @@ Each process has a file of its own. A line is a record, or a note that begins wi
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -39,8 +39,10 @@ class Journal:
             self._noted.add(words)
             self._write(f"note {json.dumps(words)}\n")
 
-    def begin(self, test: str, task: Task = Task.RUN, body: str | None = None) -> None:
-        self._write(f"begin {json.dumps([test, task, body])}\n")
+    def begin(
+        self, test: str, task: Task = Task.RUN, body: str | None = None, values: Sequence[str] = ()
+    ) -> None:
+        self._write(f"begin {json.dumps([test, task, body, values])}\n")
 
     def end(self, records: Iterable[Launch | Test] = ()) -> None:
         self._write("".join(map(to_line, records)) + "end\n")
@@ -67,6 +69,7 @@ class Entry:
     tests: list[Test] = field(default_factory=list)  # one for each failure, the worst first
     ended: bool = False  # if not, its process died
     hold: bool = False
+    values: tuple[str, ...] = ()
 
 
 def drain(folder: Path, notes: Notes) -> Iterator[Entry]:
@@ -81,8 +84,8 @@ def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
     entry, hold, as_test = None, False, Decoder().check_for(Test)
     for line in lines:
         if line.startswith("begin "):
-            test, task, body = json.loads(line.removeprefix("begin "))
-            entry = Entry(test, Task(task), body, hold=hold)
+            test, task, body, values = json.loads(line.removeprefix("begin "))
+            entry = Entry(test, Task(task), body, hold=hold, values=tuple(values))
         elif line.startswith("note "):
             note = tuple(json.loads(line.removeprefix("note ")))
             notes[note], hold = None, hold or note == (HOLD,)
@@ -97,4 +100,4 @@ def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
         elif entry:
             entry.launches.append(line)
     if entry:
-        yield Entry(entry.id, entry.task, entry.body, hold=hold)
+        yield Entry(entry.id, entry.task, entry.body, hold=hold, values=entry.values)

@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+from dataclasses import replace
 
 from passblame_runner import excerpts, sites
 from passblame_runner.artifacts import tail
@@ -38,7 +39,8 @@ def record_of_death(entry: Entry, ended: Ended, settings: Settings, alone: bool)
         log = excerpts.without_noise(output) if alone else ""
     log = tail(log.replace(settings.root + os.sep, ""))
     message, location = f"the test's process {why}", place and settings.relative(place)
-    return Test(entry.id, outcome, message, log or None, location, site=site, body=entry.body)
+    test = Test(entry.id, outcome, message, log or None, location, site=site)
+    return replace(test, body=entry.body, values=entry.values)
 
 
 def _is_of(dump: excerpts.Dump, test: str) -> bool:

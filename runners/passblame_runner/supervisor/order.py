@@ -44,16 +44,17 @@ class InOrder:
                 ids = {test.id, *({failures[0].id} & set(asked))} - told
                 told |= ids
                 for id, failure in ((id, each) for id in sorted(ids) for each in failures):
-                    body = test.body if id == test.id else None
-                    yield dataclasses.replace(failure, id=id, body=body, in_order=True, needs=needs)
+                    own = test if id == test.id else failures[0]
+                    failure = dataclasses.replace(failure, id=id, body=own.body, values=own.values)
+                    yield dataclasses.replace(failure, in_order=True, needs=needs)
             elif not endings:
                 why = suite.error or "the whole selection does not hold it"
                 message = one_line(f"it passes alone, and could not be run in its order: {why}")
-                yield Test(test.id, Outcome.NOT_JUDGED, message, suite.log, body=test.body)
+                yield _not_judged(test, message, suite.log)
             elif (ending := endings[0]).outcome is not Outcome.PASSED:
                 how = f"{ending.outcome.value.replace('-', ' ')} in its order: {ending.message}"
                 message = one_line(f"it passes alone, and was {how}")
-                yield Test(test.id, Outcome.NOT_JUDGED, message, ending.log, body=test.body)
+                yield _not_judged(test, message, ending.log)
 
     def _needs(
         self, test: str, failure: Test, suspects: list[str], until: float
@@ -85,6 +86,10 @@ class InOrder:
                 # A search that chance has led ends on a bystander.
                 return tuple(needs) if fails(needs) else ()
         return ()
+
+
+def _not_judged(test: Test, message: str, log: str | None) -> Test:
+    return Test(test.id, Outcome.NOT_JUDGED, message, log, body=test.body, values=test.values)
 
 
 def _endings(test: str, entries: dict[str, Entry]) -> list[Test]:

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Generator
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -14,6 +15,7 @@ from passblame_runner.recording.journal import Task
 from passblame_runner.recording.selection import Selection
 from passblame_runner.records import Outcome, Test
 from passblame_runner.worker.reports import body_of, combined, results_of
+from passblame_runner.worker.values import Digests
 from passblame_runner.worker.worker import Worker
 
 DROPPED = "dropped by a conftest or a plugin, in pytest_collection_modifyitems"
@@ -24,6 +26,7 @@ class Collection:
         self.worker, self.selection = worker, selection
         self._collected: dict[pytest.Item, str] = {}  # with why it is gone, if it turns out to be
         self._unread: list[Path] = []
+        self.values: dict[pytest.Item, tuple[str, ...]] = {}  # before a test can change them
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
     def pytest_pass_over(self, collector: pytest.Collector) -> Any:
@@ -78,15 +81,17 @@ class Collection:
         selection, shard = self.selection, session.config.getoption("passblame_shard") or (1, 1)
         ids = {item: selection.id_of(item.nodeid) for item in (*self._collected, *session.items)}
         kept = {ids[item] for item in session.items}
+        digests = Digests(self.worker.settings.top)
         for item, why in self._collected.items():
             if ids[item] not in kept and selection.wants(ids[item], shard):
-                body = body_of(item)
-                self.worker.deselect(Test(ids[item], Outcome.DESELECTED, one_line(why), body=body))
+                test = Test(ids[item], Outcome.DESELECTED, one_line(why), body=body_of(item))
+                self.worker.deselect(replace(test, values=digests.of(item)))
         items = [item for item in session.items if selection.wants(ids[item], shard)]
         if last := set(selection.up_to):
             while items and ids[items[-1]] not in last:
                 items.pop()
         session.items[:] = items
+        self.values = {item: digests.of(item) for item in items}
         self.worker.expect(len({ids[item] for item in items}))
         return (yield)
 

@@ -100,7 +100,8 @@ class Plugin:
             runtestprotocol(item, log=False, nextitem=nextitem)
             return combined(self._results)
 
-        self.worker.begin(self.selection.id_of(item.nodeid), body=body_of(item))
+        values = self.collection.values.get(item, ())
+        self.worker.begin(self.selection.id_of(item.nodeid), body=body_of(item), values=values)
         self._results = []
         handled = yield
         result = combined(self._results)

@@ -4,7 +4,7 @@ import os
 import random
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -69,6 +69,7 @@ class Worker:
         self._torch: Any = None
         self._test = ""
         self._body: str | None = None
+        self._values: tuple[str, ...] = ()
         self._started = 0.0
         self._failure: Result | None = None  # stands, whatever happens while it is explained
         when_imported("torch", self._meet_torch)
@@ -80,8 +81,11 @@ class Worker:
     def _hooks_of(self, front: Front, context: Context) -> Hooks:
         return front.hooks(context)
 
-    def begin(self, test: str, task: Task = Task.RUN, body: str | None = None) -> None:
-        self._journal.begin(test, task, body)
+    def begin(
+        self, test: str, task: Task = Task.RUN, body: str | None = None, values: Sequence[str] = ()
+    ) -> None:
+        self._journal.begin(test, task, body, values)
+        self._values = tuple(values)
         self._test, self._body, self._started = test, body, time.perf_counter()
         self.recorder.begin(test)
         for hooks in self._hooks:
@@ -165,6 +169,7 @@ class Worker:
             self.recorder.relative(result.location),
             site=site,
             body=self._body,
+            values=self._values,
         )
 
     def _abandon(self, why: str) -> None:
