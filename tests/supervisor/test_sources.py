@@ -49,6 +49,31 @@ def test_kernels_have_the_bodies_that_their_launches_would(tmp_path):
     assert kernels[0].parameters == kernels[2].parameters != kernels[1].parameters
 
 
+CLASSES = """
+    def _test_off():
+        def test_local(): pass
+    class Mixin:
+        def test_one(self): pass
+        def check(self): pass
+        class TestInner:
+            async def test_one(self): pass
+    if True:
+        class Half(Mixin): pass
+    """
+
+
+@pytest.mark.parametrize("ending", ["", "("], ids=["whole", "broken"])
+def test_tests_are_named_as_in_their_ids(tmp_path, ending):
+    text = CLASSES if not ending else CLASSES.replace("if True:\n    ", "") + ending
+    write(tmp_path, {"a.py": text, "model.py": "class Net(Module): pass"})
+    write(tmp_path, {"test_b.py": "class Wide(Imported): pass\nclass Plain: pass"})
+    inner = ("Mixin::TestInner", "Mixin::TestInner::test_one")
+    assert [each.tests for each in sources.sources_of(tmp_path, math.inf)] == [
+        ("_test_off", "Mixin", "Mixin::test_one", *inner, "Half"),
+        ("Wide",),
+    ]
+
+
 def test_only_the_checkouts_own_files_count(tmp_path):
     foreign = ("env", ".tox", "build/lib", "lib/site-packages", "generated")
     own = {"a/build/__init__.py": TEST, "broken.py": f"{TEST}\n(", "plain.py": f"'{TEST}'"}

@@ -4,18 +4,22 @@ import ast
 import hashlib
 import re
 from collections.abc import Iterator
+from os.path import basename
 
 from passblame_runner.records import Definition, Source
 from passblame_runner.sites import Function, body_of
 
-_TEST = re.compile(rb"def[ \t]+(test\w*|\w+_test)\b")
+_TEST = re.compile(rb"(?:def[ \t]+\w*?|class[ \t][^:]{0,300}?)test", re.IGNORECASE)
+_HEADER = re.compile(r"^([ \t]*)(?:async +)?(def|class)[ \t]+(\w+)", re.MULTILINE)
+_NESTED = ("body", "handlers", "orelse", "finalbody", "cases")
 _JIT = re.compile(r"jit(?!ter)|prim_func", re.IGNORECASE)
 _COMPILES = ("compile", "build")
 
 
-def may_define(text: bytes) -> bool:
+def may_define(path: str, text: bytes) -> bool:
     """A look at the text, which spares parsing most files."""
-    return _may_hold_kernels(text) or bool(_TEST.search(text))
+    may_inherit = _says_test(basename(path)) and b"class" in text
+    return may_inherit or _may_hold_kernels(text) or bool(_TEST.search(text))
 
 
 def defined_in(path: str, text: bytes) -> Source:
@@ -23,12 +27,43 @@ def defined_in(path: str, text: bytes) -> Source:
         tree = ast.parse(text)
     except (SyntaxError, ValueError, RecursionError):
         # Tests that no longer parse were not deleted.
-        return Source(path, tuple(dict.fromkeys(map(bytes.decode, _TEST.findall(text)))))
+        return Source(path, tuple(dict.fromkeys(_tests_by_indent(text.decode(errors="replace")))))
     functions = list(_functions(tree))
-    names = (each.name for each in functions)
-    tests = dict.fromkeys(x for x in names if x.startswith("test") or x.endswith("_test"))
+    tests = dict.fromkeys(_tests(tree, "", set(), _says_test(basename(path))))
     kernels = _kernels(tree, functions, b"tvm" in text) if _may_hold_kernels(text) else ()
     return Source(path, tuple(tests), tuple(dict.fromkeys(map(_definition, kernels))))
+
+
+def _says_test(name: str) -> bool:
+    return "test" in name.lower()
+
+
+def _tests(node: ast.AST, prefix: str, holders: set[str], test_file: bool) -> Iterator[str]:
+    """`holders` gathers the classes that were listed, since their subclasses inherit tests."""
+    for child in (child for field in _NESTED for child in getattr(node, field, ())):
+        if isinstance(child, Function):
+            if _says_test(child.name):
+                yield prefix + child.name
+        elif isinstance(child, ast.ClassDef):
+            own = list(_tests(child, f"{prefix}{child.name}::", holders, test_file))
+            # In a file of tests, any base that was imported may bring some.
+            bases = map(_name, child.bases)
+            inherits = any(test_file or x in holders or _says_test(x) for x in bases)
+            if own or inherits or _says_test(child.name):
+                holders.add(child.name)
+                yield from (prefix + child.name, *own)
+        else:
+            yield from _tests(child, prefix, holders, test_file)
+
+
+def _tests_by_indent(text: str) -> Iterator[str]:
+    around: list[tuple[int, str, str]] = []
+    for indent, kind, name in _HEADER.findall(text):
+        around = [each for each in around if each[0] < len(indent)]
+        local = any(each[1] == "def" for each in around)
+        around.append((len(indent), kind, name))
+        if not local and (kind == "class" or _says_test(name)):
+            yield "::".join(each[2] for each in around)
 
 
 def _may_hold_kernels(text: bytes) -> bool:
@@ -36,7 +71,7 @@ def _may_hold_kernels(text: bytes) -> bool:
 
 
 def _functions(node: ast.AST) -> Iterator[Function]:
-    for field in ("body", "handlers", "orelse", "finalbody", "cases"):
+    for field in _NESTED:
         for child in getattr(node, field, ()):
             if isinstance(child, Function):
                 yield child

@@ -42,7 +42,7 @@ def sources_of(top: Path, until: float) -> list[Source]:
     for count, path in enumerate(_python_files(top, "", _ignored(top)), 1):
         with (top / path).open("rb") as file:
             text = file.read(MAX_PARSED_BYTES + 1)
-        telling = len(text) > MAX_PARSED_BYTES or may_define(text)
+        telling = len(text) > MAX_PARSED_BYTES or may_define(path, text)
         room -= len(text) if telling else 0
         if count > MAX_FILES or room < 0 or time.monotonic() > until:
             return []
