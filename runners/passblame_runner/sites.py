@@ -5,13 +5,17 @@ rename, a move or a shift of lines. Digests are stored in people's configs: do n
 import ast
 import hashlib
 import linecache
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 
 from passblame_runner.records import Location, Site
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 STATEMENT_CHARACTERS = 300
+MAX_FRAMES = 12  # in one site
+# Python 3.12 gives these no frame, and a site must be the same on every Python.
+INLINED = ("<listcomp>", "<setcomp>", "<dictcomp>")
 _NESTED = ("body", "orelse", "finalbody", "handlers", "cases")
 # What differs between Pythons, or says nothing of what the code does.
 _UNSAID = ("ctx", "kind", "type_comment", "type_params", "decorator_list", "returns", "annotation")
@@ -33,6 +37,16 @@ def site_at(location: Location) -> Site:
         statement=text,
         repeat=sum(_text(each) == text for each in alike),
         shape=f"{shape}.{sum(_shape(each, statements) == shape for each in alike)}",
+    )
+
+
+def joined(calls: Sequence[Location], find: Callable[[Location], Site] = site_at) -> Site:
+    """Of a chain of calls, the outermost first. Two calls of one helper are two sites."""
+    found = [find(each) for each in (*calls[:-1][: MAX_FRAMES - 1], calls[-1])]
+    return replace(
+        found[0],
+        statement=" > ".join(each.statement for each in found),
+        shape=" > ".join(each.shape for each in found),
     )
 
 

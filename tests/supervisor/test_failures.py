@@ -1,8 +1,13 @@
 """A test's records say what its code is, and where and how it failed."""
 
+import ast
+from types import SimpleNamespace
+
 import pytest
 
+from passblame_runner.artifacts import one_line
 from passblame_runner.records import Location
+from passblame_runner.worker.failures import failure, headline
 from tests.supervisor.suites import by_name, excerpt, run
 
 SUITE = {
@@ -89,9 +94,34 @@ def test_an_assertion_is_placed_from_the_test_inwards(tests):
     assert tests["test_helper"][0].site.shape == tests["test_decorated"][0].site.shape
 
 
-def test_another_error_is_placed_where_it_arose(tests):
-    site = tests["test_error"][0].site
-    assert (site.function, site.statement) == ("divide", "return 1 / x")
+def test_another_error_is_placed_likewise(tests):
+    (test,) = tests["test_error"]
+    assert (test.site.function, test.site.statement) == ("test_error", "divide(0) > return 1 / x")
+    assert test.location == Location("checks.py", 4)
+
+
+def message_of(error):
+    settings = SimpleNamespace(root="/checkout", owns=lambda path: False)
+    return one_line(failure(error, headline(error), "", settings, "test_it.py").message)
+
+
+def test_a_compile_error_gives_the_error_and_its_line():
+    errors = pytest.importorskip("triton.compiler.errors")
+
+    def error_at(line, why):
+        source = "def kernel():\n" + f"    {'x' * 80} = 1\n" * 12 + f"    {line}"
+        return errors.CompilationError(source, ast.Pass(lineno=14, col_offset=4), why)
+
+    outer = error_at("helper()", None)
+    outer.__cause__ = error_at("y = z", "z is not defined")
+    assert message_of(outer) == "CompilationError: z is not defined, in `helper() > y = z`"
+    wrapper = RuntimeError(f"no kernel: {outer}")
+    wrapper.__cause__ = outer
+    assert message_of(wrapper) == "RuntimeError: no kernel: z is not defined, in `helper() > y = z`"
+
+
+def test_a_long_error_keeps_its_ending():
+    assert message_of(ValueError("a frame\n" * 100 + "no such axis")).endswith("... no such axis")
 
 
 def test_equal_code_has_an_equal_body_however_the_test_ends(tests):

@@ -11,7 +11,7 @@ from passblame_runner.processes.fork import describe_exit
 from passblame_runner.processes.group import Ended
 from passblame_runner.recording.journal import Entry
 from passblame_runner.recording.settings import Settings
-from passblame_runner.records import Outcome, Site, Test
+from passblame_runner.records import Location, Outcome, Site, Test
 
 # pytest's exit codes for: all passed, some failed, none collected.
 ORDINARY_EXITS = (0, 1, 5)
@@ -32,15 +32,26 @@ def record_of_death(entry: Entry, ended: Ended, settings: Settings, alone: bool)
     dumps = [dump for dump in excerpts.dumps(output) if alone or _is_of(dump, entry.id)]
     place, site = None, Site()
     if dumps:
-        place = next((at for at, _ in reversed(dumps[-1].frames) if settings.owns(at.path)), None)
-        site = sites.site_at(place) if place else site
-        log = excerpts.ending_in(str(dumps[-1]), place, site.statement, dumps[-1].headline)
+        calls = _own_calls(dumps[-1], entry.id, settings)
+        place, site = (calls[-1], sites.joined(calls)) if calls else (None, site)
+        statement = sites.site_at(place).statement if place else ""
+        log = excerpts.ending_in(str(dumps[-1]), place, statement, dumps[-1].headline)
     else:
         log = excerpts.without_noise(output) if alone else ""
     log = tail(log.replace(settings.root + os.sep, ""))
     message, location = f"the test's process {why}", place and settings.relative(place)
     test = Test(entry.id, outcome, message, log or None, location, site=site)
     return replace(test, body=entry.body, values=entry.values)
+
+
+def _own_calls(dump: excerpts.Dump, test: str, settings: Settings) -> list[Location]:
+    """From the test inwards: a conftest's hooks and the test's decorators lie around it."""
+    own = [(at, name) for at, name in dump.frames if settings.owns(at.path)]
+    own = [(at, name) for at, name in own if name not in sites.INLINED]
+    function = test.partition("[")[0].split("::")[-1]
+    start = next((number for number, (_, name) in enumerate(own) if name == function), 0)
+    outer = [at for at, name in own[start:-1] if not name.startswith("pytest_")]
+    return outer + [at for at, _ in own[-1:]]
 
 
 def _is_of(dump: excerpts.Dump, test: str) -> bool:

@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from types import CodeType
 
 from passblame_runner import excerpts, sites
+from passblame_runner.artifacts import MESSAGE_CHARACTERS
 from passblame_runner.recording.settings import Settings
 from passblame_runner.records import Location, Outcome, Site
 from passblame_runner.worker.worker import Result, gap_in_stand_in
 
-MAX_FRAMES = 12  # in one site
-# Python 3.12 gives these no frame, and a site must be the same on every Python.
-_INLINED = ("<listcomp>", "<setcomp>", "<dictcomp>")
+_ERROR_CHARACTERS = 220  # of a message, which leaves room for the line or the ending
 
 
 @dataclass(frozen=True)
@@ -36,16 +35,19 @@ def failure(
     place, site = None, Site()
     with contextlib.suppress(Exception):  # the test's mocks are still in force
         chain = _chain(error)
+        message = _telling(message, chain)
         own = (_own(_frames(each), settings, file, test) for each in chain)
         statement = ""
         if frames := next(filter(None, own), None):
             place = ([each for each in frames if not _is_hidden(each)] or frames)[-1].place
-            site = _joined(frames) if _is_assertion(error) else sites.site_at(frames[-1].place)
+            site = sites.joined([each.place for each in frames])
             statement = sites.site_at(place).statement
         elif error and (frames := _frames(error)):
             place = frames[-1].place
         causes = [headline(error.__cause__)] if error and error.__cause__ else []
         log = excerpts.ending_in(log, place, statement, *causes, message)
+        if not _is_assertion(error):  # an assertion's message ends in mere values
+            message = _with_ending(message.replace(settings.root + os.sep, ""))
     return Result(Outcome.FAILED, message, log, place, error, site)
 
 
@@ -77,7 +79,7 @@ def _frames(error: BaseException) -> list[_Frame]:
     frames = [
         _Frame(Location(frame.f_code.co_filename, line), frame.f_code)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if line and frame.f_code.co_name not in _INLINED
+        if line and frame.f_code.co_name not in sites.INLINED
     ]
     if isinstance(error, SyntaxError) and error.filename and error.lineno:
         frames.append(_Frame(Location(error.filename, error.lineno)))
@@ -106,12 +108,35 @@ def _is_assertion(error: BaseException | None) -> bool:
     return isinstance(error, AssertionError) or type(error).__name__ == "Failed"
 
 
-def _joined(frames: list[_Frame]) -> Site:
-    """Two calls of one checking helper are two assertions."""
-    kept = [*frames[:-1][: MAX_FRAMES - 1], frames[-1]]
-    found = [sites.site_at(each.place) for each in kept]
-    return replace(
-        found[0],
-        statement=" > ".join(each.statement for each in found),
-        shape=" > ".join(each.shape for each in found),
-    )
+def _telling(message: str, chain: list[BaseException]) -> str:
+    """Triton's errors open with a dozen lines of the kernel, under numbers that shift."""
+    echoing = [each for each in chain if _echoes_source(each)]
+    if not echoing:
+        return message
+    outer, inner = echoing[0], echoing[-1]
+    what = vars(inner)["error_message"] or (inner.__cause__ and headline(inner.__cause__))
+    what = " ".join(str(what or type(inner).__name__).split())[:_ERROR_CHARACTERS]
+    lines = " > ".join(filter(None, map(_offending_line, echoing)))
+    brief = f"{what}, in `{lines}`" if lines else what
+    if outer is chain[0]:
+        return f"{type(outer).__name__}: {brief}"
+    quoted = str(outer).strip()
+    return message.replace(quoted, brief) if quoted in message else f"{message}: {brief}"
+
+
+def _echoes_source(error: BaseException) -> bool:
+    return vars(error).keys() >= {"src", "node", "error_message"}
+
+
+def _offending_line(error: BaseException) -> str:
+    source, number = vars(error)["src"] or "", getattr(vars(error)["node"], "lineno", 0)
+    return "".join(source.split("\n")[number - 1 : number]).partition("  #")[0].strip()
+
+
+def _with_ending(message: str) -> str:
+    """A compiler's error often says what is wrong last, past where its record would be cut."""
+    *opening, last = (" ".join(line.split()) for line in message.strip().split("\n"))
+    text = " ".join(filter(None, opening))
+    if len(text) <= _ERROR_CHARACTERS or len(text) + len(last) < MESSAGE_CHARACTERS:
+        return message
+    return f"{text[:_ERROR_CHARACTERS]} ... {last}"
