@@ -64,7 +64,7 @@ CLASSES = """
 
 @pytest.mark.parametrize("ending", ["", "("], ids=["whole", "broken"])
 def test_tests_are_named_as_in_their_ids(tmp_path, ending):
-    text = CLASSES if not ending else CLASSES.replace("if True:\n    ", "") + ending
+    text = CLASSES if not ending else CLASSES.replace("    if True:\n    ", "") + ending
     write(tmp_path, {"a.py": text, "model.py": "class Net(Module): pass"})
     write(tmp_path, {"test_b.py": "class Wide(Imported): pass\nclass Plain: pass"})
     inner = ("Mixin::TestInner", "Mixin::TestInner::test_one")
