@@ -66,7 +66,7 @@ class Entry:
     task: Task
     body: str | None
     launches: list[str] = field(default_factory=list)  # as lines of the results
-    tests: list[Test] = field(default_factory=list)  # one for each failure, the worst first
+    tests: list[Test] = field(default_factory=list)  # its own, the worst first, then its subtests'
     ended: bool = False  # if not, its process died
     hold: bool = False
     values: tuple[str, ...] = ()

@@ -27,6 +27,7 @@ class Collection:
         self._collected: dict[pytest.Item, str] = {}  # with why it is gone, if it turns out to be
         self._unread: list[Path] = []
         self.values: dict[pytest.Item, tuple[str, ...]] = {}  # before a test can change them
+        self.ids: set[str] = set()  # of all that were collected, wanted or not
 
     @pytest.hookimpl(tryfirst=True, specname="pytest_make_collect_report")
     def pytest_pass_over(self, collector: pytest.Collector) -> Any:
@@ -80,6 +81,7 @@ class Collection:
     def pytest_collection_finish(self, session: pytest.Session) -> Generator[None, Any, Any]:
         selection, shard = self.selection, session.config.getoption("passblame_shard") or (1, 1)
         ids = {item: selection.id_of(item.nodeid) for item in (*self._collected, *session.items)}
+        self.ids = set(ids.values())
         kept = {ids[item] for item in session.items}
         digests = Digests(self.worker.settings.top)
         for item, why in self._collected.items():

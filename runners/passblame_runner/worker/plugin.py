@@ -13,9 +13,19 @@ from _pytest.runner import runtestprotocol
 from passblame_runner.recording.journal import FINISHED
 from passblame_runner.recording.selection import Selection
 from passblame_runner.recording.settings import Limits, Settings
+from passblame_runner.records import Outcome
 from passblame_runner.worker.collection import Collection
-from passblame_runner.worker.reports import body_of, combined, in_subtest, results_of
+from passblame_runner.worker.reports import (
+    SUBTEST_CHARACTERS,
+    body_of,
+    combined,
+    in_subtest,
+    name_of_subtest,
+    results_of,
+)
 from passblame_runner.worker.seeds import further_runs
+from passblame_runner.worker.subtests import Subtests
+from passblame_runner.worker.values import portable
 from passblame_runner.worker.worker import Result, Worker
 
 BLAME_SECONDS = 300.0
@@ -64,6 +74,7 @@ class Plugin:
         self.worker, self.selection = worker, selection
         self.collection = Collection(worker, selection)
         self._results: list[Result] = []  # of the running test's parts that did not pass
+        self._subtests = Subtests()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Generator[None, Any, Any]:
@@ -102,9 +113,9 @@ class Plugin:
 
         values = self.collection.values.get(item, ())
         self.worker.begin(self.selection.id_of(item.nodeid), body=body_of(item), values=values)
-        self._results = []
+        self._start(item)
         handled = yield
-        result = combined(self._results)
+        result = dataclasses.replace(combined(self._results), subtests=self._subtests.results())
         self.worker.look_further(result, run_again)
         self.worker.end(result)
         return handled
@@ -115,7 +126,7 @@ class Plugin:
     ) -> Generator[None, Any, Any]:
         report = yield
         if report.when == "setup":  # also when another plugin runs the test again
-            self._results = []
+            self._start(item)
         if not report.passed:
             error = call.excinfo.value if call.excinfo else None
             self._results += results_of(report, error, item, self.worker.settings)
@@ -124,5 +135,16 @@ class Plugin:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         # Only now does the report that was just made say that it is a subtest's.
         context = getattr(report, "context", None)
-        if hasattr(context, "kwargs") and not report.passed and self._results:
+        if not hasattr(context, "kwargs"):
+            return
+        result = Result(Outcome.PASSED) if report.passed else None
+        if report.skipped and self._results:
+            result = self._results.pop()
+        elif report.failed and self._results:
             self._results[-1] = in_subtest(self._results[-1], context)
+        name = portable(name_of_subtest(context), self.worker.settings.top)
+        self._subtests.add(name[:SUBTEST_CHARACTERS], result)
+
+    def _start(self, item: pytest.Item) -> None:
+        self._results = []
+        self._subtests = Subtests(self.selection.id_of(item.nodeid), self.collection.ids)

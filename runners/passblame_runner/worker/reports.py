@@ -17,6 +17,7 @@ from passblame_runner.worker.failures import failure, headline, plain_traceback
 from passblame_runner.worker.worker import Result
 
 MAX_FAILURES = 50  # recorded for one test
+SUBTEST_CHARACTERS = 100  # of its name
 # A compiler may rebuild a traceback from its text, where pytest cannot hide our hooks' frames.
 OWN_FRAME = re.compile(r"^\S*/passblame_runner/\S+:\d+: in watched\n(?: .*\n)*", re.MULTILINE)
 _WORST_FIRST = (Outcome.FAILED, Outcome.NOT_JUDGED, Outcome.SKIPPED)
@@ -48,10 +49,14 @@ def results_of(
     return [failure(error, message, log, *about)]
 
 
+def name_of_subtest(context: Any) -> str:
+    parts = [context.msg, *(f"{name}={value}" for name, value in context.kwargs.items())]
+    return re.sub(r" at 0x[\da-f]+", "", ", ".join(str(part) for part in parts if part))
+
+
 def in_subtest(result: Result, context: Any) -> Result:
     """Subtests share their statements, and one that fails on base must not cover the others."""
-    parts = [context.msg, *(f"{name}={value}" for name, value in context.kwargs.items())]
-    name = re.sub(r" at 0x[\da-f]+", "", ", ".join(str(part) for part in parts if part))[:100]
+    name = name_of_subtest(context)[:SUBTEST_CHARACTERS]
     if not name:
         return result
     site = result.site and replace(

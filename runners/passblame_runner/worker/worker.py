@@ -5,7 +5,7 @@ import random
 import sys
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from passblame_runner.recording.journal import LOST, SELECTED, Journal, Task
 from passblame_runner.recording.recorder import Recorder
 from passblame_runner.recording.settings import RESTART, Limits, Settings
 from passblame_runner.records import Location, Outcome, Site, Test
+from passblame_runner.worker.values import digest
 
 # Arbitrary, and the same for every test, so that a renamed one keeps its inputs.
 USUAL_SEED = 1_000_000
@@ -32,6 +33,8 @@ class Result:
     error: BaseException | None = None
     site: Site | None = None
     further: tuple["Result", ...] = ()  # how else the same run ended, such as in its teardown
+    subtests: dict[str, "Result"] = field(default_factory=dict)  # that did not fail, by their ids
+    subtest: str = ""  # its name, if it is one of those
 
 
 def gap_in_stand_in(error: BaseException | None) -> str | None:
@@ -140,6 +143,10 @@ class Worker:
         """`None` ends a file's collection, which is recorded only if it launched something."""
         first = result or Result(Outcome.PASSED)
         tests = list(dict.fromkeys(map(self._record, (first, *first.further))))
+        tests += [
+            replace(self._record(each), id=id, values=(*self._values, digest(each.subtest)))
+            for id, each in first.subtests.items()
+        ]
         seconds, outcome = round(time.perf_counter() - self._started, 4), tests[0].outcome
         launches = [
             launch
