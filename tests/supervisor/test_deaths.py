@@ -91,3 +91,13 @@ def test_shards_share_the_tests_out(tmp_path):
     one, two = (set(outcomes(run_suite(tmp_path, f"--passblame-shard={n}/2"))) for n in (1, 2))
     assert one and two and not one & two and len(one | two) == 12
     assert "not I/N" in run_suite(tmp_path, "--passblame-shard=3/2").end.error
+
+
+@pytest.mark.parametrize("code", [0, None])
+def test_an_exit_of_pytest_leaves_the_run_unfinished(tmp_path, code):
+    suite = f"import pytest\ndef test_a(): pytest.exit('no gpu', {code})\ndef test_b(): pass"
+    section = run(tmp_path, {"test_it.py": suite})
+    (test,) = section.tests
+    assert (test.outcome, test.message) == ("not-judged", "it called pytest.exit: no gpu")
+    assert section.end.error == "pytest.exit ended the run early: no gpu"
+    assert not section.complete and test.log is None

@@ -19,6 +19,7 @@ IMPORTED, USED, LIMIT = "imported", "used", "limit"
 SELECTED = "selected"  # how many tests this worker has to run
 HOLD = "hold"  # from here on, a test that fails waits for a rerun
 LOST = "lost"  # the test that cost this worker its GPU
+EXITED = "exited"  # why the suite called `pytest.exit`
 
 Notes = dict[tuple[str, ...], None]
 

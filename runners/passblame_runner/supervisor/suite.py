@@ -10,7 +10,7 @@ from passblame_runner import excerpts
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.processes.fork import describe_exit
 from passblame_runner.processes.group import Ended
-from passblame_runner.recording.journal import SELECTED, Entry, Notes, Task, drain
+from passblame_runner.recording.journal import EXITED, SELECTED, Entry, Notes, Task, drain
 from passblame_runner.recording.selection import Selection
 from passblame_runner.recording.settings import RESTART
 from passblame_runner.supervisor.deaths import ORDINARY_EXITS, record_of_death
@@ -55,7 +55,7 @@ class Suite:
                 yield entry
         self.notes |= notes
         self.log = self._cut(excerpts.last_words(ended.uncoloured))
-        self.error = self._broke(ended, list(unfinished))
+        self.error = self._exited(notes) or self._broke(ended, list(unfinished))
         if self.error or ended.code is None:
             return False
         code, script = ended.code, self.workers.script
@@ -86,6 +86,13 @@ class Suite:
         # Every xdist worker collects every file, and so does a restarted worker.
         repeated = self.selection.seeds is not None and entry.task is Task.RUN
         return repeated or entry.id not in self._done
+
+    def _exited(self, notes: Notes) -> str | None:
+        for kind, *words in notes:
+            if kind == EXITED:
+                self.log = None  # pytest's banner would read as a traceback
+                return one_line(self._cut(f"pytest.exit ended the run early: {words[0]}"))
+        return None
 
     def _broke(self, ended: Ended, unfinished: list[str]) -> str | None:
         if self.workers.stopped or ended.code is None:

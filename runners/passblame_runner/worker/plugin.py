@@ -89,6 +89,11 @@ class Plugin:
         # In any other style, a traceback does not end in the exception and its line.
         vars(config.option).update(tbstyle="short", showlocals=False, fulltrace=False)
 
+    def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
+        # It chooses pytest's exit code, which then says nothing of the tests that never ran.
+        if isinstance(excinfo.value, pytest.exit.Exception):
+            self.worker.exited(str(excinfo.value.msg))
+
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if not hasattr(session.config, "workerinput"):
             Path(self.worker.settings.journals, FINISHED).touch()
@@ -114,7 +119,12 @@ class Plugin:
         values = self.collection.values.get(item, ())
         self.worker.begin(self.selection.id_of(item.nodeid), body=body_of(item), values=values)
         self._start(item)
-        handled = yield
+        try:
+            handled = yield
+        except pytest.exit.Exception as error:
+            exited = Result(Outcome.NOT_JUDGED, f"it called pytest.exit: {error.msg}")
+            self.worker.end(combined([*self._results, exited]))
+            raise
         result = dataclasses.replace(combined(self._results), subtests=self._subtests.results())
         self.worker.look_further(result, run_again)
         self.worker.end(result)

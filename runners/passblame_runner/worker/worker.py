@@ -14,7 +14,7 @@ from passblame_runner.capture.front import Again, Context, Front, Hooks
 from passblame_runner.capture.table import FRONTS
 from passblame_runner.gpus import GPUS
 from passblame_runner.imports import when_imported
-from passblame_runner.recording.journal import LOST, SELECTED, Journal, Task
+from passblame_runner.recording.journal import EXITED, LOST, SELECTED, Journal, Task
 from passblame_runner.recording.recorder import Recorder
 from passblame_runner.recording.settings import RESTART, Limits, Settings
 from passblame_runner.records import Location, Outcome, Site, Test
@@ -97,6 +97,9 @@ class Worker:
 
     def expect(self, tests: int) -> None:
         self._journal.note(SELECTED, str(tests))
+
+    def exited(self, why: str) -> None:
+        self._journal.note(EXITED, why)
 
     def deselect(self, test: Test) -> None:
         self._journal.begin(test.id, Task.DESELECT)
