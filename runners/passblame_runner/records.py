@@ -160,6 +160,7 @@ class Problem:
     reproducer: Reproducer | None = None
     site: Site | None = None  # of a kernel fault
     fails_test: bool = False  # it was shown to be why the test failed
+    callers: tuple[Location, ...] = ()  # of the helper that holds a fault, the outermost first
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,18 @@
 """A kernel's own faults are found at their line, and correct kernels raise no alarm."""
 
 import linecache
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import triton
 import triton.language as tl
 
+from passblame_runner.blame.by_execution.judge import own_faults
+from passblame_runner.recording.recorder import Recorder
 from passblame_runner.semantics import FaultKind, load
+from passblame_runner.sites import site_at
 from tests.semantics.launching import Launch, empty, integers, normal, read, tensor, view
 
 
@@ -29,6 +34,34 @@ def test_a_read_past_the_end_counts_even_when_discarded():
     launch = Launch(copy_kernel, (3,), normal(3, 10), empty((3, 10)), 10, 10, 16, 10)
     message = only_fault(launch, FaultKind.OUT_OF_BOUNDS_READ, "tl.load")
     assert message == "reads 6 elements past the end of `x` (shape [3, 10]), first at offset 30"
+
+
+@triton.jit
+def fetch(x, i):
+    return tl.load(x + i)
+
+
+@triton.jit
+def fetching_kernel(x, out):
+    i = tl.arange(0, 16)
+    a = fetch(x, i)
+    b = fetch(x, i - 100)
+    tl.store(out + i, a + b)
+
+
+def test_each_call_of_a_helper_has_its_own_fault(tmp_path):
+    recorder = Recorder(tmp_path, print)
+    with recorder.launch("fetching_kernel", None, ()) as launch:
+        faulty = Launch(fetching_kernel, (1,), normal(10), empty(8))
+        execution = SimpleNamespace(faults=faulty.faults, overshadowed=(), sampled=False)
+        launch.judgements.append(own_faults(execution))
+    found = {each.site.statement: each for each in recorder.records()[0].problems}
+    first = found.pop("a = fetch(x, i) > return tl.load(x + i)")
+    second = found.pop("b = fetch(x, i - 100) > return tl.load(x + i)")
+    assert first.message.startswith("reads 6 elements past the end")
+    assert second.message.startswith("reads 16 elements before the start")
+    (store,) = found.values()
+    assert store.site == replace(site_at(store.location), argument="out")
 
 
 def test_the_count_covers_every_batch():

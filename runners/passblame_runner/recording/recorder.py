@@ -120,12 +120,15 @@ class Recorder:
         if problem.kind is Kind.KERNEL_FAULT:
             site = site or Site()
             tensors = [shape.partition(": ")[0] for shape in launch.shapes]
+            calls = [self._absolute(at) for at in (*problem.callers, problem.location) if at]
             site = dataclasses.replace(
-                self._site_at(self._absolute(problem.location)) if problem.location else site,
+                sites.joined(calls, self._site_at) if calls else site,
                 argument=site.argument,
                 position=tensors.index(site.argument) if site.argument in tensors else None,
             )
-        return dataclasses.replace(problem, location=self.relative(problem.location), site=site)
+        location = self.relative(problem.location)
+        callers = tuple(filter(None, map(self.relative, problem.callers)))
+        return dataclasses.replace(problem, location=location, site=site, callers=callers)
 
     def _record(self, launch: OpenLaunch) -> Launch:
         judgements = launch.judgements

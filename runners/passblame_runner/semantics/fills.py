@@ -30,6 +30,6 @@ class Fill(Enum):
         return np.array([min(max(self.value, limits.min), limits.max)], format.dtype)
 
 
-# A fault's kind, line and argument, which are the same in every build and launch of its kernel.
-Place = tuple[str | None, Location | None, str | None]
+# A fault's kind, line, argument and callers: the same in every build and launch of its kernel.
+Place = tuple[str | None, Location | None, str | None, tuple[Location, ...]]
 Fills = Mapping[Place, Fill]

@@ -10,7 +10,7 @@ import numpy as np
 from passblame_runner.records import Location
 from passblame_runner.semantics.fills import Fills, Place
 from passblame_runner.semantics.formats import Array, Format
-from passblame_runner.semantics.ir.locations import source_line
+from passblame_runner.semantics.ir.locations import source_lines
 from passblame_runner.semantics.ir.tree import Op
 from passblame_runner.semantics.model import Fault, FaultKind, NotJudged
 from passblame_runner.semantics.values import InFlight, Marked, Value, take
@@ -81,15 +81,15 @@ class Machine:
         self.wait: Callable[[bool], None] | None = None  # lets others run; told if it is stuck
         self.racy_reads: dict[Op, dict[int, Array]] = {}  # by storage address, `Race.writers`
         self.faults: dict[Cause, Fault] = {}
-        self.strays: dict[tuple[Op, object], Array] = {}  # where each op has left an extent so far
-        self.escapes: set[tuple[Op, object]] = set()  # those that left its storage too
+        self.strays: dict[object, Array] = {}  # where each call's op has left an extent so far
+        self.escapes: set[object] = set()  # those that left its storage too
         self.causes: dict[int, Cause] = {}  # by their marks
         self.marked: dict[tuple[Cause, Grade], int] = {}
         self.used: set[Cause] = set()  # whose marks have reached something
         self.unmarked: set[Cause] = set()  # get no mark, so that those beneath theirs show
         self.fills: Fills = {}
         self.filled: dict[Place, str] = {}  # what was done there, such as "-inf" or "left out"
-        self._lines: dict[Cause, Location | None] = {}
+        self._lines: dict[Cause, list[Location]] = {}
 
     def spend(self, work: float) -> None:
         self.work += work
@@ -107,21 +107,29 @@ class Machine:
         return 1e-45 if self.bounding else Grade.UNDEFINED
 
     def line(self, cause: Cause) -> Location | None:
+        return next(iter(self._chain(cause)), None)
+
+    def callers(self, cause: Cause) -> tuple[Location, ...]:
+        """The calls that lead from the kernel to the cause's line."""
+        return tuple(self._chain(cause)[:0:-1])
+
+    def _chain(self, cause: Cause) -> list[Location]:
         if cause not in self._lines:
             locations = [op.location for op in (cause.op, *cause.callers)]
-            self._lines[cause] = source_line(locations, self.aliases)
+            self._lines[cause] = source_lines(locations, self.aliases)
         return self._lines[cause]
 
     def fault(self, cause: Cause, certain: bool, ending: str = "") -> Fault:
         fillable = cause.kind in _STRAYS or any((cause, grade) in self.marked for grade in Grade)
         message = cause.message + ending
-        return Fault(cause.kind, message, self.line(cause), certain, cause.argument, fillable)
+        line, callers = self.line(cause), self.callers(cause)
+        return Fault(cause.kind, message, line, certain, cause.argument, fillable, callers)
 
     def fill(self, cause: Cause, format: Format) -> Array | None:
         """The element that this run gives the cause's lanes, if it was asked to."""
         if not self.fills:
             return None
-        place = (cause.kind.value, self.line(cause), cause.argument)
+        place = (cause.kind.value, self.line(cause), cause.argument, self.callers(cause))
         if place not in self.fills:
             return None
         element = self.fills[place].as_(format)

@@ -91,3 +91,4 @@ class Fault:
     certain: bool = True
     argument: str | None = None  # that it touches
     fillable: bool = False  # `execute` can give its lanes other values, or leave its writes out
+    callers: tuple[Location, ...] = ()  # of the helper that holds it, the outermost first

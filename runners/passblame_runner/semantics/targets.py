@@ -115,7 +115,7 @@ def check_extent(target: Target, writing: bool) -> Array | None:
     for access in target.accesses:
         extent = access.extent
         if len(access.outside):
-            machine.escapes.add((target.op, extent))
+            machine.escapes.add((target.op, frame.callers, extent))
             where = _describe(target, access, access.outside_positions)
             cause = frame.cause(target.op, f"{verb} {where}", kind, extent)
             beyond.append((cause, access.flags(access.outside)))
@@ -137,7 +137,7 @@ def check_extent(target: Target, writing: bool) -> Array | None:
                 target.op, f"{verb} {_describe(target, access, positions)}", kind, extent
             )
             # A sanitizer sees only allocations, and will not confirm this.
-            within = (target.op, extent) not in machine.escapes
+            within = (target.op, frame.callers, extent) not in machine.escapes
             machine.report(cause, sure, ", outside the view but inside its storage" * within)
             target.faulty.append((cause, off))
     target.faulty += beyond
@@ -153,10 +153,11 @@ def check_extent(target: Target, writing: bool) -> Array | None:
 def _describe(target: Target, access: Access, positions: Array) -> str:
     """Counts what this op has touched outside the extent in the whole run so far."""
     extent, strays = access.extent, target.frame.machine.strays
-    known = strays.get((target.op, extent), positions[:0])
+    key = target.op, target.frame.callers, extent
+    known = strays.get(key, positions[:0])
     if len(known) < _MAX_COUNTED:
         target.frame.machine.spend(20.0 * (len(known) + len(positions)))
-        known = strays[target.op, extent] = np.union1d(known, positions)[:_MAX_COUNTED]
+        known = strays[key] = np.union1d(known, positions)[:_MAX_COUNTED]
     count, offsets = len(known), known * access.width
     if offsets.min() >= extent.high:
         side = "past the end of"

@@ -125,4 +125,5 @@ def _kernel_fault(fault: Fault) -> Problem:
         fault=fault.kind.value,
         location=fault.location,
         site=Site(argument=fault.argument),
+        callers=fault.callers,
     )

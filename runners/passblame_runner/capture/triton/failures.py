@@ -76,7 +76,8 @@ def _suspects(launch: OpenLaunch) -> Iterator[tuple[Suspect, Problem]]:
     """The test never saw the values of an autotune trial, so only the last judgement counts."""
     own = launch.judgements[-1]
     for problem, fillable in own.suspects:
-        place = (problem.fault, problem.location, problem.site.argument if problem.site else None)
+        argument = problem.site.argument if problem.site else None
+        place = (problem.fault, problem.location, argument, problem.callers)
         yield Suspect(launch.kernel, place, fillable, problem in own.problems), problem
 
 

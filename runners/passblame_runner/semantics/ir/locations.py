@@ -24,7 +24,12 @@ def unquote(literal: str) -> str:
 
 def source_line(locations: list[str], aliases: dict[str, str]) -> Location | None:
     """The innermost frame outside Triton's own library, given an op's location and its callers'."""
-    innermost = None
+    return next(iter(source_lines(locations, aliases)), None)
+
+
+def source_lines(locations: list[str], aliases: dict[str, str]) -> list[Location]:
+    """All such frames from the inside out, or else the innermost in the library."""
+    frames = []
     seen = set()
     # A call site reads `callsite(callee at caller)`, so the order of the text is inside out.
     pending = [part for text in reversed(locations) for part in reversed(_PART.findall(text))]
@@ -34,8 +39,6 @@ def source_line(locations: list[str], aliases: dict[str, str]) -> Location | Non
             seen.add(alias)
             pending.extend(reversed(_PART.findall(aliases.get(alias, ""))))
         elif line:
-            frame = Location(unquote(path), int(line))
-            if not _LIBRARY.search(frame.path):
-                return frame
-            innermost = innermost or frame
-    return innermost
+            frames.append(Location(unquote(path), int(line)))
+    own = dict.fromkeys(frame for frame in frames if not _LIBRARY.search(frame.path))
+    return list(own) or frames[:1]
