@@ -37,15 +37,15 @@ def test_a_read_past_the_end_counts_even_when_discarded():
 
 
 @triton.jit
-def fetch(x, i):
+def load_at(x, i):
     return tl.load(x + i)
 
 
 @triton.jit
 def fetching_kernel(x, out):
     i = tl.arange(0, 16)
-    a = fetch(x, i)
-    b = fetch(x, i - 100)
+    a = load_at(x, i)
+    b = load_at(x, i - 100)
     tl.store(out + i, a + b)
 
 
@@ -56,8 +56,8 @@ def test_each_call_of_a_helper_has_its_own_fault(tmp_path):
         execution = SimpleNamespace(faults=faulty.faults, overshadowed=(), sampled=False)
         launch.judgements.append(own_faults(execution))
     found = {each.site.statement: each for each in recorder.records()[0].problems}
-    first = found.pop("a = fetch(x, i) > return tl.load(x + i)")
-    second = found.pop("b = fetch(x, i - 100) > return tl.load(x + i)")
+    first = found.pop("a = load_at(x, i) > return tl.load(x + i)")
+    second = found.pop("b = load_at(x, i - 100) > return tl.load(x + i)")
     assert first.message.startswith("reads 6 elements past the end")
     assert second.message.startswith("reads 16 elements before the start")
     (store,) = found.values()

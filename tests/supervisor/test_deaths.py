@@ -5,6 +5,7 @@ import pytest
 from passblame_runner.compilers.triton import release
 from passblame_runner.records import Outcome
 from tests.harness import run_suite
+from tests.supervisor.suites import run
 
 DEADLY = """
 import os, signal
