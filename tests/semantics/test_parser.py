@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from passblame_runner.records import Location
 from passblame_runner.semantics import NotJudged, ParseError, load, parse, to_text
 from passblame_runner.semantics.ir import parser
-from passblame_runner.semantics.ir.locations import source_line
+from passblame_runner.semantics.ir.locations import source_lines
 
 TEXT = r"""#blocked = #ttg.blocked<{sizePerThread = [1], order = [0]}>
 #loc = loc("a \22b\22, (c}.py":3:0)
@@ -115,6 +115,6 @@ def test_the_source_line_is_the_innermost_outside_tritons_library():
         "#f": 'loc("outer.py":20:1)',
         "#loop": "loc(#loop)",
     }
-    assert source_line(["loc(#d)"], aliases) == Location("café.py", 7)
-    assert source_line(["loc(#a)", "loc(#f)"], aliases) == Location("outer.py", 20)
-    assert source_line(["loc(#loop)", "loc(unknown)"], aliases) is None
+    assert source_lines(["loc(#d)"], aliases)[0] == Location("café.py", 7)
+    assert source_lines(["loc(#a)", "loc(#f)"], aliases)[0] == Location("outer.py", 20)
+    assert source_lines(["loc(#loop)", "loc(unknown)"], aliases) == []

@@ -22,13 +22,11 @@ def unquote(literal: str) -> str:
     return _ESCAPE.sub(unescape, literal[1:-1].encode(errors="replace")).decode(errors="replace")
 
 
-def source_line(locations: list[str], aliases: dict[str, str]) -> Location | None:
-    """The innermost frame outside Triton's own library, given an op's location and its callers'."""
-    return next(iter(source_lines(locations, aliases)), None)
-
-
 def source_lines(locations: list[str], aliases: dict[str, str]) -> list[Location]:
-    """All such frames from the inside out, or else the innermost in the library."""
+    """The frames outside Triton's own library, from the inside out, or else the innermost.
+
+    `locations` are an op's and its callers'.
+    """
     frames = []
     seen = set()
     # A call site reads `callsite(callee at caller)`, so the order of the text is inside out.
