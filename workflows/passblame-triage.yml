@@ -3,12 +3,14 @@ name: passblame
 
 on:
   pull_request:
+    types: [opened, synchronize, reopened, edited] # `edited` tells of a new target branch
+  merge_group:
 
 permissions:
   contents: read
 
 concurrency:
-  group: passblame-${{ github.event.pull_request.number }}
+  group: passblame-${{ github.ref }}
   cancel-in-progress: true
 
 env:
@@ -34,18 +36,19 @@ jobs:
           "$PASSBLAME_PYTHON" -m venv --system-site-packages "$RUNNER_TEMP/passblame"
           "$RUNNER_TEMP/passblame/bin/python" -m pip install --quiet --no-cache-dir "passblame @ $source"
 
-      - name: Check out the pull request
+      - name: Check out the pull request or merge group
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
-          ref: ${{ github.event.pull_request.head.sha }}
+          ref: ${{ github.event.pull_request.head.sha || github.sha }}
           fetch-depth: 0
           persist-credentials: false
 
+      # Not with the entry ahead in a merge queue: GitHub may merge both on this one's check.
       - name: Compare it with its merge base
         env:
-          TARGET: ${{ github.base_ref }}
+          TARGET: ${{ github.base_ref || github.event.merge_group.base_ref }}
           PASSBLAME_CACHE_DIR: ${{ runner.temp }}/cache/passblame
         run: |
-          base="$(git merge-base "refs/remotes/origin/$TARGET" HEAD)"
+          base="$(git merge-base "refs/remotes/origin/${TARGET#refs/heads/}" HEAD)"
           "$RUNNER_TEMP/passblame/bin/passblame" triage --base "$base" --head HEAD \
             --format markdown | tee -a "$GITHUB_STEP_SUMMARY"

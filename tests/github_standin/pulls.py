@@ -68,6 +68,13 @@ class Commit:
         """The newest check run, or None."""
         return next(reversed(self.checks), None)
 
+    @property
+    def shown(self):
+        """What a branch rule goes by, from a check run or a status. None if there is neither."""
+        if check := self.check:
+            return check.conclusion or "pending"
+        return self.status and self.status["state"]
+
 
 class Thread:
     """What a pull request and an issue share."""
@@ -113,11 +120,14 @@ class Pull(Commit, Thread):
         self.files = {}
         self.comments = []
 
+    @property
+    def refs(self):
+        own = [] if self.fork else [f"refs/heads/{self.branch}"]
+        return [f"refs/pull/{self.number}/head", *own]
+
     def commit(self, parent, files):
-        refs = [f"refs/pull/{self.number}/head"]
-        refs += [] if self.fork else [f"refs/heads/{self.branch}"]
         self.files |= files
-        self.head_sha = self.repo.git.commit(refs, [parent], files)
+        self.head_sha = self.repo.git.commit(self.refs, [parent], files)
 
     @act
     def push(self, files, force=False):
@@ -128,6 +138,18 @@ class Pull(Commit, Thread):
         self.commit(self.base_sha if force else before, files)
         self._changed("synchronize", before=before, after=self.head_sha)
         return self.head_sha
+
+    @act
+    def twin(self, base=None, draft=False, labels=(), fork=False):
+        """Another pull request of the same commit, from a branch of its own."""
+        base = base or self.base
+        pull = Pull(self.repo, next(self.repo._numbers), self.author, fork, draft, base, labels, 0)
+        pull.files, pull.head_sha = dict(self.files), self.head_sha
+        for ref in pull.refs:
+            self.repo.git.set_ref(ref, self.head_sha)
+        self.repo.pulls[pull.number] = pull
+        pull.emit("opened")
+        return pull
 
     @act
     def close(self):
@@ -171,9 +193,9 @@ class Pull(Commit, Thread):
         self._changed("unlabeled", label=shapes.label(self.repo, name))
 
     @act
-    def enqueue(self):
-        """Puts it in the merge queue."""
-        group = MergeGroup(self)
+    def enqueue(self, behind=None, squash=False):
+        """Puts it in the merge queue: at its front, or `behind` another group."""
+        group = MergeGroup(self, behind, squash)
         group.emit("checks_requested")
         return group
 
@@ -187,11 +209,20 @@ class Pull(Commit, Thread):
 
 
 class MergeGroup(Commit):
-    def __init__(self, pull):
+    """Its `base_sha`, and the commit in its branch's name, are those of the entry ahead of it."""
+
+    def __init__(self, pull, behind, squash):
         self.repo, self.hub, self.base = pull.repo, pull.hub, pull.base
-        self.base_sha = self.repo.head(pull.base)
+        self.base_sha = behind.head_sha if behind else self.repo.head(pull.base)
         self.ref = f"refs/heads/gh-readonly-queue/{pull.base}/pr-{pull.number}-{self.base_sha}"
-        self.head_sha = self.repo.git.commit([self.ref], [self.base_sha, pull.head_sha], pull.files)
+        parents = [self.base_sha] if squash else [self.base_sha, pull.head_sha]
+        self.head_sha = self.repo.git.commit([self.ref], parents, pull.files)
+
+    @act
+    def merge(self):
+        self.repo.move(self.base, self.head_sha)
+        self.repo.git.set_ref(self.ref, None)
+        self.emit("destroyed", reason="merged")
 
     @act
     def destroy(self):

@@ -50,9 +50,20 @@ class Repo:
     @act
     def push(self, files):
         """A commit on the default branch, with its webhook."""
-        before, after = self.head(), self.commit(files)
-        flags = dict.fromkeys(["created", "deleted", "forced"], False)
-        fields = {"ref": "refs/heads/main", "before": before, "after": after, "base_ref": None}
+        before = self.head()
+        return self._pushed("main", before, self.commit(files))
+
+    @act
+    def move(self, branch, commit):
+        """Pushes a commit that exists, by force if need be. No pull request's event tells of it."""
+        before = self.head(branch)
+        self.git.set_ref(f"refs/heads/{branch}", commit)
+        self._pushed(branch, before, commit)
+
+    def _pushed(self, branch, before, after):
+        forced = self.git.merge_base(before, after) != before
+        flags = {"created": False, "deleted": False, "forced": forced}
+        fields = {"ref": f"refs/heads/{branch}", "before": before, "after": after, "base_ref": None}
         fields |= {"commits": [], "head_commit": None, "compare": self.html_url}
         self.emit("push", None, "maintainer", **flags, **fields, pusher={"name": "maintainer"})
         return after
@@ -177,6 +188,7 @@ def compare(call, base, head):
         "base_commit": shapes.commit(call.repo, base),
         "merge_base_commit": shapes.commit(call.repo, merge_base),
         "status": "ahead" if merge_base == base else "diverged",
+        "files": _files(call, call.repo.git.changes(base, head)[:300]),
         "commits": [
             shapes.commit(call.repo, *each) for each in call.page(call.repo.git.log(base, head))
         ],
@@ -209,18 +221,20 @@ def get_pull(call, number):
 def list_files(call, number):
     pull = call.find(call.repo.pulls, number)
     _make_diff(call)
+    return _files(call, call.page(call.repo.git.changes(pull.base_sha, pull.head_sha)[:3000]))
+
+
+def _files(call, changes):
     return [
         {
             **shapes.links(call.repo.html_url, "blob raw contents"),
             **dict.fromkeys(["additions", "deletions", "changes"], 0),
             **({"previous_filename": earlier} if earlier else {}),
-            "sha": pull.head_sha,
+            "sha": "0" * 40,
             "filename": path,
             "status": CHANGE_WORDS.get(letter, "modified"),
         }
-        for letter, path, earlier in call.page(
-            call.repo.git.changes(pull.base_sha, pull.head_sha)[:3000]
-        )
+        for letter, path, earlier in changes
     ]
 
 

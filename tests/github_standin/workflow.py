@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from functools import cache
 
 import yaml
@@ -25,6 +26,12 @@ def evaluate(expression, context):
     """Anything that is not known fails loudly, so that a test cannot pass by luck."""
     if match := re.fullmatch(r"fromJSON\((.*)\)", expression):
         return json.loads(evaluate(match[1], context))
+    first, either, rest = expression.partition(" || ")
+    if either:
+        with suppress(KeyError):
+            if value := evaluate(first, context):
+                return value
+        return evaluate(rest, context)
     value = context
     for name in expression.split("."):
         value = value[name]

@@ -64,6 +64,7 @@ def test_what_init_sets_up_is_healthy_and_doctor_changes_nothing(hub, repo):
         (WORKFLOW, "run-name: passblame job", "run-name: GPU job", "lacks the jobs, inputs"),
         (WORKFLOW, "jobs:", "jobs: [", "is not YAML"),
         (WORKFLOW, "jobs:", "work:", "lacks the jobs, inputs"),
+        (WORKFLOW, "https://example", "ssh://git@example", "installs passblame over SSH"),
         (WORKFLOW, COMMIT, "main", "does not say which passblame"),
         (WORKFLOW, COMMIT, "2b" * 20, "warn .github/workflows/passblame-job.yml installs 2b2b"),
     ],
@@ -71,6 +72,29 @@ def test_what_init_sets_up_is_healthy_and_doctor_changes_nothing(hub, repo):
 def test_a_mistake_in_the_checkout(file, old, new, found):
     file.write_text(file.read_text().replace(old, new))
     assert found in problems()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "old", "new", "found"),
+    [
+        ("", "", "", "FAIL The config names no torch and no compiler"),
+        ("packages: [triton, torchvision]", "", "", "FAIL The config names no torch,"),
+        ("packages: [apache-tvm-ffi]", "", "", "FAIL The config names no torch and no compiler"),
+        ("packages: [torch==2.9.0]", "", "", "warn The config names torch and no compiler"),
+        ("packages: [torch]\nrequirements: pins.txt", "", "", ""),
+        ("install: pip install -e .", "", "", ""),
+        ("", "ubuntu-latest", "self-hosted", ""),
+        ("packages: [torch, triton]", "  merge_group:\n", "", "warn .* `merge_group`"),
+        ("packages: [torch, triton]", "https://example", "ssh://git@example", "FAIL .* over SSH"),
+    ],
+)
+def test_with_no_server(recipe, old, new, found):
+    call("init", "--serverless")
+    workflow = WORKFLOW.with_name("passblame-triage.yml")
+    workflow.write_text(workflow.read_text().replace(old, new))
+    Path("pins.txt").write_text("triton==3.8.0")
+    CONFIG.write_text(f"tests: tests\nengine: actions\n{recipe}")
+    assert re.fullmatch(found and f"{found}.*", problems())
 
 
 def test_files_as_windows_saves_them():

@@ -96,7 +96,31 @@ def test_the_pin_is_where_passblame_was_installed_from(monkeypatch, tmp_path):
     installed_from(monkeypatch, {"url": url, "vcs_info": {"commit_id": COMMIT}})
     assert origin.installed_pin() == Pin("https://example.com/passblame.git", COMMIT)
     installed_from(monkeypatch, {"url": Path.cwd().as_uri(), "dir_info": {}})
-    assert origin.installed_pin().url == "ssh://git@github.com/kernels/attention.git"
+    assert origin.installed_pin().url == "https://github.com/kernels/attention.git"
+
+
+@pytest.mark.parametrize(
+    ("host", "pinned"),
+    [
+        ("git.example.com:2222", "https://git.example.com/tools/passblame.git"),
+        ("ssh.github.com:443", "https://github.com/tools/passblame.git"),
+        ("work", None),
+        ("github.com-work", None),
+    ],
+)
+def test_a_copy_that_came_over_ssh_pins_a_url_that_needs_no_key(monkeypatch, host, pinned):
+    url = f"ssh://git@{host}/tools/passblame.git"
+    installed_from(monkeypatch, {"url": url, "vcs_info": {"commit_id": COMMIT}})
+    code, said = call("init")
+    if pinned:
+        assert yaml.safe_load(WORKFLOW.read_text())["env"]["PASSBLAME_GIT_URL"] == pinned
+    else:
+        assert code == 2 and "Pass --git-url" in said
+
+
+def test_an_ssh_url_that_is_asked_for_is_kept_with_a_warning():
+    _, said = call("init", "--git-url", "git@example.com:tools/passblame.git", *PIN[2:])
+    assert "takes an SSH key" in said and "ssh://git@example.com/" in WORKFLOW.read_text()
 
 
 @pytest.mark.parametrize(

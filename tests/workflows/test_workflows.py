@@ -110,6 +110,25 @@ def test_the_serverless_workflow_reports_in_the_step_summary(hub):
     assert "test_a" in run.step_summary and base[:7] in run.step_summary, run.log
 
 
+@pytest.mark.full("runs a suite four times")
+def test_the_serverless_workflow_judges_all_that_a_merge_group_would_merge(hub):
+    path = f"{FOLDER}/{TRIAGE_WORKFLOW}"
+    files = {".github/passblame.yml": "tests: test_a.py", "test_a.py": PASSES}
+    repo = hub.create_repo(NAME, files | {path: (ROOT / "workflows" / TRIAGE_WORKFLOW).read_text()})
+    ahead = repo.open_pull({"test_a.py": FAILS}).enqueue()
+    group = repo.open_pull({"README.md": "words"}).enqueue(behind=ahead)
+    branch = group.ref.removeprefix("refs/heads/")
+    with hub.acting():
+        run = Run(repo, path, branch, "maintainer", event="merge_group", base_ref="")
+        run.github |= {"sha": group.head_sha, "event": hub.hooks.last("merge_group").payload}
+    assert run.event in run.workflow["on"]
+    hub.add_runner(["ubuntu-latest"])
+
+    assert hub.wait_for(lambda: run.conclusion, 300) == "failure"
+
+    assert "test_a" in run.step_summary and repo.head()[:7] in run.step_summary, run.log
+
+
 @pytest.fixture
 def written(tmp_path):
     """Both workflows, as `init` writes them."""

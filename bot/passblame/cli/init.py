@@ -170,8 +170,8 @@ def _pin(git_url: str | None, commit: str | None) -> origin.Pin:
     missing = [option for option, value in (("--git-url", url), ("--commit", commit)) if not value]
     if missing:
         raise click.UsageError(
-            "The workflow installs passblame from git, and this copy does not tell where it came "
-            f"from. Pass {' and '.join(missing)}."
+            "The workflow installs passblame from git, and this copy does not tell where a "
+            f"runner can get it. Pass {' and '.join(missing)}."
         )
     if not _PIN_URL.fullmatch(url or ""):
         raise click.BadParameter(f"{url!r} is not a plain git URL", param_hint="--git-url")

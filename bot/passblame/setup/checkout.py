@@ -6,7 +6,8 @@ from pathlib import Path
 from passblame.config import CONFIG_PATH, Config, ConfigError, EngineName, parse_config
 from passblame.setup.diagnosis import Note, fail, ok, skip, warn
 from passblame.setup.origin import Pin
-from passblame.setup.workflows import FOLDER, TRIAGE_WORKFLOW, check_workflow
+from passblame.setup.serverless import check_packages
+from passblame.setup.workflows import FOLDER, TRIAGE_WORKFLOW, check_workflow, starts_bare
 
 
 def read_config(where: str, data: bytes) -> Generator[Note, None, Config | None]:
@@ -36,7 +37,9 @@ def check_checkout(top: Path, own: Pin) -> Iterator[Note]:
     if config.recipe.requirements and not (top / config.recipe.requirements).is_file():
         yield fail("no_such_path", "requirements", config.recipe.requirements)
     if (top / (path := f"{FOLDER}/{TRIAGE_WORKFLOW}")).is_file():
-        yield from check_workflow(path, (top / path).read_bytes(), own, is_job=False)
+        yield from check_workflow(path, data := (top / path).read_bytes(), own, is_job=False)
+        if starts_bare(data):
+            yield from check_packages(top, config.matrix[0].recipe)
     if config.engine is not EngineName.ACTIONS:
         return
     if config.workflow.repository:

@@ -19,6 +19,10 @@ class Pin:
     url: str | None = None
     commit: str | None = None
 
+    @property
+    def needs_key(self) -> bool:
+        return (self.url or "").startswith("ssh://")
+
 
 def installed_pin() -> Pin:
     """Installers record the git URL or the folder that they installed from (PEP 610)."""
@@ -27,11 +31,21 @@ def installed_pin() -> Pin:
     except (metadata.PackageNotFoundError, ValueError):
         return Pin()
     if "vcs_info" in record:
-        return Pin(git_url(record["url"]), record["vcs_info"].get("commit_id"))
+        return Pin(_keyless(git_url(record["url"])), record["vcs_info"].get("commit_id"))
     folder = Path(unquote(urlsplit(record.get("url", "")).path))
     if "dir_info" not in record or not (folder / ".git").exists():
         return Pin()
-    return Pin(remote_of(folder), ask_git(folder, "rev-parse", "HEAD"))
+    return Pin(_keyless(remote_of(folder)), ask_git(folder, "rev-parse", "HEAD"))
+
+
+def _keyless(url: str | None) -> str | None:
+    """The same repository over HTTPS, since a runner has none of this user's SSH keys."""
+    parts = urlsplit(url or "")
+    if parts.scheme != "ssh":
+        return url
+    host = {"ssh.github.com": "github.com"}.get(parts.hostname or "", parts.hostname or "")
+    # A name with no dot, or such as `github.com-work`, is an alias in this user's SSH config.
+    return f"https://{host}{parts.path}" if re.fullmatch(r".+\.[a-z0-9]+", host) else None
 
 
 def remote_of(folder: Path) -> str | None:

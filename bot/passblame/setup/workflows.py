@@ -34,11 +34,32 @@ def check_workflow(where: str, data: bytes, own: Pin, is_job: bool = True) -> It
         problems = [*_pin_problems(where, workflow, own), *_safety_problems(where, workflow)]
         if is_job and _contract(workflow) != _contract(yaml.safe_load(shipped(JOB_WORKFLOW))):
             problems.append(fail("workflow_differs", where))
+        if not is_job and "merge_group" not in _triggers(workflow):
+            problems.append(warn("workflow_no_merge_group", where))
     except yaml.YAMLError as error:
         problems = [fail("workflow_unreadable", where, " ".join(str(error).split()))]
     except (AttributeError, KeyError, TypeError, RecursionError):
         problems = [fail("workflow_differs", where)]
     yield from problems or [ok("workflow", where)]
+
+
+def starts_bare(data: bytes) -> bool:
+    """Whether its jobs have only what the config installs, on one of GitHub's own machines."""
+    try:
+        workflow = yaml.safe_load(data)
+        own_steps = len(_steps(workflow)) > len(_steps(yaml.safe_load(shipped(TRIAGE_WORKFLOW))))
+        return _hosted(workflow) and not own_steps
+    except (yaml.YAMLError, AttributeError, KeyError, TypeError, RecursionError):
+        return False  # `check_workflow` says why
+
+
+def _hosted(workflow: Any) -> bool:
+    jobs = workflow["jobs"].values()
+    return all(str(j.get("runs-on")).startswith("ubuntu-") and "container" not in j for j in jobs)
+
+
+def _triggers(workflow: Any) -> Any:
+    return workflow.get("on") or workflow[True]  # YAML 1.1 reads `on` as true
 
 
 def _steps(workflow: Any) -> list[Any]:
@@ -47,11 +68,10 @@ def _steps(workflow: Any) -> list[Any]:
 
 def _contract(workflow: Any) -> object:
     """What the `actions` engine relies on."""
-    triggers = workflow.get("on") or workflow[True]  # YAML 1.1 reads `on` as true
     uploads = [step for step in _steps(workflow) if "upload-artifact" in step.get("uses", "")]
     names = [step.get("with", {}).get("name", "") for step in uploads]
     ours = [name for name in names if name.startswith("passblame-")]
-    return workflow["run-name"], set(triggers["workflow_dispatch"]["inputs"]), ours
+    return workflow["run-name"], set(_triggers(workflow)["workflow_dispatch"]["inputs"]), ours
 
 
 def _pin_problems(where: str, workflow: Any, own: Pin) -> Iterator[Note]:
@@ -61,6 +81,8 @@ def _pin_problems(where: str, workflow: Any, own: Pin) -> Iterator[Note]:
         yield fail("workflow_unpinned", where)
     elif own.commit and commit != own.commit:
         yield warn("workflow_other_commit", where, commit, own.commit)
+    if Pin(str(variables.get("PASSBLAME_GIT_URL"))).needs_key:
+        yield (fail if _hosted(workflow) else warn)("workflow_needs_key", where)
 
 
 def _safety_problems(where: str, workflow: Any) -> Iterator[Note]:
