@@ -30,6 +30,7 @@ class Storm:
         self.hub, self.bots, self.gpus = hub, bots, Gpus(hub)
         self.people, self.network = random.Random(seed), random.Random(seed + 1)
         self.kernels = {}  # of each pull request's commits, in order
+        self.groups = {}  # each merge group that is still queued, and its kernel
         self.helps = Counter()
         self.seen = Counter()  # what has gone wrong
         self._late, self._asked_about = [], []
@@ -46,12 +47,16 @@ class Storm:
                 self.hub.faults.next("POST", "/dispatches$", "lost")
             self.hub.dispatch_answer = self.people.choice([200, 204])
             self._pull_request_event(number)
+            if number % 10 == 3:
+                self._share_a_commit()
+            if number % 15 == 6:
+                self._stack_groups(number)
             if number in moments:
                 self._kill(self.people.choice(self.bots), mid_write=self.people.random() < 0.7)
             self._tick()
             time.sleep(0.05)
         for pull in self.kernels:
-            if pull.draft:
+            if pull.draft and len(self._sharing(pull)) == 1:
                 pull.set_draft(False)
             if pull.fork and pull.open:
                 pull.comment(f"/passblame approve {pull.head_sha}")
@@ -66,6 +71,11 @@ class Storm:
     def wrongs(self):
         with self.hub.lock:
             found = [w for pull in self.kernels for w in self._wrongs_of(pull)]
+            found += [
+                f"{group.ref} holds {kernel}, and its check says {group.shown}"
+                for group, kernel in self.groups.items()
+                if group.shown != CONCLUSIONS[kernel]
+            ]
             found += [f"{run} was left running" for run in self.hub.runs if not run.conclusion]
             counted = Counter(run.title for run in self.hub.runs if run.conclusion == "success")
             checks = [check for repo in self.hub.repos.values() for check in repo.checks.values()]
@@ -88,15 +98,51 @@ class Storm:
             yield f"{name} has {replies} replies to {self.helps[pull]} commands"
         if not pull.open:
             return
-        right, shown = CONCLUSIONS[kernels[-1]], pull.check and pull.check.conclusion
-        if shown != right:
-            yield f"{name} is {kernels[-1]}, and its check says {shown}"
-        if verdicts or right != "success":
+        right = CONCLUSIONS[kernels[-1]]
+        # Without one to `main`, any verdict will do: a draft is run only if someone has asked.
+        if any(not other.draft and other.base == "main" for other in self._sharing(pull)):
+            allowed = {right}
+        else:
+            allowed = {*CONCLUSIONS.values(), "skipped"}
+        if pull.shown not in allowed:
+            yield f"{name} is {kernels[-1]}, and its check says {pull.shown}"
+        if not pull.draft and pull.base == "main" and (verdicts or right != "success"):
             text = "".join(verdicts)
             current = pull.head_sha[:7] in text and "stale" not in text
             accuses = f"compiler pass `{PASS}`" in text.partition("<details>")[0]
             if not current or accuses != (kernels[-1] == "miscompile"):
                 yield f"{name} is {kernels[-1]}, and its comment says {text[:300]}"
+
+    def _sharing(self, pull):
+        same = (each for each in pull.repo.pulls.values() if each.head_sha == pull.head_sha)
+        return [each for each in same if each.open]
+
+    def _share_a_commit(self):
+        """A twin that would pass by itself: a draft, or one to a branch that has the kernel."""
+        pull = self.people.choice([each for each in self.kernels if each.base == "main"])
+        if self.people.random() < 0.5:
+            twin = pull.twin(draft=True, fork=pull.fork)
+        else:
+            branch = f"stack-{len(self.kernels)}"
+            pull.repo.git.set_ref(f"refs/heads/{branch}", pull.head_sha)
+            pull.push({"README.md": branch})
+            self.kernels[pull].append(self.kernels[pull][-1])
+            twin = pull.twin(branch, fork=pull.fork)
+        self.kernels[twin] = self.kernels[pull][-1:]
+        self.seen["twins"] += 1
+
+    def _stack_groups(self, number):
+        """A change of the README, queued behind a kernel. An earlier queue may be given up."""
+        repo, kernel = self.people.choice([*self.hub.repos.values()]), self.people.choice(KERNELS)
+        if self.people.random() < 0.3:
+            for group in [each for each in self.groups if each.repo is repo]:
+                group.destroy()
+                del self.groups[group]
+        group = None
+        for files in ({KERNEL: f"{kernel} queued {number}"}, {"README.md": f"queued {number}"}):
+            group = repo.open_pull(files).enqueue(behind=group, squash=number % 2 == 0)
+            self.groups[group] = kernel
+        self.seen["stacks"] += 1
 
     def _pull_request_event(self, number):
         chance, kernel = self.people, self.people.choice(KERNELS)

@@ -59,5 +59,6 @@ def test_a_storm(hub, tmp_path, request, events, kills, replicas):
         storm.seen, f"{len(hub.faults.injected)} faults in {len(hub.requests)}, {doubles} doubles"
     )
     assert storm.seen["kills"] == kills and storm.seen["dropped"] and storm.seen["doubled"]
+    assert storm.seen["twins"] and storm.seen["stacks"]
     if events >= 200:
         assert {"lost", "502"} <= faults and faults & {"rate", "quot"}

@@ -23,7 +23,7 @@ def test_old_runs_go_but_an_open_pull_request_keeps_its_verdict(repo, gpus, bot)
     concluded(pull)
     assert len(prune(bot, days=1)) == 4
     assert len(prune(bot, days=0)) == 2
-    assert [subject.key for subject in bot.rows("subjects")] == ["2"]
+    assert [subject.key for subject in bot.rows("subjects")] == ["2", pull.head_sha]
     assert [run.head_commit for run in bot.rows("runs")] == [pull.head_sha]
 
     pull.comment(f"/passblame accept {finding_in(pull.comments[0])} known")

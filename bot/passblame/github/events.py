@@ -45,9 +45,11 @@ class Commented:
 
 @dataclass(frozen=True)
 class Pushed:
-    """To the default branch. Other pushes make no event."""
+    """To a branch. A tag makes no event."""
 
     repository: str
+    branch: str
+    to_default: bool
 
 
 @dataclass(frozen=True)
@@ -163,8 +165,9 @@ def _issue_comment(payload: Json) -> Event | None:
 
 
 def _push(payload: Json) -> Event | None:
-    default = f"refs/heads/{payload['repository']['default_branch']}"
-    return Pushed(_repository(payload)) if payload["ref"] == default else None
+    if (branch := payload["ref"].removeprefix("refs/heads/")) == payload["ref"]:
+        return None
+    return Pushed(_repository(payload), branch, branch == payload["repository"]["default_branch"])
 
 
 def _rerun(payload: Json, check: Json, external_id: str | None) -> Event:

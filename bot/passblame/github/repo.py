@@ -24,6 +24,7 @@ MAX_FILE_BYTES = 1 << 20  # the contents API sends no larger file
 MAX_FOLDER_FILES = 100
 MAX_COMMITS = 10_000  # between two others; 100 of them cost a request
 MAX_LISTED_CHANGES = 3000  # GitHub lists no more of a pull request's files
+MAX_COMPARED_CHANGES = 300  # nor of a comparison's
 
 
 class Repo:
@@ -104,6 +105,16 @@ class Repo:
             return None
         paths = [path for file in files for path in (file.filename, file.previous_filename) if path]
         return paths if len(files) < MAX_LISTED_CHANGES else None
+
+    def changed_between(self, base: str, head: str) -> list[str] | None:
+        """As `changed_files`, for two commits."""
+        try:
+            files = self._remote.compare(base, head, comparison_commits_per_page=1).files or []
+        except GitHubError as error:
+            _raise_unless_no_diff(error)
+            return None
+        paths = [path for file in files for path in (file.filename, file.previous_filename) if path]
+        return paths if 0 < len(files) < MAX_COMPARED_CHANGES else None  # the list is optional
 
     def branches(self, prefix: str) -> dict[str, str]:
         """Commits by branch name. A merge queue's branches start with `gh-readonly-queue/`."""

@@ -8,6 +8,7 @@ from passblame.engines.actions import job_id_of
 from passblame.github import events
 from passblame.github.commands import PREFIX
 from passblame.github.model import Comment
+from passblame.service import targets
 from passblame.service.attempts import job_of_attempt
 from passblame.service.context import Service
 from passblame.service.publish.posts import MARKER_START
@@ -124,10 +125,11 @@ def _note(db: sa.Connection, repository_id: int, event: events.Event) -> Iterato
             for subject in woken:
                 rows.subjects.change(db, subject, rerun=True)
         case events.MergeGroupChanged():
-            kind, details = SubjectKind.MERGE_GROUP, {"ref": event.head_ref, "base": event.base_sha}
+            kind, details = SubjectKind.MERGE_GROUP, {"ref": event.head_ref}
             woken = [inbox.subject(db, repository_id, kind, event.head_sha, details=details)]
-        case events.Pushed():  # the resync follows the config's schedules, and makes baselines
-            yield repository_id, TaskKind.REPOSITORY, ""
+        case events.Pushed():  # the resync follows targets and schedules, and makes baselines
+            if event.to_default or targets.is_target(db, repository_id, event.branch):
+                yield repository_id, TaskKind.REPOSITORY, ""
         case events.WorkflowRunChanged():
             yield repository_id, TaskKind.JOB, _job_id(event)
     for subject in woken:

@@ -23,17 +23,25 @@ class Proposal:
     head: str
     target: str
     pull: PullRequest  # for a merge group, the one that it adds to the queue
-    base: str | None = None  # a merge group's; a pull request's is its merge base
-
-    @property
-    def queued(self) -> bool:
-        return self.base is not None
+    queued: bool = False
 
     @property
     def fingerprint(self) -> str:
         """Of all that can decide whether a run is due."""
         seen = (self.open, self.head, self.target, self.pull.draft, sorted(self.pull.labels))
         return hashlib.sha256(repr(seen).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True)
+class Members:
+    """The pull requests that a proposal would merge."""
+
+    pulls: tuple[PullRequest, ...]
+    whole: bool = True  # false if it is built on an entry that has left the queue
+
+    @property
+    def untrusted(self) -> bool:
+        return not self.whole or any(pull.from_fork for pull in self.pulls)
 
 
 def of_pull(pull: PullRequest) -> Proposal:
@@ -54,14 +62,18 @@ def _merge_group(repo: Repo, subject: Subject) -> Proposal:
     if not (named := _QUEUE_BRANCH.fullmatch(branch)):
         raise NotFound(f"{branch} is not named as a merge queue names its branches")
     there = repo.branches(branch).get(branch) == subject.key
-    base = subject.details.get("base") or named["base"]
-    return Proposal(there, subject.key, named["target"], repo.pull(int(named["number"])), base)
+    return Proposal(there, subject.key, named["target"], repo.pull(int(named["number"])), True)
 
 
-def holds_a_fork(repo: Repo, proposal: Proposal) -> bool:
-    """A merge group also holds the pull requests ahead of it in the queue."""
-    if proposal.pull.from_fork or not proposal.queued:
-        return proposal.pull.from_fork
-    branches = map(_QUEUE_BRANCH.fullmatch, repo.branches(f"{QUEUE_PREFIX}{proposal.target}/"))
-    others = {int(named["number"]) for named in branches if named} - {proposal.pull.number}
-    return any(repo.pull(number).from_fork for number in sorted(others))
+def members_of(repo: Repo, proposal: Proposal, base: str) -> Members:
+    """A merge group holds its own pull request, and those of the entries that it is built on."""
+    commits = {commit.sha for commit in repo.commits_between(base, proposal.head)}
+    queue = repo.branches(f"{QUEUE_PREFIX}{proposal.target}/")
+    entries = {
+        commit: named
+        for branch, commit in queue.items()
+        if commit in commits and (named := _QUEUE_BRANCH.fullmatch(branch))
+    }
+    ahead = sorted({int(named["number"]) for named in entries.values()} - {proposal.pull.number})
+    linked = all(named["base"] in (base, *entries) for named in entries.values())
+    return Members((*map(repo.pull, ahead), proposal.pull), linked and proposal.head in entries)

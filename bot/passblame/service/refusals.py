@@ -3,6 +3,7 @@
 from passblame.compare import Conclusion
 from passblame.github.errors import GitHubError, RateLimited, Transient
 from passblame.service import proposal, publish
+from passblame.service.publish import commits
 from passblame.service.runs import phases, planning, triggers
 from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.service.subject_turn import SubjectTurn
@@ -42,14 +43,21 @@ def _observe(turn: SubjectTurn) -> None:
         turn.proposal = proposal.of_pull(pull)
 
 
+def _target_moved(turn: SubjectTurn) -> bool:
+    try:
+        return turn.subject.details.get("tip") != turn.tip
+    except GitHubError:
+        return False
+
+
 def _hold(turn: SubjectTurn, error: GitHubError) -> None:
-    """It takes the place of any run of another commit or target, and of a skip."""
+    """It takes the place of any run of another commit, target or tip of it, and of a skip."""
     head, target = turn.proposal.head, turn.proposal.target
     with turn.read() as db:
         latest = turn.latest(db)
     if latest and (latest.head_commit, latest.target) == (head, target):
         lapsed = latest.state.held or latest.state is RunState.ABANDONED
-        if latest.state is RunState.REFUSED or not lapsed:
+        if latest.state is RunState.REFUSED or not (lapsed or _target_moved(turn)):
             return
     if not turn.proposal.open or (turn.subject.dormant and turn.subject.head_commit == head):
         return
@@ -65,5 +73,7 @@ def _hold(turn: SubjectTurn, error: GitHubError) -> None:
             planning.stop(db, turn, run, RunState.ABANDONED)
         facts = {"state": RunState.REFUSED, "untrusted": True, "asked_at": 0.0}
         run = planning.add_run(db, turn, head, target, **facts, outcome=outcome.stored())
-        turn.update(db, head_commit=head, fingerprint=None)  # so each resync tries it again
+        commits.wake(db, turn.repository.id, turn.subject.head_commit)
+        seen = {"open": True, "dormant": False, "head_commit": head}
+        turn.update(db, **seen, fingerprint=None)  # so each resync tries it again
     turn.log("run refused", run=run.id, head=head, error=error)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from passblame.config import Config
 from passblame.github.model import PullRequest, Repository
-from passblame.service import baselines, intake, proposal
+from passblame.service import baselines, intake, proposal, targets
 from passblame.service.context import Service, Turn
 from passblame.service.repo_config import fetch_config, read_config
 from passblame.service.schedules import calendar
@@ -31,7 +31,7 @@ def reconcile(turn: Turn) -> None:
         with turn.write() as db:
             rows.repositories.change(db, turn.repository, watched_since=began, synced_until=None)
     else:
-        requests += _catch_up(turn, config_file, began)
+        requests += _catch_up(turn, config_file, began) + targets.follow(turn)
     config = None if config_file is None else read_config(config_file)
     if config_file is not None and isinstance(config, Config) and config.baselines_on_push:
         baselines.follow_branch(turn, about.default_branch, config_file, config)

@@ -7,9 +7,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError
-from passblame.service import proposal
 from passblame.service.context import Turn
 from passblame.service.lazy import lazy
+from passblame.service.proposal import Members, Proposal, members_of, observe
 from passblame.service.repo_config import fetch_config, read_config
 from passblame.store import rows
 from passblame.store.model import Run, Subject, SubjectKind
@@ -34,8 +34,8 @@ class SubjectTurn(Turn):
         return int(subject.key if subject.kind is SubjectKind.PULL else subject.details["number"])
 
     @lazy
-    def proposal(self) -> proposal.Proposal:
-        return proposal.observe(self.repo, self.subject)
+    def proposal(self) -> Proposal:
+        return observe(self.repo, self.subject)
 
     @lazy
     def config_file(self) -> bytes | None:
@@ -46,13 +46,19 @@ class SubjectTurn(Turn):
         return None if self.config_file is None else read_config(self.config_file)
 
     @lazy
-    def base(self) -> str:
-        proposal = self.proposal
-        return proposal.base or self.repo.merge_base(proposal.target, proposal.head)
+    def tip(self) -> str | None:
+        return self.repo.tip(self.proposal.target)
 
     @lazy
-    def untrusted(self) -> bool:
-        return proposal.holds_a_fork(self.repo, self.proposal)
+    def base(self) -> str:
+        """Never the entry ahead of a merge group: GitHub may merge both on this one's check."""
+        return self.repo.merge_base(self.tip or self.proposal.target, self.proposal.head)
+
+    @lazy
+    def members(self) -> Members:
+        if not self.proposal.queued:
+            return Members((self.proposal.pull,))
+        return members_of(self.repo, self.proposal, self.base)
 
     @property
     def needs_approval(self) -> bool:

@@ -4,6 +4,7 @@ from passblame.github.errors import GitHubError
 from passblame.service import baselines, bisections, commands, publish, refusals
 from passblame.service.context import Turn
 from passblame.service.proposal import Gone
+from passblame.service.publish import commits
 from passblame.service.runs import phases, triggers
 from passblame.service.schedules import regressions
 from passblame.service.schedules.reconcile import reconcile as reconcile_schedule
@@ -47,6 +48,8 @@ def _reconcile(turn: SubjectTurn, requests: list[Request]) -> None:
             bisections.reconcile(turn)
         case SubjectKind.BRANCH:
             baselines.reconcile(turn)
+        case SubjectKind.COMMIT:
+            commits.reconcile(turn)
 
 
 def _follow_proposal(turn: SubjectTurn, heard: list[Request]) -> None:
@@ -56,6 +59,7 @@ def _follow_proposal(turn: SubjectTurn, heard: list[Request]) -> None:
         if turn.task.failures < GONE_AFTER:
             raise
         triggers.forget(turn)
+        commits.hand_over(turn)
         return
     for request in heard:
         commands.obey(turn, request)

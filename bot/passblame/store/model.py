@@ -25,6 +25,7 @@ class SubjectKind(Word):
     REGRESSION = "regression"  # with its tracking issue
     BISECTION = "bisection"
     BRANCH = "branch"  # whose baselines are kept fresh
+    COMMIT = "commit"  # with its check, which all its pull requests share
 
 
 @dataclass(frozen=True)
@@ -34,11 +35,11 @@ class Subject:
     id: int
     repository_id: int
     kind: SubjectKind
-    key: str  # a pull request's number, a merge group's commit, a finding's id, or a name
+    key: str  # a pull request's number, a commit, a finding's id, or a name
     open: bool
     head_commit: str | None
     fingerprint: str | None  # what the last turn saw; the resync wakes a subject that differs
-    details: dict[str, Any]  # of its kind, such as a merge group's base or a schedule's times
+    details: dict[str, Any]  # of its kind, such as a merge group's branch or a schedule's times
     dormant: bool  # older than the installation, and not pushed to since
     rerun: bool  # the check's button was pressed
     approved_commit: str | None
@@ -79,7 +80,7 @@ class Run:
     filter: dict[str, Any] | None  # a filtered run never speaks for its subject
     reason: str | None  # why it is held or was stopped
     outcome: dict[str, Any] | None  # the verdict, its findings and their rendered views
-    published: bool  # GitHub shows its last state
+    published: bool  # its last state is on GitHub, or has been handed to its commit
     asked_at: float  # by GitHub's clock, to tell which commands came before it
     created_at: float
 

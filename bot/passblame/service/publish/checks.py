@@ -1,6 +1,5 @@
-"""Each run's check run. A token cannot make one, so it sets a commit status instead."""
+"""A run as a check run. A token cannot make one, so it sets a commit status instead."""
 
-import time
 from dataclasses import dataclass, field
 
 from passblame.compare import Conclusion as Verdict
@@ -19,7 +18,7 @@ from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.service.subject_turn import SubjectTurn
 from passblame.service.urls import run_url
 from passblame.store import rows
-from passblame.store.model import Run, RunState
+from passblame.store.model import Run, RunState, SubjectKind
 
 NAME = "passblame"
 # GitHub lets a neutral or skipped check pass, so nothing that could not tell may be one.
@@ -76,50 +75,29 @@ class _Status:
         self.api.set_status(self.commit, self.name, self.state, self.description, self.url)
 
 
-def show(turn: SubjectTurn) -> None:
-    """Oldest first, since GitHub shows the newest check of a name."""
-    with turn.read() as db:
-        latest = turn.latest(db)
-        runs = [run for run in turn.runs(db, published=False) if not run.filter]
-    for run in runs:
-        assert latest is not None
-        key, newest = f"check/{run.id}", run.id == latest.id
-        if run.state is RunState.RUNNING and _too_soon(turn, key):
-            continue
-        # A commit has one status, which belongs to its newest run.
-        own = turn.service.github.is_app or newest or run.head_commit != latest.head_commit
-        if own and not posts.show(turn, key, _content(turn, run), may_create=newest):
-            return
-        if run.state is not RunState.RUNNING:
-            with turn.write() as db:
-                rows.runs.change(db, run, published=True)
-
-
 def show_scheduled(turn: SubjectTurn) -> None:
     """A scheduled run's report, on its commit and under a name that no branch rule requires."""
     with turn.read() as db:
         ended = [run for run in turn.runs(db, published=False) if run.state is not RunState.RUNNING]
     for run in ended:
         name, key = f"{NAME} / {turn.subject.key}", f"check/{run.id}"
-        if not run.outcome or posts.show(turn, key, _content(turn, run, name)):
+        if not run.outcome or posts.show(turn, key, of_run(turn, run, name)):
             with turn.write() as db:
                 rows.runs.change(db, run, published=True)
                 db.execute(rows.posts.table.delete().filter_by(subject_id=run.subject_id, key=key))
 
 
-def _too_soon(turn: SubjectTurn, key: str) -> bool:
-    """GitHub allows 500 writes an hour, so changes of progress are sent together."""
-    post = posts.known(turn, key)
-    gap = turn.settings.poll_seconds / 6
-    left = post.written_at + gap - time.time() if post and post.digest else 0
-    if left > 0:
-        turn.again_in(left)
-    return left > 0
+def conclusion_of(run: Run) -> Conclusion | None:
+    return _SHOWN_AS[standing_of(run)][0]
 
 
-def _content(turn: SubjectTurn, run: Run, name: str = NAME) -> _Check | _Status:
+def standing_of(run: Run) -> RunState | Verdict:
+    return Verdict(run.outcome["verdict"]) if run.outcome else run.state
+
+
+def of_run(turn: SubjectTurn, run: Run, name: str = NAME, shared: bool = False) -> posts.Content:
+    """`turn.subject` is the run's. If others share its commit, the title says whose run it is."""
     outcome = StoredVerdict.load(run.outcome) if run.outcome else None
-    conclusion, status = _SHOWN_AS[outcome.verdict if outcome else run.state]
     url = comments.verdict_url(turn) if outcome else None
     url = url or run_url(turn.settings, turn.repository, run.id)
     if outcome:
@@ -129,9 +107,12 @@ def _content(turn: SubjectTurn, run: Run, name: str = NAME) -> _Check | _Status:
             values = status_of(db, turn, run)
         line = title = turn.say("standing.txt", run.config, **values)
         summary = turn.say("standing.md", run.config, **values)
-    api = turn.repo.checks
+    if shared:
+        whose = {"number": turn.number if turn.subject.kind is SubjectKind.PULL else None}
+        line, title = (turn.say("shared.txt", None, **whose, text=text) for text in (line, title))
+    conclusion, status = _SHOWN_AS[standing_of(run)]
     if not turn.service.github.is_app:
-        return _Status(api, run.head_commit, name, status, line, url)
+        return _Status(turn.repo.checks, run.head_commit, name, status, line, url)
     marks = outcome.annotations if outcome else ()
     state = CheckState(
         CheckStatus.COMPLETED if conclusion else CheckStatus.IN_PROGRESS,
@@ -139,7 +120,15 @@ def _content(turn: SubjectTurn, run: Run, name: str = NAME) -> _Check | _Status:
         summary,
         conclusion,
         tuple(Annotation(m.path, m.line, Level(m.level), m.title, m.message) for m in marks),
-        details_url=url or (turn.proposal.pull.html_url if name == NAME else None),
+        details_url=url or turn.subject.details.get("url"),
         rerun_button=run.state in (RunState.DONE, RunState.CANCELLED, RunState.SKIPPED),
     )
-    return _Check(api, run.head_commit, name, state)
+    return _Check(turn.repo.checks, run.head_commit, name, state)
+
+
+def of_no_run(turn: SubjectTurn, commit: str, state: RunState, text: str) -> posts.Content:
+    conclusion, status = _SHOWN_AS[state]
+    if not turn.service.github.is_app:
+        return _Status(turn.repo.checks, commit, NAME, status, text, None)
+    progress = CheckStatus.COMPLETED if conclusion else CheckStatus.IN_PROGRESS
+    return _Check(turn.repo.checks, commit, NAME, CheckState(progress, text, text, conclusion))

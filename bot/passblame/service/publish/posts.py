@@ -36,10 +36,19 @@ def known(turn: SubjectTurn, key: str) -> Post | None:
         return rows.posts.find(db, subject_id=turn.subject.id, key=key)
 
 
+def is_shown(turn: SubjectTurn, key: str, content: Content) -> bool:
+    post = known(turn, key)
+    return post is not None and post.digest == _digest(redaction(turn.settings).fields(content))
+
+
+def _digest(content: Content) -> str:
+    return hashlib.sha256(repr(content).encode(errors="replace")).hexdigest()
+
+
 def show(turn: SubjectTurn, key: str, content: Content, may_create: bool = True) -> bool:
     """Returns False when an earlier write is still in doubt; another turn is then due."""
     content = redaction(turn.settings).fields(content)
-    digest = hashlib.sha256(repr(content).encode(errors="replace")).hexdigest()
+    digest = _digest(content)
     post = known(turn, key)
     if post and post.digest == digest:
         return True

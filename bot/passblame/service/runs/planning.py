@@ -38,7 +38,7 @@ WHOLE = Filter()
 
 def prepare(turn: SubjectTurn) -> tuple[str, bool]:
     """Asks GitHub for what `begin` needs, so call it before the transaction."""
-    return turn.base, turn.untrusted
+    return turn.base, turn.members.untrusted
 
 
 def begin(db: sa.Connection, turn: SubjectTurn, asked_at: float, only: Filter = WHOLE) -> Run:
@@ -54,6 +54,9 @@ def begin(db: sa.Connection, turn: SubjectTurn, asked_at: float, only: Filter = 
         asked_at=asked_at,
         filter=None if only == WHOLE else dataclasses.asdict(only),
     )
+    # The entries ahead of a merge group may be gone from the queue by the time of its verdict.
+    pulls = [pull.number for pull in turn.members.pulls]
+    turn.update(db, details=turn.subject.details | {"pulls": pulls})
     config = run_config(run.config)
     for cell in filter(only.takes, config.matrix):
         # Each side is a job of its own, so base's results never meet the pull request's code.
@@ -66,9 +69,11 @@ def begin(db: sa.Connection, turn: SubjectTurn, asked_at: float, only: Filter = 
     return run
 
 
-def hold(db: sa.Connection, turn: SubjectTurn, state: RunState, reason: str | None) -> Run:
-    head, target = turn.proposal.head, turn.proposal.target
-    run = add_run(db, turn, head, target, state=state, reason=reason, untrusted=True, asked_at=0.0)
+def hold(
+    db: sa.Connection, turn: SubjectTurn, state: RunState, reason: str | None, base: str | None
+) -> Run:
+    facts = {"state": state, "reason": reason, "base_commit": base, "untrusted": True}
+    run = add_run(db, turn, turn.proposal.head, turn.proposal.target, **facts, asked_at=0.0)
     turn.log(f"run {state}", run=run.id, head=run.head_commit, reason=reason)
     return run
 
@@ -133,17 +138,15 @@ def base_job(
     db: sa.Connection, turn: SubjectTurn, run: Run, config: Config, cell: MatrixCell
 ) -> Job:
     spec = _spec_of(turn, run, cell, base=run.base_commit)
-    # A merge group's base can be the group ahead of it.
-    untrusted = run.untrusted and turn.proposal.queued
     if Filter.of(run).keyword:
-        return add_job(db, turn, run, spec, untrusted)
+        return add_job(db, turn, run, spec, untrusted=False)
     config_hash = f"{config.engine}-{baseline_key(spec, spec.sides[0])}"
     assert run.base_commit is not None
     key = BaselineKey(turn.repository.id, run.base_commit, cell.name, config_hash, __version__)
     job = jobs.baseline(db, key)
     turn.service.metrics.baselines.labels("reused" if job else "made").inc()
     if job is None:
-        job = add_job(db, turn, run, spec, untrusted)
+        job = add_job(db, turn, run, spec, untrusted=False)
         jobs.set_baseline(db, key, job)
     elif not job.state.over:  # a push may have asked for it, and then it is being held back
         turn.wake(db, TaskKind.JOB, job.id)

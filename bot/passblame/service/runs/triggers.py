@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError, why_skipped
+from passblame.service.publish import commits
 from passblame.service.runs import planning, verdicts
 from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.service.subject_turn import SubjectTurn
@@ -18,19 +19,22 @@ class _Due:
     state: RunState
     reason: str | None = None
     outcome: StoredVerdict | None = None
+    base: str | None = None  # if the changed paths were looked at
 
 
 def follow(turn: SubjectTurn) -> None:
     proposal = turn.proposal
     with turn.read() as db:
         latest = turn.latest(db)
-    stands = latest is not None and _stands(turn, latest)
+    stands = proposal.open and latest is not None and _stands(turn, latest)
     rerun = turn.subject.rerun and not (stands and latest and latest.state is RunState.RUNNING)
     needed = proposal.open and (rerun or not stands)
     asleep = needed and not rerun and _dormant(turn)
     due = _due(turn, latest, rerun) if needed and not asleep else None
+    dormant = asleep or (needed and turn.config is None)
+    tip = turn.tip if proposal.open and not dormant else None
     with turn.write() as db:
-        _note(db, turn, dormant=asleep or (needed and turn.config is None))
+        _note(db, turn, dormant, tip)
         for run in turn.runs(db, state=RunState.RUNNING):
             moved = run.head_commit != proposal.head or (run == latest and not stands)
             if moved or not proposal.open:
@@ -40,7 +44,7 @@ def follow(turn: SubjectTurn) -> None:
         if due and due.state is RunState.RUNNING:
             planning.begin(db, turn, proposal.pull.updated_at.timestamp())
         elif due:
-            run = planning.hold(db, turn, due.state, due.reason)
+            run = planning.hold(db, turn, due.state, due.reason, due.base)
             if due.outcome:
                 verdicts.record(db, turn, run, due.outcome)
 
@@ -48,16 +52,31 @@ def follow(turn: SubjectTurn) -> None:
 def forget(turn: SubjectTurn) -> None:
     """Closes a subject that GitHub does not know. The resync wakes it if it is listed again."""
     with turn.write() as db:
+        commits.wake(db, turn.repository.id, turn.subject.head_commit)
         turn.update(db, open=False, fingerprint=None, updated_at=time.time())
         for run in turn.runs(db, state=RunState.RUNNING):
             planning.stop(db, turn, run, RunState.ABANDONED)
 
 
+def _was_started(turn: SubjectTurn, run: Run) -> bool:
+    """On the present head."""
+    lapsed = run.state.held or run.state is RunState.ABANDONED
+    return not lapsed and run.head_commit == turn.proposal.head
+
+
 def _stands(turn: SubjectTurn, run: Run) -> bool:
     """Whether a run that was started is still about the right two commits."""
-    if run.state.held or run.state is RunState.ABANDONED or run.head_commit != turn.proposal.head:
+    if not _was_started(turn, run) or run.base_commit is None:
         return False
-    return run.target == turn.proposal.target or run.base_commit == turn.base
+    proposal = turn.proposal
+    if run.target != proposal.target:
+        return run.base_commit == turn.base
+    if turn.subject.details.get("tip") == turn.tip:
+        return True
+    if turn.base in (run.base_commit, proposal.head):  # the latter when it has just been merged
+        return True
+    # Starting anew each time that an entry ahead is merged would test the queue one by one.
+    return proposal.queued and turn.repo.merge_base(run.base_commit, turn.base) == run.base_commit
 
 
 def _dormant(turn: SubjectTurn) -> bool:
@@ -73,10 +92,12 @@ def _due(turn: SubjectTurn, latest: Run | None, asked: bool) -> _Due | None:
     config = turn.config
     if config is None:
         return None
+    # Or a new base would let the triggers replace this commit's bad verdict with a skip.
+    asked = asked or (latest is not None and _was_started(turn, latest))
     if isinstance(config, ConfigError):
         due = _Due(RunState.MISCONFIGURED, str(config), verdicts.of_mistakes(turn, config))
-    elif not asked and (reason := _why_skipped(turn, config)):
-        due = _Due(RunState.SKIPPED, reason)
+    elif not asked and (skip := _skip(turn, config)):
+        due = skip
     elif turn.needs_approval:
         due = _Due(RunState.AWAITING_APPROVAL)
     else:
@@ -84,24 +105,45 @@ def _due(turn: SubjectTurn, latest: Run | None, asked: bool) -> _Due | None:
         return _Due(RunState.RUNNING)
     held = (due.state, due.reason, turn.proposal.head)
     if latest and (latest.state, latest.reason, latest.head_commit) == held:
-        if latest.config != turn.config_file:  # or each resync would come back to it
+        now = {"config": turn.config_file, "base_commit": due.base, "target": turn.proposal.target}
+        if now != {name: getattr(latest, name) for name in now}:  # the resync goes by these
             with turn.write() as db:
-                rows.runs.change(db, latest, config=turn.config_file)
+                rows.runs.change(db, latest, **now)
         return None
     return due
 
 
-def _why_skipped(turn: SubjectTurn, config: Config) -> str | None:
-    pull, triggers = turn.proposal.pull, config.triggers
-    by_path = triggers.paths or triggers.ignore_paths
-    paths = turn.repo.changed_files(pull.number) if by_path else None
-    return why_skipped(config, draft=pull.draft, labels=pull.labels, paths=paths)
+def _skip(turn: SubjectTurn, config: Config) -> _Due | None:
+    """A merge group runs if any of its pull requests would, with the changes of them all."""
+    if not turn.members.whole:
+        return None
+    by_path = config.triggers.paths or config.triggers.ignore_paths
+    paths = _changed_paths(turn) if by_path else None
+    reasons = [
+        why_skipped(config, draft=pull.draft, labels=pull.labels, paths=paths)
+        for pull in turn.members.pulls
+    ]
+    if not all(reasons):
+        return None
+    return _Due(RunState.SKIPPED, reasons[-1], base=turn.base if by_path else None)
 
 
-def _note(db: sa.Connection, turn: SubjectTurn, dormant: bool) -> None:
+def _changed_paths(turn: SubjectTurn) -> list[str] | None:
+    """A pull request's own list can be ten times as long, but is against a base that can lag."""
+    proposal = turn.proposal
+    if not proposal.queued and proposal.pull.base_sha == turn.base:
+        return turn.repo.changed_files(proposal.pull.number)
+    return turn.repo.changed_between(turn.base, proposal.head)
+
+
+def _note(db: sa.Connection, turn: SubjectTurn, dormant: bool, tip: str | None) -> None:
     subject, proposal = turn.subject, turn.proposal
     seen: dict[str, object] = {"open": proposal.open, "head_commit": proposal.head}
     seen |= {"fingerprint": proposal.fingerprint, "updated_at": time.time()}
+    # The newest run's base is right for as long as the target is at this tip.
+    seen["details"] = subject.details | {"tip": tip, "url": proposal.pull.html_url}
+    if subject.fingerprint != proposal.fingerprint:
+        commits.wake(db, turn.repository.id, subject.head_commit, proposal.head)
     # The listener writes these two as well, so they are written only when this turn changes them.
     if subject.dormant != dormant:
         seen["dormant"] = dormant

@@ -15,7 +15,7 @@ from passblame.service.runs.stored_report import cell_result, report_of
 from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.service.subject_turn import SubjectTurn
 from passblame.service.urls import run_url
-from passblame.store import jobs, rows
+from passblame.store import inbox, jobs, rows
 from passblame.store.model import Job, Role, Run, RunState, SubjectKind
 from passblame.templating.escape import one_line
 from passblame.templating.rendering import BUDGET_BYTES
@@ -23,10 +23,11 @@ from passblame_runner.records import ARTIFACTS_FOLDER
 
 
 def acceptances(db: sa.Connection, turn: SubjectTurn) -> dict[str, str]:
-    """Reasons by finding. What was accepted on a pull request holds for its merge group."""
+    """Reasons by finding. What was accepted on a pull request holds for its merge groups."""
     here = {"repository_id": turn.repository.id, "kind": SubjectKind.PULL}
-    pull = rows.subjects.find(db, **here, key=str(turn.proposal.pull.number))
-    accepted = rows.acceptances.all(db, subject_id=pull.id) if pull else []
+    numbers = turn.subject.details.get("pulls", [turn.proposal.pull.number])
+    pulls = rows.subjects.all(db, rows.subjects.c.key.in_([str(n) for n in numbers]), **here)
+    accepted = [each for pull in pulls for each in rows.acceptances.all(db, subject_id=pull.id)]
     return {each.finding: f"{each.reason} ({each.author})" for each in accepted}
 
 
@@ -97,6 +98,8 @@ def record(db: sa.Connection, turn: SubjectTurn, run: Run, outcome: StoredVerdic
     rows.runs.change(db, run, state=state, outcome=outcome.stored(), published=False)
     if run.filter or turn.subject.kind is not SubjectKind.PULL:
         return
+    if run.state is RunState.DONE:  # judged again, because something was accepted
+        _wake_merge_groups(db, turn)
     number, alarmed = turn.subject.comment_number, turn.subject.alarmed
     regressed = outcome.verdict is Conclusion.REGRESSED
     if (regressed and not alarmed) or (outcome.needs_comment and not number):
@@ -104,6 +107,13 @@ def record(db: sa.Connection, turn: SubjectTurn, run: Run, outcome: StoredVerdic
     if outcome.verdict is not Conclusion.INCONCLUSIVE:
         alarmed = regressed
     turn.update(db, comment_number=number, alarmed=alarmed)
+
+
+def _wake_merge_groups(db: sa.Connection, turn: SubjectTurn) -> None:
+    here = {"repository_id": turn.repository.id, "kind": SubjectKind.MERGE_GROUP, "open": True}
+    for group in rows.subjects.all(db, **here):
+        if turn.number in group.details.get("pulls", ()):
+            inbox.wake(db, group)
 
 
 def _previous(turn: SubjectTurn, run: Run) -> Summary | None:
