@@ -25,7 +25,7 @@ OF_LAUNCHES = (
     *(Basis.RIGHT_ON_BASE, Basis.ADDED, Basis.NO_BASE, Basis.BASE_NOT_JUDGED),
     *(Basis.HEAD_NOT_JUDGED, Basis.WRONG_ON_BASE, Basis.RIGHT_ON_HEAD, Basis.GONE),
 )
-OF_TESTS = (*OF_LAUNCHES, Basis.OTHER_FAILURE, Basis.WORSE_FAILURE)
+OF_TESTS = (*OF_LAUNCHES, Basis.OTHER_FAILURE, Basis.OTHER_VALUES, Basis.WORSE_FAILURE)
 OF_ROWS = (Basis.PAIRED, Basis.NOMINATED, Basis.DRIFTED, Basis.DRIFTED_ON_BASE)
 ROW = "rope, T=4096"
 
@@ -52,6 +52,8 @@ def _of_launches(finding, word):
     yield "crash", finding(samples.crash(died_in="llvm" + word)), "The compile dies later"
     yield "crash as it runs", finding(replace(samples.crash(), fault="at-run-time")), "at run time"
     yield "fault", finding(samples.fault(argument="bias" + word)), "28 elements past"
+    grown = finding(samples.fault(), Basis.WORSE_FAILURE, on_base="reads 1 element" + word)
+    yield "worse fault", grown, "reads 1 element"
     yield "accepted", finding(samples.fault(), accepted="meant so" + word), "meant so"
     yield "not blocking", finding(samples.fault(), blocking=False), "not blocking"
 
@@ -59,9 +61,11 @@ def _of_launches(finding, word):
 def _failures(finding, word):
     problem = Problem(Kind.TEST_FAILURE, "KeyError" + word, log="E" + word)
     for basis in OF_TESTS:
-        yield f"failure, {basis}", finding(problem, basis, kernel=None), "test_no_events"
+        failure = finding(problem, basis, kernel=None, on_base="TypeError" + word)
+        yield f"failure, {basis}", failure, "test_no_events"
     retries = {
         "failed 5 of 6 times": (Basis.RETRY_UNSURE, Retried(Tally(1, 5), Tally(6, 0))),
+        "failed 0 of 6 times": (Basis.RETRY_UNSURE, Retried(Tally(6, 0), Tally(6, 0))),
         "far less often": (Basis.WORSE_FAILURE, Retried(Tally(9, 90), Tally(97, 2))),
         "failed 2 of 6 times": (Basis.BOTH_OUTCOMES, Retried(Tally(4, 2), Tally(3, 3))),
         "fails again in the whole run": (Basis.RIGHT_ON_BASE, Retried(in_order=True)),
