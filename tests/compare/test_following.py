@@ -31,6 +31,16 @@ def test_cases_are_known_by_their_values():
     assert compare(base, cases((skipped, "f32"), (passed, "f64"))).verdict == "inconclusive"
 
 
+@pytest.mark.parametrize("case", ["", "[a-b]"])
+def test_a_subtest_goes_the_way_of_its_test(case):
+    test, values = TEST + case, ("ab",) if case else ()
+    subtest = replace(passed(f"{test[:-1]}-c]" if case else f"{test}[c]"), values=(*values, "c"))
+    fails, skips = (replace(how(test), values=values) for how in (failed, skipped))
+    assert compare(run(fails, subtest), run(skips)).verdict == "inconclusive"
+    broken = compare(run(replace(passed(test), values=values), subtest), run(fails))
+    assert (told(broken), broken.lost.vanished) == ("new test-failure", ())
+
+
 def test_a_rewritten_statement_keeps_its_fault_unless_that_grows():
     def against(statement, count):
         problem = fault(statement=statement)

@@ -180,6 +180,7 @@ def test_no_harmless_change_turns_it_red(hub, start_bot):
     pull = repo.open_pull(files(HARMLESS, head=True))
     report, text = judged(hub, bot, pull)
     assert pull.check.conclusion == "success", text
+    assert any(each["status"] == "flaky" for each in report["findings"]), text
     existing = {each["tests"][0] for each in report["findings"] if each["status"] == "existing"}
     assert existing >= {
         "test_renamed.py::test_sum",

@@ -24,7 +24,9 @@ SUITE = """
 
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="it reports no subtests")
 def test_subtests_have_records_through_a_restart_and_a_retry(tmp_path):
-    section = run(tmp_path, {"test_it.py": SUITE}, only=["test_it.py"], options=["--seeds", "1"])
+    names = ["TestTypes::test_types[bits=8]", "test_dies", "test_twice[a-b #2]"]
+    only = [f"test_it.py::{name}" for name in names]
+    section = run(tmp_path, {"test_it.py": SUITE}, only=only, options=["--seeds", "1"])
     assert section.complete and outcomes(section) == {
         "test_types": ["passed"],
         "test_types[bits=16]": ["passed"],

@@ -12,7 +12,17 @@ from passblame.compare.index import Index, Seen
 from passblame.compare.model import Basis, Finding, LostTests
 from passblame.compare.renames import Renames
 from passblame.results import Section
-from passblame_runner.records import Failure, Kind, Launch, Location, Outcome, Problem, Verdict
+from passblame_runner.node_ids import parents_of
+from passblame_runner.records import (
+    Failure,
+    Kind,
+    Launch,
+    Location,
+    Outcome,
+    Problem,
+    Test,
+    Verdict,
+)
 
 # The ways to be lost that leave head no test to run, or to watch for its return.
 GONE = NOT_COLLECTED, UNTESTED_KERNEL = "not-collected", "untested-kernel"
@@ -60,7 +70,7 @@ class Losses:
     def totals(self) -> LostTests:
         lost: dict[Outcome | None, list[str]] = {}
         for id in self._unanswered:
-            after = self.head.tests.get(id) or self.head.holder(id)
+            after = self._on_head(id)
             if after or self.head.section.complete:
                 lost.setdefault(after.outcome if after else None, []).append(id)
         answered = [
@@ -78,13 +88,25 @@ class Losses:
     def _original(self, id: str) -> str:
         return self.renames.originals.get(id, id)
 
+    def _on_head(self, id: str) -> Test | None:
+        return self.head.tests.get(id) or self._parent(id) or self.head.holder(id)
+
+    def _parent(self, id: str) -> Test | None:
+        """A subtest has no record where it fails, or where its test did not get to run."""
+        values = self.base.tests[id].values
+        for each in parents_of(id) if values else ():
+            before, after = self.base.tests.get(each), self.head.tests.get(each)
+            if before and before.values == values[:-1]:
+                return after if after and after.outcome is not Outcome.PASSED else None
+        return None
+
     @cached_property
     def _unanswered(self) -> list[str]:
         """A test that head has made several of has its answer if any of them gives one."""
         answered, left, head = set(), [], self.head
         for id, before in self.base.tests.items():
             if before.outcome in _ANSWERS:
-                after = head.tests.get(id)
+                after = head.tests.get(id) or self._parent(id)
                 if (after and after.outcome in _ANSWERS) or head.has_file(id):
                     answered.add(self._original(id))
                 else:
@@ -97,7 +119,7 @@ class Losses:
             # A file has a record of its own if importing it launched a kernel.
             if self.base.tests[id].outcome is not Outcome.PASSED or self.base.has_file(id):
                 continue
-            after = self.head.tests.get(id) or self.head.holder(id)
+            after = self._on_head(id)
             if after is None:
                 gone.add(id)
             elif after.outcome is not Outcome.FAILED:

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 
+from passblame_runner.node_ids import holders_of, parents_of
+
 _GROUP = re.compile(r"@[^\]:/]*$")  # an older xdist's `loadgroup` adds it to a test's id
 
 
@@ -60,7 +62,8 @@ class Selection:
 
     @cached_property
     def _only(self) -> set[str]:
-        return set(self.only)
+        """A subtest runs only with its test."""
+        return {each for test in self.only for each in (test, *parents_of(test))}
 
     @cached_property
     def _done(self) -> set[str]:
@@ -74,10 +77,3 @@ class Selection:
     def _grouped(self) -> dict[str, str]:
         named = (*self.only, *self.up_to) if self.outcomes_only else ()
         return {_GROUP.sub("", test): test for test in named if "::" in test}
-
-
-def holders_of(test: str) -> list[str]:
-    """The ids of its classes, its file and its folders, the nearest first."""
-    file, mark, rest = test.partition("::")
-    borders = re.finditer("::|/", file + mark + rest.partition("[")[0])
-    return [test[: border.start()] for border in borders][::-1]

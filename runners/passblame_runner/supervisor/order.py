@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from passblame_runner.artifacts import one_line
+from passblame_runner.node_ids import holders_of
 from passblame_runner.recording.journal import Entry, Task
-from passblame_runner.recording.selection import Selection, holders_of
+from passblame_runner.recording.selection import Selection
 from passblame_runner.records import Outcome, Test
 from passblame_runner.supervisor.suite import Suite
 from passblame_runner.supervisor.workers import Workers
