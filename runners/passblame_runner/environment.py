@@ -5,16 +5,13 @@ import json
 import os
 import platform
 import re
-import shutil
-import subprocess
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
 
-from passblame_runner import __version__
+from passblame_runner import __version__, cards
 from passblame_runner.capture.table import FRONTS
 from passblame_runner.recording.journal import IMPORTED, LIMIT, USED
 from passblame_runner.records import Environment, to_line
@@ -22,27 +19,21 @@ from passblame_runner.records import Environment, to_line
 DIST_INFO = re.compile(r"(.+?)-([^-]+)\.dist-info")
 
 
-@dataclass(frozen=True)
-class _Card:
-    name: str
-    driver: str
-    arch: str
-
-
 def describe(
     side: str, commit: str | None, device: str, arch: str
 ) -> tuple[Environment, str | None]:
     """The environment with its device chosen, and why it cannot run, if it cannot."""
-    packages, card = _packages(), _card()
+    packages, found = _packages(), cards.visible()
+    card = next(iter(found.cards), None)
     # A guess, until `restate` knows what the suite used.
     known = [front.describe(None, packages) for front in FRONTS.values()]
     compiler, notes = next((each for each in known if each.version), known[0]), tuple[str, ...]()
-    obstacle = _obstacle(card) if device != "cpu" else None
+    obstacle = _obstacle(found) if device != "cpu" else None
     if device == "auto":
         if card and not obstacle and card.arch != arch:
             obstacle = f"it is {card.arch}, and the run is for {arch}"
-        if card and obstacle:
-            notes += (f"The {card.name} was not used: {obstacle}.",)
+        if obstacle and (card or found.obstacle):
+            notes += (f"The {card.name if card else 'GPU'} was not used: {obstacle}.",)
         device, obstacle = "cpu" if obstacle else "cuda", None
     elif device == "cuda" and card:
         arch = card.arch
@@ -56,7 +47,7 @@ def describe(
         arch=arch,
         runner_version=__version__,
         gpu=card.name if card else None,
-        driver=card.driver if card else None,
+        driver=found.driver,
         packages=packages,
         notes=notes,
         compilers=(compiler,),
@@ -95,9 +86,9 @@ def restate(results: TextIO, told: Collection[tuple[str, ...]]) -> None:
             file.truncate()
 
 
-def _obstacle(card: _Card | None) -> str | None:
-    if card is None:
-        return "nvidia-smi shows no GPU"
+def _obstacle(found: cards.Visible) -> str | None:
+    if found.obstacle or not found.cards:
+        return found.obstacle or "the driver shows no GPU"
     torch = find_spec("torch")
     if torch and torch.origin:
         build = Path(torch.origin).with_name("version.py").read_text(encoding="utf-8")
@@ -115,17 +106,3 @@ def _packages() -> dict[str, str]:
         for found in filter(None, map(DIST_INFO.fullmatch, os.listdir(folder))):
             packages.setdefault(re.sub(r"[_.]+", "-", found[1]).lower(), found[2])
     return dict(sorted(packages.items()))
-
-
-def _card() -> _Card | None:
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    if first in ("", "-1") or not shutil.which("nvidia-smi"):
-        return None
-    fields = "--query-gpu=name,driver_version,compute_cap"
-    query = ["nvidia-smi", f"--id={first}", fields, "--format=csv,noheader"]
-    try:
-        answer = subprocess.run(query, capture_output=True, text=True, timeout=20, check=True)
-        name, driver, capability = answer.stdout.splitlines()[0].rsplit(", ", 2)
-    except (OSError, subprocess.SubprocessError, IndexError, ValueError):
-        return None
-    return _Card(name, driver, "sm_" + capability.replace(".", ""))

@@ -98,6 +98,7 @@ def test_a_compile_that_starts_at_a_later_stage_gives_the_same_binary():
         ("sm_90", 4, 32, 232_448, 1),
         ("sm_90", 4, 32, 232_449, 0),
         ("sm_86", 1, 16, 0, 16),
+        ("sm_120", 1, 16, 0, 24),
         ("sm_80", 4, 64, 49_152, 3),
     ],
 )

@@ -46,10 +46,11 @@ def tensor(name, array, dtype):
     )
 
 
-def build(kernel, kinds, aligned, arch):
+def build(kernel, kinds, aligned, arch, **options):
     signature = dict(zip(kernel.arg_names, kinds, strict=True))
     source = ASTSource(kernel, signature, {}, {(at,): ALIGNED for at in range(aligned)})
-    built = TritonPipeline(source, target_for(arch), {"enable_fp_fusion": True}).compile(Plan())
+    options = {"enable_fp_fusion": True, **options}
+    built = TritonPipeline(source, target_for(arch), options).compile(Plan())
     return built.outputs["cubin"], built.metadata
 
 
@@ -65,9 +66,9 @@ def matmuls(n, depth, arch="sm_90"):
     return lambda k: Runnable(*binary, Call((n // 128, n // 128, 1), (*arrays, n, k, depth)))
 
 
-def iterations(programs, arch="sm_90"):
+def iterations(programs, arch="sm_90", **options):
     """A function from the number of steps to a launch that changes its input."""
-    binary = build(iterate, ["*fp32", "i32"], 1, arch)
+    binary = build(iterate, ["*fp32", "i32"], 1, arch, **options)
     x = tensor("x", random(programs * 1024), "f32")
     return lambda steps: Runnable(*binary, Call((programs, 1, 1), (x, steps)))
 

@@ -1,5 +1,6 @@
 """Saved launches run again with no compiler, and are timed one job at a time."""
 
+import dataclasses
 import subprocess
 import sys
 
@@ -28,9 +29,19 @@ def test_every_replay_starts_from_the_saved_inputs(tmp_path):
 
 
 @pytest.mark.gpu
-def test_host_descriptors_are_encoded_again(tmp_path):
-    source, target = replayed(launches.descriptors(), tmp_path)
+@pytest.mark.parametrize("more", [{}, {"launch_pdl": True, "triton_version": "3.7.1"}])
+def test_host_descriptors_are_encoded_again(tmp_path, more):
+    launch = launches.descriptors()
+    launch = dataclasses.replace(launch, metadata=launch.metadata | more)
+    source, target = replayed(launch, tmp_path)
     assert np.array_equal(target.view(np.float32), 2 * source.view(np.float32))
+
+
+@pytest.mark.gpu
+def test_a_launch_in_clusters_is_replayed(tmp_path):
+    launch = launches.iterations(4, num_ctas=2)(1)
+    (x,) = replayed(launch, tmp_path)
+    np.testing.assert_allclose(x.view(np.float32), np.exp(-(launches.random(4096) ** 2)), atol=1e-5)
 
 
 @pytest.mark.gpu

@@ -159,11 +159,11 @@ def test_cells_that_cannot_run_here(tmp_path):
     for each in sandbox.Sandbox:
         sandbox.why_unusable(each)  # its answer is kept, and must not be that of this PATH
 
-    found = problems(env={"PATH": str(tmp_path / "bin")})
+    found = problems(env={"PATH": str(tmp_path / "bin"), "CUDA_VISIBLE_DEVICES": ""})
 
     assert "FAIL Cell old: there is no Python at /absent/python" in found
     assert re.search("FAIL Cell bare: .* has no Triton", found)
-    assert "FAIL `nvidia-smi` finds no GPU for gpu" in found
+    assert "FAIL The driver shows no GPU for gpu" in found
 
 
 @pytest.mark.parametrize(

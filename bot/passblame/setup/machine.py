@@ -12,6 +12,7 @@ from passblame.environments.sandbox import NoSandbox, Sandbox, choose, why_unusa
 from passblame.settings import Confinement
 from passblame.setup.diagnosis import Note, fail, ok, warn
 from passblame.setup.tvm import check_tvm
+from passblame_runner import cards
 from passblame_runner.tvm_releases import FFI, TVM
 
 SHOWN = ("torch", "triton", TVM, FFI)
@@ -32,17 +33,25 @@ def check_machine(config: Config, engine: EngineName, confinement: Confinement) 
     python = (by_workflow and shutil.which("python3")) or active_python()
     for cell in config.matrix:
         yield from _check_cell(cell, python, config.trace == "iket")
-    gpus = (_output("nvidia-smi", "--query-gpu=name", "--format=csv,noheader") or "").splitlines()
+    yield from _check_gpus(config, by_workflow)
+
+
+def _check_gpus(config: Config, by_workflow: bool) -> Iterator[Note]:
+    # CUDA loads the module through a setuid helper, which no sandbox lets it run. Look first,
+    # since asking the driver from here loads it.
+    lacks_uvm = os.path.exists("/dev/nvidiactl") and not os.path.exists("/dev/nvidia-uvm")
+    if lacks_uvm and not by_workflow:
+        yield warn("no_uvm")
+    found = cards.visible()
     on_gpu = [cell.name for cell in config.matrix if cell.cell.device == "cuda"]
-    if gpus:
-        yield ok("gpus", gpus)
-        # CUDA loads the module through a setuid helper, which no sandbox lets it run.
-        lacks_uvm = os.path.exists("/dev/nvidiactl") and not os.path.exists("/dev/nvidia-uvm")
-        if lacks_uvm and not by_workflow:
-            yield warn("no_uvm")
+    # Another runner may be the one that has those cells' labels.
+    note = fail if on_gpu and not by_workflow else warn
+    if found.obstacle:
+        yield note("gpu_unusable", found.obstacle)
+    elif found.cards:
+        yield ok("gpus", [card.name for card in found.cards], found.driver)
     elif on_gpu:
-        # Another runner may be the one that has those cells' labels.
-        yield (warn if by_workflow else fail)("no_gpu", on_gpu)
+        yield note("no_gpu", on_gpu)
     else:
         yield ok("gpu_not_needed")
 

@@ -17,7 +17,7 @@ REGISTER_UNIT = 256  # for a warp
 SHARED_UNIT = 128
 SHARED_RESERVED = KIB  # for each block
 TENSOR_MEMORY_COLUMNS = 512
-MOST_BLOCKS = {(8, 6): 16, (8, 9): 24}  # otherwise 32
+MOST_BLOCKS = {(8, 6): 16, (8, 9): 24, (12, 0): 24}  # otherwise 32
 
 
 def measure(outputs: Mapping[str, bytes], metadata: Mapping[str, Any], arch: str) -> Resources:

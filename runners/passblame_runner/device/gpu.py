@@ -1,5 +1,6 @@
-"""The first visible GPU: its context, its memory and its lock. Its settings are never changed."""
+"""One GPU: its context, its memory and its lock. Its settings are never changed."""
 
+import ctypes
 import fcntl
 import os
 import re
@@ -12,6 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from passblame_runner import cards
+
+# cuda-python 13 binds only the event timer that drivers have from this version on.
+NEW_TIMER = 12_080
+
 
 class NoGpu(RuntimeError):
     pass
@@ -22,7 +28,8 @@ class DeviceError(RuntimeError):
 
 
 class Gpu:
-    def __init__(self) -> None:
+    def __init__(self, ordinal: int | None = None) -> None:
+        """By default the one that this thread is using. One that uses none is given the first."""
         try:
             from cuda.bindings import driver
         except ImportError as error:
@@ -30,19 +37,28 @@ class Gpu:
         self.api = driver
         try:
             self.call("cuInit", 0)
-            self.device = self.call("cuDeviceGet", 0)
+            in_use = int(self.call("cuCtxGetDevice")) if self._has_context() else None
+            self.ordinal = (in_use or 0) if ordinal is None else ordinal
+            self.device = self.call("cuDeviceGet", self.ordinal)
         except (RuntimeError, OSError) as error:
             raise NoGpu(f"no GPU can be used: {error}") from error
-        self.call("cuCtxSetCurrent", self.call("cuDevicePrimaryCtxRetain", self.device))
+        if in_use != self.ordinal:
+            self.call("cuCtxSetCurrent", self.call("cuDevicePrimaryCtxRetain", self.device))
+        self.driver_version: int = self.call("cuDriverGetVersion")
         self.bus = self.call("cuDeviceGetPCIBusId", 16, self.device).split(b"\0")[0].decode()
         self.stream = self.call("cuStreamCreate", 0)
         self.l2_bytes: int = self.attribute("L2_CACHE_SIZE")
 
     def call(self, name: str, *arguments: Any) -> Any:
+        if name == "cuEventElapsedTime" and self.driver_version < NEW_TIMER:
+            return _elapsed_by_old_timer(*arguments)
         status, *results = getattr(self.api, name)(*arguments)
         if status:
             raise DeviceError(f"{status.name} in {name}")
         return results[0] if len(results) == 1 else results
+
+    def _has_context(self) -> bool:
+        return bool(int(self.call("cuCtxGetCurrent")))
 
     def attribute(self, name: str) -> Any:
         which = getattr(self.api.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -74,6 +90,13 @@ class Gpu:
             time.sleep(min(waited / 20, 0.01))
         if status:
             raise DeviceError(f"the kernel faults on the GPU: {status.name}")
+
+
+def _elapsed_by_old_timer(start: Any, end: Any) -> float:
+    milliseconds, events = ctypes.c_float(), (ctypes.c_void_p(int(each)) for each in (start, end))
+    if status := ctypes.CDLL(cards.DRIVER).cuEventElapsedTime(ctypes.byref(milliseconds), *events):
+        raise DeviceError(f"error {status} in cuEventElapsedTime")
+    return milliseconds.value
 
 
 class Hung(DeviceError):

@@ -1,7 +1,7 @@
 """Replays a saved launch in a process of its own, since a fault leaves a CUDA context unusable.
 
-`python -m passblame_runner.device.isolated_launch FOLDER NAME TIMES SECONDS` runs the binary NAME
-on fresh inputs TIMES times, and writes what each run left in memory.
+`python -m passblame_runner.device.isolated_launch FOLDER NAME TIMES SECONDS GPU` runs the binary
+NAME on fresh inputs TIMES times, and writes what each run left in memory.
 """
 
 import os
@@ -33,9 +33,9 @@ class Replay:
     fault: str | None = None  # the kernel faulted or hung
 
 
-def replay(folder: Path, name: str, times: int, seconds: float) -> Replay:
+def replay(folder: Path, name: str, times: int, seconds: float, gpu: int = 0) -> Replay:
     """Raises DeviceError if the launch could not be started at all."""
-    done = _run([], folder, name, times, seconds)
+    done = _run([], folder, name, times, seconds, gpu)
     last_line = (done.stdout.strip().splitlines() or ["it ended in silence"])[-1]
     if done.returncode not in (0, KERNEL_FAILED):
         raise DeviceError(f"the launch could not be replayed: {last_line}")
@@ -47,7 +47,7 @@ def replay(folder: Path, name: str, times: int, seconds: float) -> Replay:
     return Replay(results, last_line if done.returncode else None)
 
 
-def sanitizer_view(folder: Path, name: str, tool: str, seconds: float) -> str | None:
+def sanitizer_view(folder: Path, name: str, tool: str, seconds: float, gpu: int) -> str | None:
     """What compute-sanitizer says of the launch, where it is installed."""
     path = os.pathsep.join([os.environ.get("PATH", ""), "/usr/local/cuda/bin"])
     program = shutil.which("compute-sanitizer", path=path)
@@ -55,7 +55,7 @@ def sanitizer_view(folder: Path, name: str, tool: str, seconds: float) -> str | 
         return None
     prefix = [program, "--tool", tool, "--print-limit", "5", "--show-backtrace", "no"]
     try:
-        done = _run(prefix, folder, name, 1, seconds * SANITIZER_SLOWDOWN)
+        done = _run(prefix, folder, name, 1, seconds * SANITIZER_SLOWDOWN, gpu)
     except DeviceError as error:
         return f"compute-sanitizer --tool {tool}: {error}"
     lines = [line for line in done.stdout.splitlines() if line.startswith("=====")]
@@ -63,9 +63,10 @@ def sanitizer_view(folder: Path, name: str, tool: str, seconds: float) -> str | 
 
 
 def _run(
-    prefix: list[str], folder: Path, name: str, times: int, seconds: float
+    prefix: list[str], folder: Path, name: str, times: int, seconds: float, gpu: int
 ) -> "subprocess.CompletedProcess[str]":
-    command = [*prefix, sys.executable, "-m", __name__, str(folder), name, str(times), str(seconds)]
+    arguments = map(str, (folder, name, times, seconds, gpu))
+    command = [*prefix, sys.executable, "-m", __name__, *arguments]
     try:
         return subprocess.run(
             command,
@@ -79,10 +80,10 @@ def _run(
         raise DeviceError("the replay did not end") from error
 
 
-def main(folder: Path, name: str, times: int, seconds: float) -> int:
+def main(folder: Path, name: str, times: int, seconds: float, ordinal: int) -> int:
     launch = runnable.load(folder, name)
     storages = calls.storages(launch.call)
-    gpu, owner = Gpu(), ExitStack()  # never closed: the process ends instead
+    gpu, owner = Gpu(ordinal), ExitStack()  # never closed: the process ends instead
     addresses = {storage: gpu.allocate(storage.data.size, owner) for storage in storages}
     inputs = [relocated(launch.call, storage, addresses) for storage in storages]
     kernel = Kernel(gpu, launch, addresses, owner)
@@ -107,6 +108,7 @@ def main(folder: Path, name: str, times: int, seconds: float) -> int:
 
 
 if __name__ == "__main__":
-    status = main(Path(sys.argv[1]), sys.argv[2], int(sys.argv[3]), float(sys.argv[4]))
+    _, folder, name, times, seconds, ordinal = sys.argv
+    status = main(Path(folder), name, int(times), float(seconds), int(ordinal))
     if status:
         os._exit(status)  # an orderly exit would wait for a kernel that hangs

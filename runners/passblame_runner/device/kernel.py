@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passblame_runner import calls
+from passblame_runner.compilers.cubin import parameter_sizes
 from passblame_runner.device import parameters
 from passblame_runner.device.gpu import Gpu
 from passblame_runner.device.runnable import Runnable
@@ -19,6 +21,10 @@ DEFAULT_SHARED_BYTES = 48 << 10
 # Triton numbers three TMA element types as the device does, and the driver otherwise.
 HOST_TMA_TYPES = {8: 10, 9: 8, 10: 9}
 TMA_TF32, TMA_L2_128_BYTES = 11, 2
+# Drivers up to this one set a bit in the map of a small tensor that can make TMA fault. Triton's
+# launcher clears it from 3.7 on, and a replay must run as the launch did.
+LAST_FAULTY_DRIVER, FIRST_MENDING_TRITON = 13_010, (3, 7)
+SMALL_TENSOR_BYTES, FAULTY_BIT = 128 << 10, 85
 
 
 class Kernel:
@@ -43,11 +49,17 @@ class Kernel:
         def address_of(tensor: Tensor) -> int:
             return addresses[tensor.storage] + tensor.offset if tensor.storage.data.size else 0
 
+        def tensor_map(descriptor: Descriptor) -> bytes:
+            about = next(descriptors)
+            encoded = _tensor_map(gpu, descriptor, address_of(descriptor.base), about)
+            mend = gpu.driver_version <= LAST_FAULTY_DRIVER and _mends_maps(metadata)
+            return _mended(encoded, descriptor, about["elem_size"]) if mend else encoded
+
         packed = parameters.pack(
             runnable.call.arguments,
-            self._parameter_sizes(),
+            parameter_sizes(runnable.cubin, metadata["name"]),
             address_of,
-            lambda d: _tensor_map(gpu, d, address_of(d.base), next(descriptors)),
+            tensor_map,
             gpu.allocate(scratch, owner) if scratch else 0,
         )
         self._values = [ctypes.create_string_buffer(value, len(value)) for value in packed]
@@ -61,12 +73,6 @@ class Kernel:
     def _set(self, name: str, value: int) -> None:
         which = getattr(self._gpu.api.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
         self._gpu.call("cuFuncSetAttribute", self._function, which, value)
-
-    def _parameter_sizes(self) -> list[int]:
-        sizes: list[int] = []
-        while not (answer := self._gpu.api.cuFuncGetParamInfo(self._function, len(sizes)))[0]:
-            sizes.append(answer[2])
-        return sizes
 
 
 def relocated(call: Call, storage: Storage, addresses: dict[Storage, int]) -> NDArray[np.uint8]:
@@ -92,15 +98,22 @@ def _config(gpu: Gpu, metadata: dict[str, Any], grid: Sequence[int]) -> Any:
     config.blockDimX, config.blockDimY, config.blockDimZ = 32 * metadata["num_warps"], 1, 1
     config.sharedMemBytes, config.hStream = metadata["shared"], gpu.stream
     attributes = []
-    if cluster != (1, 1, 1):
+
+    def attribute(name: str) -> Any:
         attributes.append(api.CUlaunchAttribute())
-        attributes[-1].id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION
-        size = attributes[-1].value.clusterDim
-        size.x, size.y, size.z = cluster
+        attributes[-1].id = getattr(api.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+        return attributes[-1].value
+
+    if metadata.get("launch_pdl"):
+        attribute("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
     if metadata.get("launch_cooperative_grid"):
-        attributes.append(api.CUlaunchAttribute())
-        attributes[-1].id = api.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_COOPERATIVE
-        attributes[-1].value.cooperative = 1
+        attribute("COOPERATIVE").cooperative = 1
+    if cluster != (1, 1, 1):
+        size = attribute("CLUSTER_DIMENSION").clusterDim
+        size.x, size.y, size.z = cluster
+        policy = attribute("CLUSTER_SCHEDULING_POLICY_PREFERENCE")
+        spread = api.CUclusterSchedulingPolicy.CU_CLUSTER_SCHEDULING_POLICY_SPREAD
+        policy.clusterSchedulingPolicyPreference = spread
     if attributes:
         config.attrs = attributes
     config.numAttrs = len(attributes)
@@ -131,3 +144,16 @@ def _tensor_map(gpu: Gpu, descriptor: Descriptor, address: int, about: dict[str,
         api.CUtensorMapFloatOOBfill(int(descriptor.padding == "nan")),
     )
     return ctypes.string_at(encoded.getPtr(), parameters.TENSOR_MAP_BYTES)
+
+
+def _mends_maps(metadata: dict[str, Any]) -> bool:
+    release = re.findall(r"\d+", metadata.get("triton_version", ""))[:2]
+    return tuple(map(int, release)) >= FIRST_MENDING_TRITON
+
+
+def _mended(encoded: bytes, descriptor: Descriptor, width: int) -> bytes:
+    axes = zip(descriptor.shape, descriptor.strides, strict=True)
+    if width * sum((size - 1) * stride for size, stride in axes) + 1 >= SMALL_TENSOR_BYTES:
+        return encoded
+    bits = int.from_bytes(encoded, "little") & ~(1 << FAULTY_BIT)
+    return bits.to_bytes(len(encoded), "little")

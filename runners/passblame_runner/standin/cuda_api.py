@@ -33,6 +33,9 @@ class DeviceProperties:
     shared_memory_per_block_optin: int
     shared_memory_per_multiprocessor: int
     gcnArchName: str
+    clock_rate: int
+    memory_clock_rate: int
+    memory_bus_width: int
     shared_memory_per_block: int = 48 * KIB
     max_threads_per_block: int = 1024
     regs_per_multiprocessor: int = 65_536
@@ -56,6 +59,9 @@ def _properties(gpu: Gpu) -> DeviceProperties:
         shared_memory_per_block_optin=gpu.shared_per_block,
         shared_memory_per_multiprocessor=gpu.shared_per_block + KIB,  # the driver keeps 1 KiB
         gcnArchName=gpu.name,
+        clock_rate=gpu.clocks.multiprocessor_khz,
+        memory_clock_rate=gpu.clocks.memory_khz,
+        memory_bus_width=gpu.clocks.memory_bus_bits,
     )
 
 

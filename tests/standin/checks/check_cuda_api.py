@@ -13,6 +13,8 @@ def test_it_is_one_h100():
     assert torch.cuda.get_device_capability() == (properties.major, properties.minor) == (9, 0)
     assert "H100" in torch.cuda.get_device_name(0)
     assert properties.multi_processor_count == 132
+    assert (properties.clock_rate, properties.memory_clock_rate) == (1_980_000, 2_619_000)
+    assert properties.memory_bus_width == 5120
     assert properties.shared_memory_per_block_optin == 227 * 1024
     assert torch.version.cuda
     assert torch.version.hip is None

@@ -28,9 +28,10 @@ class Replays:
     folder: Path
     launch: Runnable
     seconds: float
+    gpu: int  # the one that the launch ran on
 
     def of_original(self) -> Replay:
-        return replay(self.folder, ORIGINAL, REPLAYS, self.seconds)
+        return replay(self.folder, ORIGINAL, REPLAYS, self.seconds, self.gpu)
 
     def of_variant(self, compiled: CompiledKernel, plan: Plan) -> Replay | None:
         built = compiled.variant(plan)
@@ -38,12 +39,12 @@ class Replays:
             return None
         save_binary(self.folder, VARIANT, built.outputs["cubin"], built.metadata)
         try:
-            return replay(self.folder, VARIANT, REPLAYS, self.seconds)
+            return replay(self.folder, VARIANT, REPLAYS, self.seconds, self.gpu)
         except DeviceError:  # such as a build that needs more shared memory than there is
             return None
 
     def sanitizer(self, tool: str) -> str | None:
-        return sanitizer_view(self.folder, ORIGINAL, tool, self.seconds)
+        return sanitizer_view(self.folder, ORIGINAL, tool, self.seconds, self.gpu)
 
     def right(self, reference: Reference, ran: Replay) -> bool:
         """Whether every run ended, and left what the source means."""
@@ -53,11 +54,11 @@ class Replays:
 
 
 @contextmanager
-def saved(launch: Runnable, seconds: float) -> Iterator[Replays]:
+def saved(launch: Runnable, seconds: float, gpu: int) -> Iterator[Replays]:
     with tempfile.TemporaryDirectory(prefix="passblame-") as name:
         save_call(Path(name), launch.call)
         save_binary(Path(name), ORIGINAL, launch.cubin, launch.metadata)
-        yield Replays(Path(name), launch, seconds)
+        yield Replays(Path(name), launch, seconds, gpu)
 
 
 def blame_on_device(

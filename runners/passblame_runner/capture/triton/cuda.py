@@ -43,10 +43,17 @@ class Cuda:
 
     def __init__(self, judge: Judge, launch_seconds: float) -> None:
         self._judge, self._seconds = judge, launch_seconds
+        self._gpus: dict[int, Gpu] = {}
 
-    @cached_property
+    @property
     def _gpu(self) -> Gpu:
-        return Gpu()
+        """Triton launches on torch's current device."""
+        import torch
+
+        ordinal = torch.cuda.current_device()
+        if ordinal not in self._gpus:
+            self._gpus[ordinal] = Gpu(ordinal)
+        return self._gpus[ordinal]
 
     def memory(self) -> Memory:
         import torch
@@ -135,7 +142,7 @@ class Cuda:
             problems = tuple(killer if each is lethal[0] else each for each in problems)
         elif problems or judgement.sampled or judgement.suspects:
             # The source is not known to be sound, so the compiler cannot be blamed.
-            with saved(launch, self._seconds) as replays:
+            with saved(launch, self._seconds, self._gpu.ordinal) as replays:
                 log = None if isinstance(failure, Hung) else replays.sanitizer("memcheck")
             problems = (*problems, dataclasses.replace(_own(failure), log=log and head(log)))
         else:
@@ -146,7 +153,7 @@ class Cuda:
     def _explain(
         self, kernel: str, compiled: Compiled, launch: Runnable, reference: Reference, seen: Problem
     ) -> Problem:
-        with saved(launch, self._seconds) as replays:
+        with saved(launch, self._seconds, self._gpu.ordinal) as replays:
             try:
                 blame = blame_on_device(compiled.kernel, reference, replays)
             except DeviceError as error:
@@ -187,8 +194,8 @@ class _DeviceMemory:
     def of(self, tensor: Any) -> Storage | None:
         if not tensor.is_cuda and not tensor.is_pinned():
             return None
-        if tensor.is_cuda and tensor.get_device() != 0:
-            raise NotJudged("it runs on another GPU than the first")
+        if tensor.is_cuda and tensor.get_device() != self._gpu.ordinal:
+            raise NotJudged("it is given memory of another GPU than the one that it runs on")
         whole = tensor.untyped_storage()
         return self._storage(whole.data_ptr(), whole.nbytes())
 

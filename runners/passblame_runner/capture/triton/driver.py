@@ -22,9 +22,9 @@ class _Utils:
             "max_num_regs": REGISTERS_PER_BLOCK,
             "multiprocessor_count": self._gpu.multiprocessors,
             "warpSize": 32,
-            "sm_clock_rate": 1_980_000,
-            "mem_clock_rate": 2_619_000,
-            "mem_bus_width": 5120,
+            "sm_clock_rate": self._gpu.clocks.multiprocessor_khz,
+            "mem_clock_rate": self._gpu.clocks.memory_khz,
+            "mem_bus_width": self._gpu.clocks.memory_bus_bits,
         }
 
     def load_binary(self, name: str, cubin: bytes, *_: Any) -> tuple[int, int, int, int, int]:
