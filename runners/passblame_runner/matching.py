@@ -73,7 +73,7 @@ class Matcher:
     def _offered(self) -> set[tuple[str, str]]:
         """To both sides' autotuners. Only the launch that tunes a kernel lists them."""
         base, head = (
-            {(x.kernel, name) for x in side for name in (*x.configs, *x.configs_left_out)}
+            {(x.kernel, name) for x in side for name in x.configs_offered}
             for side in (self._base.values(), self._head)
         )
         return base & head

@@ -4,6 +4,7 @@ A file holds one section per side. A section opens with an `Environment` and clo
 """
 
 import dataclasses
+import hashlib
 import json
 from dataclasses import dataclass, field
 from enum import Enum
@@ -161,6 +162,7 @@ class Problem:
     site: Site | None = None  # of a kernel fault
     fails_test: bool = False  # it was shown to be why the test failed
     callers: tuple[Location, ...] = ()  # of the helper that holds a fault, the outermost first
+    configs: tuple[str, ...] = ()  # the autotune configs that show it, if there are several
 
 
 @dataclass(frozen=True)
@@ -328,14 +330,26 @@ class Launch:
     unsupported: tuple[str, ...] = ()  # names of the ops that the executor does not know
     sampled: bool = False  # only some program instances were executed
     repeat: bool = False  # took the verdict of an identical earlier launch
-    configs: tuple[str, ...] = ()  # autotune configs validated
-    configs_left_out: tuple[str, ...] = ()
+    configs: tuple[str, ...] = ()  # the autotune config launched, then the others validated
+    configs_left_out: tuple[str, ...] = ()  # not judged
+    configs_reason: str | None = None  # why the first of those was not
+    configs_source_only: tuple[str, ...] = ()  # run with the fault checks, and not compiled
+    configs_unfit: tuple[str, ...] = ()  # they cannot launch on this GPU
     problems: tuple[Problem, ...] = ()
     seconds: float = 0.0
     resources: Resources | None = None  # of the config that was launched
     inputs: str | None = None  # equal for equal grid, scalars, layouts and integer tensors
     stages: tuple[Stage, ...] = ()  # where the launch is a compile
     body: str | None = None  # equal for equal code of the function at `location`, names aside
+
+    @property
+    def configs_offered(self) -> tuple[str, ...]:
+        return *self.configs, *self.configs_source_only, *self.configs_unfit, *self.configs_left_out
+
+
+def config_id(kernel: str, config: str) -> str:
+    """How a job's spec names an autotune config."""
+    return hashlib.sha256(f"{kernel}\0{config}".encode(errors="replace")).hexdigest()[:8]
 
 
 @dataclass(frozen=True)

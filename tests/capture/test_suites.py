@@ -69,7 +69,7 @@ def test_only_an_identical_launch_is_a_repeat(habits, test):
 def test_autotuning_is_one_launch_with_a_budget_of_configs(habits):
     first, second = launches_of(habits, "test_autotuned")
     assert [name.split(",")[0] for name in first.configs] == ["BLOCK=16", "BLOCK=64", "BLOCK=256"]
-    assert [name.split(",")[0] for name in first.configs_left_out] == ["BLOCK=32", "BLOCK=128"]
+    assert [name.split(",")[0] for name in first.configs_source_only] == ["BLOCK=32", "BLOCK=128"]
     assert (first.verdict, second.verdict, len(second.configs)) == ("agrees", "agrees", 1)
 
 

@@ -51,8 +51,10 @@ class Hooks:
     def begin_test(self) -> None:
         pass
 
-    def try_other_configs(self, failure: Callable[[], str | None]) -> None:
-        """The test has passed. `failure` runs it again, and gives its message if it fails."""
+    def try_other_configs(self, failure: Callable[[], str | None], failed: bool) -> None:
+        """The test has passed or `failed`. `failure` runs it again, and gives its message if it
+        fails, an empty one if it passes, and else None.
+        """
 
     def explain_failure(self, error: BaseException | None, again: Callable[[], Again]) -> None:
         """The test has failed. `again` runs it once more, on the same inputs."""

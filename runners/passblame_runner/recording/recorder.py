@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from passblame_runner import sites
+from passblame_runner.recording.configs import Configs
 from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Site, Verdict
 
 if TYPE_CHECKING:
@@ -32,8 +33,7 @@ class OpenLaunch:
     inputs: str | None = None
     judgements: list["Judgement"] = field(default_factory=list)
     shown: list[Problem] = field(default_factory=list)  # to be why the test failed
-    configs: list[str] = field(default_factory=list)
-    configs_left_out: list[str] = field(default_factory=list)
+    configs: Configs = field(default_factory=Configs)
     # An earlier launch left its outputs unwritten, so this one's inputs are not the real ones.
     tainted: bool = False
     seconds: float = 0.0
@@ -131,18 +131,17 @@ class Recorder:
         return dataclasses.replace(problem, location=location, site=site, callers=callers)
 
     def _record(self, launch: OpenLaunch) -> Launch:
-        judgements = launch.judgements
-        problems: dict[object, Problem] = {}
-        for problem in (*launch.shown, *(p for each in judgements for p in each.problems)):
-            if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT):
-                culprit = problem.culprit and problem.culprit.name
-                problem = self._placed(problem, launch)
-                key = (problem.kind, problem.fault, problem.location, problem.site, culprit)
-                problems.setdefault(key, problem)
+        judgements, configs = launch.judgements, launch.configs
+        shown = ((configs.launched, problem) for problem in launch.shown)
+        problems = configs.folded(
+            (name, self._placed(problem, launch))
+            for name, problem in (*shown, *configs.problems(judgements))
+            if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT)
+        )
         # The last judgement is the launch's own. Those before it are its autotune trials'.
         own = judgements[-1]
         verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES
-        return Launch(
+        record = Launch(
             test=self.test,
             kernel=launch.kernel,
             ordinal=launch.ordinal,
@@ -154,11 +153,10 @@ class Recorder:
             unsupported=own.unsupported,
             sampled=own.sampled,
             repeat=own.repeat,
-            configs=tuple(launch.configs),
-            configs_left_out=tuple(launch.configs_left_out),
-            problems=tuple(problems.values()),
+            problems=problems,
             resources=launch.resources,
             inputs=launch.inputs,
             body=self.body(launch.location),
             seconds=round(launch.seconds, 4),
         )
+        return configs.listed(record, judgements)

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from passblame_runner.compilers.stepped import PASS_SECONDS
 from passblame_runner.records import Location
@@ -27,6 +27,7 @@ class Settings:
     reduce: bool = False
     save: str | None = None  # a folder for the launches, when they are to be paired
     drop_absent: bool = False  # an argument may name a test that this side lacks
+    configs: list[str] = field(default_factory=list)  # ids of autotune configs to validate whole
 
     def owns(self, path: str) -> bool:
         """Whether the file is the suite's own code, and not a library's."""
@@ -52,7 +53,7 @@ class Settings:
 class Limits:
     """What a suite can tune through pytest's options."""
 
-    configs: int = 3  # autotune configs validated each time that a kernel is tuned
+    configs: int = 3  # with no GPU, autotune configs compiled each time that a kernel is tuned
     pass_seconds: float = PASS_SECONDS
     explain_seconds: float = 120
     reduce_seconds: float = 30

@@ -30,7 +30,7 @@ from passblame_runner.worker.worker import Result, Worker
 
 BLAME_SECONDS = 300.0
 HELP = {
-    "configs": "autotune configs to validate each time that a kernel is tuned",
+    "configs": "with no GPU, autotune configs to validate each time that a kernel is tuned",
     "pass_seconds": "CPU time after which a compiler pass counts as hung",
     "launch_seconds": "time after which a kernel on the GPU counts as hung",
     "explain_seconds": "time in each worker for running failed tests again with other values",

@@ -48,7 +48,7 @@ class TrialWorker(Worker):
         self.front, self.rerun = front, front.rerun(context)
         return self.rerun.hooks
 
-    def try_other_configs(self, run_again: Callable[[], Result]) -> None:
+    def try_other_configs(self, first: Result, run_again: Callable[[], Result]) -> None:
         pass
 
     def explain_failure(self, failure: Result, run_again: Callable[[], Result]) -> None:

@@ -106,23 +106,27 @@ class Worker:
         self._journal.end([test])
 
     def look_further(self, result: Result, run_again: Callable[[], Result]) -> None:
-        if result.outcome is Outcome.PASSED and not self._outcomes_only:
-            self.try_other_configs(run_again)
-        elif result.outcome is Outcome.FAILED and not self._outcomes_only:
+        if self._outcomes_only or result.outcome not in (Outcome.PASSED, Outcome.FAILED):
+            return
+        if result.outcome is Outcome.FAILED:
+            self._failure = result
             self.explain_failure(result, run_again)
+        self.try_other_configs(result, run_again)
+        self._failure = None
 
-    def try_other_configs(self, run_again: Callable[[], Result]) -> None:
-        """After a pass: the test alone knows whether a config that gave other results is wrong."""
+    def try_other_configs(self, first: Result, run_again: Callable[[], Result]) -> None:
+        """The test alone knows whether a config that gave other results is wrong."""
 
         def failure() -> str | None:
             self._seed()
             result = run_again()
-            failed = result.outcome is Outcome.FAILED and not self.recorder.incomplete
-            return one_line(result.message) if failed else None
+            if result.outcome is Outcome.PASSED:
+                return ""
+            return one_line(result.message) or "?" if result.outcome is Outcome.FAILED else None
 
         for hooks in self._hooks:
             if not self.recorder.incomplete:
-                hooks.try_other_configs(failure)
+                hooks.try_other_configs(failure, first.outcome is Outcome.FAILED)
 
     def explain_failure(self, failure: Result, run_again: Callable[[], Result]) -> None:
         """After a failure: only the test can show that a kernel's fault is behind it."""
@@ -137,10 +141,8 @@ class Worker:
             )
             return Again.SAME if alike and result.outcome is Outcome.FAILED else Again.OTHERWISE
 
-        self._failure = failure
         for hooks in self._hooks:
             hooks.explain_failure(failure.error, again)
-        self._failure = None
 
     def end(self, result: Result | None, probe: bool = True) -> None:
         """`None` ends a file's collection, which is recorded only if it launched something."""

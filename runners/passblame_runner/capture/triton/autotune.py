@@ -1,201 +1,262 @@
-"""Autotuning with no clock: some configs are validated, and the first that can launch wins."""
+"""Stands between a suite and its autotuners, whatever their class."""
 
+import functools
 import math
-from collections.abc import Callable
+import sys
+import threading
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from triton.runtime.autotuner import Autotuner
 
-from passblame_runner import calls
-from passblame_runner.blame.by_execution.judge import Judgement
-from passblame_runner.capture.triton.agreement import differing_tensor
-from passblame_runner.capture.triton.launches import Launches, Trial
+from passblame_runner.capture.triton.config_reruns import Reruns, Tuned
+from passblame_runner.capture.triton.launches import Launches
+from passblame_runner.capture.triton.sources import Sources, shadowed
+from passblame_runner.capture.triton.trials import Trials, fits
+from passblame_runner.capture.triton.tuning import Tuning, described, name_of
+from passblame_runner.capture.triton.untimed import Choice, NeedsTimes, NoTime, check_configs
+from passblame_runner.recording.configs import Check, Tried
 from passblame_runner.recording.recorder import OpenLaunch
-from passblame_runner.records import Kind, Problem, Site
-from passblame_runner.semantics.model import Call
 
-# A trial copies every argument, so larger launches validate the winner alone.
-TRIAL_BYTES = 64 << 20
-MAX_RERUNS = 8  # of one test; arbitrary, but a known bad config must leave room for others
+ONLY_TIMED = "this job only times it"
+NO_ROOM = "the GPU has no room for copies of its tensors"
+TAINTED = "an earlier launch of its test was not executed whole"
 
 
 @dataclass
-class _Tuning:
+class _Call:
+    given: Tuning
     launch: OpenLaunch
-    others: int  # how many configs may still be validated beside the winner
-    configs: list[Any] = field(default_factory=list)
-    winner: Any = None
-    chosen: list[Any] = field(default_factory=list)
-    results: list[tuple[Any, Call]] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class _Odd:
-    """A config whose results are not the winner's. Scratch buffers differ for good reasons."""
-
-    tuner: Any
-    config: Any
-    winner: Any
-    launch: OpenLaunch
-    buffer: str
+    timed: Tuning | None = None  # what the tuner hands to `_bench`
+    offered: list[Any] = field(default_factory=list)  # to `_bench`
+    pruned: list[Any] | None = None
+    trials: Trials | None = None
+    busy: bool = False  # with a config that is timed or checked
 
 
 class Tuner:
-    def __init__(self, launches: Launches, configs: int) -> None:
-        self.launches, self.budget = launches, configs
-        self._tunings: dict[Any, _Tuning] = {}
-        self._odd: list[_Odd] = []
-        self._decided: object = object()
+    def __init__(
+        self, launches: Launches, sources: Sources, configs: int, asked: Collection[str]
+    ) -> None:
+        self._launches, self._sources = launches, sources
+        self._spread, self._asked = max(configs - 1, 0), frozenset(asked)
+        self.reruns = Reruns(launches.recorder)
+        self._calls: dict[int, _Call] = {}  # by their tuners' ids
+        self._choices: WeakKeyDictionary[Any, dict[object, Choice]] = WeakKeyDictionary()
+        self._lent: dict[Any, dict[Any, Any]] = {}  # untimed winners in Triton's caches, by tuner
+        self._lock = threading.RLock()
 
     def install(self) -> None:
-        run, prune, bench = Autotuner.run, Autotuner.prune_configs, Autotuner._bench
+        """On lookup, so that it also stands before a subclass's methods and a library's patches."""
+        hooks: dict[str, Callable[..., Any]] = {
+            "run": self._run,
+            "_bench": self._bench,
+            "prune_configs": self._prune,
+        }
+        if not self._launches.device.real:
+            hooks["check_disk_cache"] = lambda tuner, own, key, configs, tune: bool(tune())
 
-        def pruned(tuner: Any, *args: Any) -> Any:
-            configs = list(prune(tuner, *args))
-            if tuner in self._tunings:
-                self._tunings[tuner].configs = configs
-            return configs
+        def lookup(tuner: Any, name: str) -> Any:
+            found = object.__getattribute__(tuner, name)
+            if name not in hooks:
+                return found
+            return functools.update_wrapper(functools.partial(hooks[name], tuner, found), found)
 
-        Autotuner.run = lambda tuner, /, *args, **kwargs: self._run(run, tuner, args, kwargs)
-        Autotuner._bench = lambda tuner, /, *args, config, **kwargs: self._rank(
-            tuner, config, lambda: bench(tuner, *args, config=config, **kwargs), (args, kwargs)
-        )
-        Autotuner.prune_configs = pruned
-        # Ranks are not timings, and must never reach Triton's autotune cache.
-        Autotuner.check_disk_cache = lambda tuner, key, configs, tune: bool(tune())
+        Autotuner.__getattribute__ = lookup
 
-    def reset(self) -> None:
-        self._odd, self._decided = [], object()
+    def end_test(self) -> None:
+        self.reruns.calls = []
+        for tuner, lent in self._lent.items():
+            for key in list(lent):
+                self._take_back(tuner, key)
+        self._lent = {}
 
-    def try_odd_configs(self, failure: Callable[[], str | None]) -> None:
-        """Run the test again with each odd config. `failure` does, and says how it failed."""
-        for odd in self._odd[:MAX_RERUNS]:
-            with self.launches.recorder.aside():
-                message = self._forcing(odd.tuner, odd.config, failure)
-                # The control: some tests cannot pass twice in one process.
-                if message is None or self._forcing(odd.tuner, odd.winner, failure):
-                    continue
-            problem = Problem(
-                Kind.KERNEL_FAULT,
-                f"with the autotune config `{_name(odd.config)}`, `{odd.buffer}` differs from "
-                f"what `{_name(odd.winner)}` gives, and the test fails: {message[:200]}",
-                fault="autotune-config",
-                site=Site(statement=_name(odd.config)),
-            )
-            odd.launch.judgements.insert(0, Judgement(problems=(problem,)))
+    def _take_back(self, tuner: Any, key: Any) -> None:
+        """Unless the test has put another config in its place."""
+        if key in tuner.cache and tuner.cache[key] is self._lent[tuner].pop(key, None):
+            del tuner.cache[key]
 
-    def _forcing(self, tuner: Any, config: Any, failure: Callable[[], str | None]) -> str | None:
-        """Forces the config only where pruning allows it."""
-        cache, tuner.cache = tuner.cache, {}
-        prune = tuner.prune_configs
+    def _run(self, tuner: Any, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with self._lock:
+            if id(tuner) in self._calls:
+                return run(*args, **kwargs)
+            with self._launches.open(tuner, args, kwargs) as launch:
+                call = self._calls[id(tuner)] = _Call(Tuning(tuner, args, kwargs), launch)
+                launch.configs.several = len(tuner.configs) > 1
+                try:
+                    return self._tune_and_launch(call, run)
+                finally:
+                    del self._calls[id(tuner)]
 
-        def only(kwargs: Any) -> Any:
-            allowed = prune(kwargs)
-            return [config] if config in allowed else allowed[:1]
+    def _tune_and_launch(self, call: _Call, run: Any) -> Any:
+        __tracebackhide__ = True
+        given, tuner, launch_kernel = call.given, call.given.tuner, call.given.jit.run
+        if forced := self._forced(call):
+            first = (call.launch.kernel, described(given.key)) not in self.reruns.reset
+            self.reruns.reset.add((call.launch.kernel, described(given.key)))
+            return self._launch(call, given, forced, tuned=first)
 
-        tuner.prune_configs = only
+        def launch(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            if not call.busy:
+                if call.offered and not self._launches.device.real:
+                    raise NeedsTimes  # it had but one config to time
+                best = getattr(tuner, "best_config", None)
+                call.launch.configs.launched = best and name_of(best)
+                call.trials = None  # and its copies
+            return launch_kernel(*args, **kwargs)
+
+        if tuner in self._lent:
+            self._take_back(tuner, given.key)
         try:
-            return failure()
-        finally:
-            tuner.cache = cache
-            del tuner.prune_configs
+            with shadowed(given.jit, "run", launch):
+                return run(*given.args, **given.kwargs)
+        except NeedsTimes:
+            pass
+        return self._choose_and_launch(call)
 
-    def _run(self, run: Any, tuner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if kwargs.get("warmup"):
-            return run(tuner, *args, **kwargs)
-        with self.launches.open(tuner, args, kwargs) as launch:
-            tuning = self._tunings[tuner] = _Tuning(launch, self.budget - 1)
-            self.launches.after_launch = lambda call: self._compare(tuner, tuning, call)
+    def _forced(self, call: _Call) -> Any:
+        """Only where pruning allows it."""
+        name, given = self.reruns.forced.get(call.launch.kernel), call.given
+        if name is None:
+            return None
+        given.tuner.nargs = dict(zip(given.tuner.arg_names, given.args, strict=False))
+        allowed = given.tuner.prune_configs(given.kwargs)
+        return next((config for config in allowed if name_of(config) == name), None)
+
+    def _prune(self, tuner: Any, prune: Any, /, *args: Any, **kwargs: Any) -> Any:
+        configs = list(prune(*args, **kwargs))
+        if call := self._calls.get(id(tuner)):
+            call.pruned = configs
+        return configs
+
+    def _bench(self, tuner: Any, bench: Any, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        call = self._calls.get(id(tuner))
+        if call is None or call.busy or "config" not in kwargs:
+            return bench(*args, **kwargs)
+        config = kwargs.pop("config")
+        call.timed = call.timed or Tuning(tuner, args, kwargs, bench)
+        call.offered.append(config)
+        if not self._launches.device.real:
+            return NoTime()
+        call.busy = True
+        try:
+            self._check_on_the_gpu(call, call.timed, config)
+            with self._launches.unwatched():
+                return bench(*args, config=config, **kwargs)
+        finally:
+            call.busy = False
+
+    def _check_on_the_gpu(self, call: _Call, tuning: Tuning, config: Any) -> None:
+        """It leaves the tensors as it found them, which is as the timing so far has left them."""
+        tried, name, saver = call.launch.configs.tried, name_of(config), self._launches.saver
+        if saver and saver.wants_arguments:
+            tried[name] = Tried(Check.NONE, reason=ONLY_TIMED)
+        elif self._checks(tuning):
             try:
-                result = run(tuner, *args, **kwargs)
-            finally:
-                self.launches.after_launch = None
-                del self._tunings[tuner]
-            best = _name(tuner.best_config)
-            launch.configs.insert(0, best)
-            launch.configs_left_out[:] = [c for c in launch.configs_left_out if c != best]
-            return result
+                if call.trials is None:
+                    call.trials = self._trials(call, tuning, first=True)
+                    self._note(call.trials, lambda: tuning.tuner.cache.pop(call.given.key, None))
+                so_far = call.trials.tensors.take(call.trials.start)
+                try:
+                    call.trials.whole(config)
+                finally:
+                    call.trials.tensors.put(so_far)
+            except sys.modules["torch"].OutOfMemoryError:
+                call.trials, tried[name] = None, Tried(Check.NONE, reason=NO_ROOM)
 
-    def _rank(
-        self, tuner: Any, config: Any, bench: Callable[[], Any], given: tuple[Any, Any]
-    ) -> list[float]:
-        """Takes the place of timing one config. The autotuner picks the lowest."""
-        tuning = self._tunings.get(tuner)
-        saver = self.launches.saver
-        if saver and saver.wants_arguments and self.launches.device.real:
-            # This launch will be timed, so it must be the one that users would get.
-            if tuning:
-                tuning.launch.configs_left_out.append(_name(config))
-            with self.launches.unwatched():
-                timed: list[float] = bench()
-            return timed
-        if tuning is None:
-            return self._rank_for_subclass(tuner, bench)
-        launch = tuning.launch
-        if tuning.winner is not None and not any(config is c for c in tuning.chosen):
-            launch.configs_left_out.append(_name(config))
-            return [math.inf] * 3
-        trial = Trial(execute=tuning.winner is not None)
-        rank = self._trial(tuner, trial, bench, launch.judgements)
-        if math.isinf(rank[0]):
-            launch.configs_left_out.append(f"{_name(config)} (cannot launch)")
-        elif tuning.winner is None:
-            tuning.winner = config
-            at = next((i for i, c in enumerate(tuning.configs) if c is config), 0)
-            if _size(*given) <= TRIAL_BYTES:
-                tuning.chosen = _spread(tuning.configs[at + 1 :], tuning.others)
-        elif launch.judgements and not launch.judgements[-1].reason:
-            launch.configs.append(_name(config))
-            if trial.call:
-                tuning.results.append((config, trial.call))
-        else:
-            launch.configs_left_out.append(f"{_name(config)} (not judged)")
-        return rank
+    def _choose_and_launch(self, call: _Call) -> Any:
+        __tracebackhide__ = True
+        assert call.timed
+        tuning, tuner, launch = call.timed, call.timed.tuner, call.launch
+        configs = call.offered
+        # A tuner that keeps a running best has looked at a time before it had offered them all.
+        listed = call.pruned or list(tuner.configs)
+        if len(configs) <= 2 and configs == listed[: len(configs)]:
+            configs = listed
+        names, call.busy = [name_of(config) for config in configs], True
+        choices, key = self._choices.setdefault(tuner, {}), (described(tuning.key), *names)
+        first = key not in choices
+        tuner.nargs = dict(zip(tuner.arg_names, tuning.args, strict=False))
+        choice = choices.get(key) or Choice(self._first_that_fits(call, tuning, configs))
+        winner = configs[names.index(choice.winner)]
+        rest = [
+            c for c, name in zip(configs, names, strict=True) if name not in launch.configs.tried
+        ]
+        ordered = [winner, *(config for config in rest if config is not winner)]
+        shapes = described(tuple(v for name, v in tuning.arguments.items() if name != "grid"))
+        if self._checks(tuning) and rest and choice.is_due(shapes):
+            self._check_untimed(call, ordered, choice, first, lambda: choices.pop(key, None))
+            choice.checked |= set() if launch.tainted else {shapes}
+        if not tuning.kwargs.get("warmup"):
+            choices[key] = choice
+        if type(tuner) is Autotuner and type(tuner.cache) is dict:
+            # Tests look there. It is taken back at their end, before anything could save it.
+            tuner.cache[tuning.key] = self._lent.setdefault(tuner, {})[tuning.key] = winner
+            tuner.configs_timings = {config: [math.nan] * 3 for config in configs}
+            tuner.bench_time = math.nan
+        return self._launch(call, tuning.on_tensors_of(call.given), winner, tuned=first)
 
-    def _rank_for_subclass(self, tuner: Any, bench: Callable[[], Any]) -> list[float]:
-        """For a tuner with its own `run`, whose tunings only a new `nargs` tells apart."""
-        if self._decided is tuner.nargs:
-            return [1.0] * 3
-        rank = self._trial(tuner, Trial(execute=False), bench, [])
-        if not math.isinf(rank[0]):
-            self._decided = tuner.nargs
-        return rank
+    def _first_that_fits(self, call: _Call, tuning: Tuning, configs: list[Any]) -> str:
+        """If none does, the first is launched all the same, and the test gets its error."""
+        for config in configs:
+            call.launch.configs.launched = name = name_of(config)
+            if fits(self._launches, tuning, config):
+                return name
+            call.launch.configs.tried[name] = Tried(Check.UNFIT)
+        return name_of(configs[0])
 
-    def _trial(
-        self, tuner: Any, trial: Trial, bench: Callable[[], Any], judgements: list[Judgement]
-    ) -> list[float]:
-        def once(call: Callable[[], None], **_: Any) -> list[float]:
-            call()
-            return [float(trial.execute)] * 3
+    def _check_untimed(
+        self,
+        call: _Call,
+        configs: list[Any],
+        choice: Choice,
+        first: bool,
+        forget: Callable[[], Any],
+    ) -> None:
+        assert call.timed
+        tuning, launch = call.timed, call.launch
+        if launch.tainted:
+            launch.configs.tried |= {name_of(c): Tried(Check.NONE, reason=TAINTED) for c in configs}
+            return
+        unchecked = not choice.checked
+        make = functools.partial(self._trials, call, tuning, unchecked)
+        spread = self._spread if unchecked else None
+        if trials := check_configs(make, launch.kernel, configs, self._asked, spread):
+            self._note(trials, forget)
+            trials.tensors.put(trials.start)
+            if first:
+                trials.leave_as_timed(configs[0])
 
-        tuner.do_bench = once
-        self.launches.trial, before = trial, len(judgements)
-        try:
-            rank: list[float] = bench()
-        finally:
-            self.launches.trial = None
-        if math.isinf(rank[0]):  # the autotuner passes over it on a GPU too
-            del judgements[before:]
-        return rank
+    def _trials(self, call: _Call, tuning: Tuning, first: bool) -> Trials:
+        trials = Trials(self._launches, self._sources, tuning, call.launch)
+        if first:  # a later call is not timed, and a tuner's own copies may change
+            own = tuning.on_tensors_of(call.given).arguments
+            trials.watched = {
+                at
+                for at, name in enumerate(trials.tensors.names)
+                if own.get(base := name.partition("[")[0]) is tuning.arguments[base]
+            }
+        return trials
 
-    def _compare(self, tuner: Any, tuning: _Tuning, call: Call) -> None:
-        for config, other in tuning.results:
-            buffer = differing_tensor(calls.tensors(call), calls.tensors(other))
-            if buffer and not any(o.tuner is tuner and o.config is config for o in self._odd):
-                self._odd.append(_Odd(tuner, config, tuning.winner, tuning.launch, buffer))
+    def _note(self, trials: Trials, forget: Callable[[], Any]) -> None:
+        self.reruns.calls.append(Tuned(trials.launch, trials.groups, forget))
 
+    def _checks(self, tuning: Tuning) -> bool:
+        launches = self._launches
+        aside = launches.rerun or launches.trial or self.reruns.forced
+        return launches.watching and not aside and not tuning.kwargs.get("warmup")
 
-def _spread(configs: list[Any], count: int) -> list[Any]:
-    """Evenly spaced, ending with the last: lists of configs run from small to large or back."""
-    count = min(count, len(configs))
-    return [configs[(i + 1) * len(configs) // count - 1] for i in range(count)]
-
-
-def _size(args: tuple[Any, ...], kwargs: dict[str, Any]) -> int:
-    return sum(getattr(getattr(a, "base", a), "nbytes", 0) for a in (*args, *kwargs.values()))
-
-
-def _name(config: Any) -> str:
-    settings = {**config.kwargs, "num_warps": config.num_warps, "num_stages": config.num_stages}
-    return ", ".join(f"{name}={value}" for name, value in settings.items())
+    def _launch(self, call: _Call, tuning: Tuning, config: Any, tuned: bool) -> Any:
+        """The end of Triton's `Autotuner.run`."""
+        __tracebackhide__ = True
+        tuning.tuner.best_config, tuning.tuner.nargs = config, None
+        call.launch.configs.launched = name_of(config)
+        if tuned:
+            tuning.reset(config)
+        tuning.prepare(config)
+        return tuning.launch(config)

@@ -43,19 +43,19 @@ class TritonHooks(Hooks):
         self._tuner, self._failures = install(context.settings, context.limits, context.recorder)
         self.context.journal.note(IMPORTED, NAME, None)
 
-    def begin_test(self) -> None:
+    def try_other_configs(self, failure: Callable[[], str | None], failed: bool) -> None:
         if self._tuner:
-            self._tuner.reset()
-
-    def try_other_configs(self, failure: Callable[[], str | None]) -> None:
-        if self._tuner:
-            self._tuner.try_odd_configs(failure)
+            self._tuner.reruns.blame_configs(failure, failed)
 
     def explain_failure(self, error: BaseException | None, again: Callable[[], Again]) -> None:
         if self._failures:
             self._failures.explain(error, again)
+        if self._tuner and not self.context.recorder.incomplete:
+            self._tuner.reruns.blame_tuning(again)
 
     def launches(self, test: str, outcome: Outcome) -> list[Launch]:
+        if self._tuner:
+            self._tuner.end_test()
         if launches := self.context.recorder.records():
             self.context.journal.note(USED, NAME)
         return launches

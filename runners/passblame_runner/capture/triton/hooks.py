@@ -17,6 +17,7 @@ from passblame_runner.capture.triton.driver import StandInDriver, untimed
 from passblame_runner.capture.triton.failures import Failures
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.capture.triton.launches import Launches
+from passblame_runner.capture.triton.sources import Sources
 from passblame_runner.imports import when_imported
 from passblame_runner.recording.recorder import Recorder
 from passblame_runner.recording.settings import Limits, Settings
@@ -41,6 +42,7 @@ def install(settings: Settings, limits: Limits, recorder: Recorder) -> tuple[Tun
 
     launches.saver = Saver(Path(settings.save)) if settings.save else None
 
+    sources = Sources()
     real_compile, real_run = compiler.compile, JITFunction.run
 
     @functools.wraps(real_compile)
@@ -48,17 +50,21 @@ def install(settings: Settings, limits: Limits, recorder: Recorder) -> tuple[Tun
         # A kernel given as IR has no Python source whose meaning it could be held against.
         overridden = (kwargs.get("options") or {}).get("ir_override")
         ours = isinstance(src, compiler.ASTSource) and not overridden
-        return (launches.compile if ours else real_compile)(src, *args, **kwargs)
+        if not ours:
+            return real_compile(src, *args, **kwargs)
+        return (sources if sources.wanted else launches).compile(src, *args, **kwargs)
 
     @functools.wraps(real_run)
     def run(jit: Any, /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
+        if not launches.watching:  # someone is timing it
+            return real_run(jit, *args, **kwargs)
         with launches.open(jit, args, kwargs):
             return real_run(jit, *args, **kwargs)
 
     triton.compile = sys.modules["triton.compiler"].compile = compiler.compile = compile  # type: ignore[attr-defined]
     JITFunction.run = run
-    tuner = Tuner(launches, limits.configs)
+    tuner = Tuner(launches, sources, limits.configs, settings.configs)
     tuner.install()
     return tuner, Failures(launches, limits.explain_seconds)
 

@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
 from triton.runtime.driver import driver
@@ -17,7 +18,7 @@ from passblame_runner.blame.by_execution.judge import Judge, Judgement
 from passblame_runner.blame.by_execution.refill import refilled
 from passblame_runner.blame.cures import Changes, Suspect
 from passblame_runner.capture.triton import arguments
-from passblame_runner.capture.triton.devices import Device, Memory, Run, StandIn
+from passblame_runner.capture.triton.devices import Device, Memory, Run
 from passblame_runner.capture.triton.kernels import Compiled, Kernels, error_for
 from passblame_runner.recording.recorder import OpenLaunch, Recorder
 from passblame_runner.records import Kind, Location, Problem
@@ -26,14 +27,14 @@ from passblame_runner.semantics.model import Call, NotJudged
 
 Grid = tuple[int, int, int]
 GRID_LIMITS = (2**31 - 1, 65_535, 65_535)
+NO_SOURCE = "it was not compiled from Python source"
 
 
-@dataclass
-class Trial:
-    """An autotune trial, which must leave the test's memory alone."""
+class Trial(Enum):
+    """A launch of an autotune config. Its caller puts the tensors back before the test looks."""
 
-    execute: bool  # False only asks whether the config compiles and fits
-    call: Call | None = None  # with the results, if it was executed whole
+    FIT = auto()  # only asks whether it compiles and fits
+    JUDGE = auto()
 
 
 @dataclass
@@ -64,11 +65,10 @@ class Launches:
         self.kernels, self.judge, self.device = kernels, judge, device
         self.recorder, self.arch = recorder, arch
         self.saver: Saver | None = None
-        self._watching = True
+        self.watching = True
         self._by_shared: dict[tuple[Any, int], Compiled] = {}
         self.trial: Trial | None = None
         self.rerun: Rerun | None = None
-        self.after_launch: Callable[[Call], None] | None = None
         self._crashes: dict[str, Problem] = {}
         self._judged: dict[tuple[str, bytes, bool], Judgement] = {}
 
@@ -120,11 +120,11 @@ class Launches:
     @contextmanager
     def unwatched(self) -> Iterator[None]:
         """Launches inside go straight to the GPU: someone is timing them."""
-        watching, self._watching = self._watching, False
+        watching, self.watching = self.watching, False
         try:
             yield
         finally:
-            self._watching = watching
+            self.watching = watching
 
     def launcher(self, source: Any, metadata: Any, real: Any = None) -> Callable[..., None]:
         """Stands for, or stands before, the launcher that Triton builds for this kernel."""
@@ -137,11 +137,13 @@ class Launches:
             _, _, _, description, on_enter, on_exit, *values = rest
             grid = (int(x), int(y), int(z))
             compiled = self.kernels.by_key.get(metadata.hash)
-            if min(grid) <= 0 or (self.trial and not self.trial.execute):
+            check_grid(grid)
+            if min(grid) <= 0 or self.trial is Trial.FIT:
                 return
-            if any(size > limit for size, limit in zip(grid, GRID_LIMITS, strict=True)):
-                raise RuntimeError(f"Triton Error [CUDA]: invalid argument (a grid of {grid})")
-            if real and (not self._watching or compiled is None):
+            if compiled is None and self.trial:
+                with self.open(source.fn, values, {}) as launch:
+                    launch.judgements.append(self.device.skip(NO_SOURCE, run))
+            elif real and (not self.watching or compiled is None):
                 run()
             elif compiled is None:
                 self.recorder.incomplete = f"`{metadata.name}` was not compiled from Python source"
@@ -170,26 +172,21 @@ class Launches:
     def _launch(
         self, compiled: Compiled, source: Any, grid: Grid, values: Sequence[Any], run: Run
     ) -> None:
-        device = StandIn(self.judge) if self.trial else self.device
         with self.open(source.fn, values, {}) as launch:
             launch.grid = grid
             try:
                 memory = self.device.memory()
                 call = arguments.make_call(source, grid, values, memory)
-                call, judgement = self._judge(device, launch, compiled, call, memory, run)
+                judgement = self._judge(launch, compiled, call, memory, run)
             except NotJudged as error:
-                call, judgement = None, device.skip(one_line(str(error)), run)
+                judgement = self.device.skip(one_line(str(error)), run)
             launch.judgements.append(judgement)
             if judgement.lost:
                 self.recorder.abandon(judgement.lost)
-            elif self.trial:
-                self.trial.call = call if judgement.whole else None
-            elif not judgement.whole:
+            elif not judgement.whole and not self.trial:
                 why = "only sampled" if judgement.sampled else f"not executed: {judgement.reason}"
                 name = launch.kernel.rsplit(".", 1)[-1]
                 self.recorder.incomplete = self.recorder.incomplete or f"`{name}` was {why}"
-            elif self.after_launch and call and not (judgement.repeat or judgement.reason):
-                self.after_launch(call)
 
     def _relaunch(
         self,
@@ -200,8 +197,6 @@ class Launches:
         values: Sequence[Any],
         run: Run,
     ) -> None:
-        if self.trial:
-            return
         with self.open(source.fn, values, {}) as launch:
             own = {s: fill for s, fill in rerun.changes.items() if s.kernel == launch.kernel}
             if self.device.real and not own:
@@ -222,40 +217,41 @@ class Launches:
             rerun.words |= {s: f"when they are {filled[s.place]}" for s in own if s.place in filled}
 
     def _judge(
-        self,
-        device: Device,
-        launch: OpenLaunch,
-        compiled: Compiled,
-        call: Call,
-        memory: Memory,
-        run: Run,
-    ) -> tuple[Call, Judgement]:
-        tensors = calls.tensors(call)
+        self, launch: OpenLaunch, compiled: Compiled, call: Call, memory: Memory, run: Run
+    ) -> Judgement:
+        device, tensors = self.device, calls.tensors(call)
         memory.fetch(tensor.storage for tensor in tensors if arguments.is_integer(tensor))
         inputs = arguments.identity(call)
-        key = (compiled.key, inputs, device.real)
+        key = (
+            compiled.key,
+            inputs,
+            bool(self.trial),
+        )  # a winner's launch is no repeat of its trial
         earlier = self._judged.get(key)
-        if self.trial or not earlier:
+        if not earlier:
             memory.fetch(tensor.storage for tensor in tensors)
-        if self.trial:
-            call = calls.moved(call, calls.copy_of)
-        else:
+        if not self.trial:
             launch.inputs = inputs.hex()[:16]
             self._note(launch, compiled, call, distinct=not earlier)
         run_once = _Once(run)
         try:
             if earlier:
-                return call, device.repeat(compiled, call, earlier, run_once)
+                return device.repeat(compiled, call, earlier, run_once)
             judgement = device.judge(launch.kernel, compiled, call, run_once)
         except Exception as error:  # our own fault must never read as the test's
             if run_once.failed:
                 raise
             traceback.print_exc()
             reason = one_line(f"passblame failed: {type(error).__name__}: {error}")
-            return call, device.skip(reason, run_once)
+            return device.skip(reason, run_once)
         if not launch.tainted and (judgement.whole or judgement.sampled):
             self._judged[key] = judgement
-        return call, judgement
+        return judgement
+
+
+def check_grid(grid: Grid) -> None:
+    if min(grid) > 0 and any(size > most for size, most in zip(grid, GRID_LIMITS, strict=True)):
+        raise RuntimeError(f"Triton Error [CUDA]: invalid argument (a grid of {grid})")
 
 
 def _definition(function: Any) -> Location:

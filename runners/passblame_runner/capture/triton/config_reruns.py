@@ -1,0 +1,103 @@
+"""Runs a test again with one config forced. Results that differ nominate, and the test convicts."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from passblame_runner.capture.front import Again
+from passblame_runner.capture.triton.trials import TOO_VARIED, Group
+from passblame_runner.recording.configs import UNRESTORED, WRONG_CONFIG
+from passblame_runner.recording.recorder import OpenLaunch, Recorder
+from passblame_runner.records import Kind, Problem, Site
+
+MAX_RERUNS = 18  # of one test; arbitrary, but a known bad config must leave room for others
+
+Forced = dict[str, str]  # configs' names, by kernel
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """A call of the running test whose configs were checked."""
+
+    launch: OpenLaunch
+    groups: list[Group]
+    forget: Callable[[], None]  # so that the next such call tunes again
+
+
+@dataclass
+class Reruns:
+    recorder: Recorder
+    calls: list[Tuned] = field(default_factory=list)
+    forced: Forced = field(default_factory=dict)  # while a test runs again
+    reset: set[object] = field(default_factory=set)  # the forced tunings that it has begun
+
+    def blame_configs(self, failure: Callable[[], str | None], failed: bool) -> None:
+        """`failure` runs the test, and gives its message, which is empty if it passes."""
+        outcomes: dict[tuple[str, str], str | None] = {}
+        for call in (each for each in self.calls if len(each.groups) > 1):
+            kernel, configs = call.launch.kernel, call.launch.configs
+            # The winner's last, as the control: some tests cannot pass twice in one process.
+            groups = sorted(
+                call.groups, key=lambda each: (configs.launched in each.names) != failed
+            )
+            for group in groups:
+                if (key := (kernel, group.names[0])) not in outcomes and len(outcomes) < MAX_RERUNS:
+                    outcomes[key] = self._forcing({kernel: group.names[0]}, failure)
+            right = next(
+                (each for each in groups if outcomes.get((kernel, each.names[0])) == ""), None
+            )
+            for group in groups:
+                if outcomes.get((kernel, group.names[0])) is None:
+                    for name in group.names:
+                        tried = dataclasses.replace(configs.tried[name], reason=TOO_VARIED)
+                        configs.tried[name] = tried
+                elif right and (message := outcomes[kernel, group.names[0]]):
+                    problem = _wrong_config(group, right, message)
+                    for name in group.names:
+                        shown = failed and name == configs.launched
+                        configs.found.append((name, dataclasses.replace(problem, fails_test=shown)))
+
+    def blame_tuning(self, again: Callable[[], Again]) -> None:
+        """The test has failed. Did it because a tuner left its arguments changed?"""
+        calls = [
+            call
+            for call in self.calls
+            if any(problem.fault == UNRESTORED for _, problem in call.launch.configs.found)
+        ]
+        winners = {call.launch.kernel: call.launch.configs.launched or "" for call in calls}
+        if not calls or self._forcing(winners, again) is not Again.PASSED:
+            return
+        for call in calls:
+            call.forget()
+        if self._forcing({}, again) is Again.SAME:
+            for found in (call.launch.configs.found for call in calls):
+                found[:] = [(name, _shown(problem)) for name, problem in found]
+
+    def _forcing(self, forced: Forced, run: Callable[[], T]) -> T | None:
+        """None if the test did not see its kernels' values."""
+        calls, self.calls, self.forced, self.reset = self.calls, [], forced, set()
+        try:
+            with self.recorder.aside():
+                ending = run()
+                return None if self.recorder.incomplete else ending
+        finally:
+            self.calls, self.forced = calls, {}
+
+
+def _shown(problem: Problem) -> Problem:
+    if problem.fault != UNRESTORED:
+        return problem
+    message = f"{problem.message}; the test passes when nothing is timed"
+    return dataclasses.replace(problem, message=message, fails_test=True)
+
+
+def _wrong_config(wrong: Group, right: Group, message: str) -> Problem:
+    return Problem(
+        Kind.KERNEL_FAULT,
+        f"with the autotune config `{wrong.names[0]}`, `{wrong.buffer or right.buffer}` differs "
+        f"from what `{right.names[0]}` gives, and the test fails: {message[:200]}",
+        fault=WRONG_CONFIG,
+        site=Site(statement=min(wrong.names)),
+    )

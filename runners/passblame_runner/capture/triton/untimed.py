@@ -1,0 +1,80 @@
+"""Tuning with no clock: every config is checked, and the first that can launch wins."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from passblame_runner.capture.triton.trials import Trials
+from passblame_runner.capture.triton.tuning import name_of
+from passblame_runner.records import config_id
+from passblame_runner.semantics import DEFAULT_BUDGET
+
+# A later call with the same key takes the winner unseen, and that could have been any config.
+# So many of them, with other shapes or scalars, get the sources' runs too.
+MAX_LATER_CALLS = 16
+# For all the sources of one call, and the least for each. A larger launch is sampled.
+FIRST_BUDGET, LATER_BUDGET, LEAST_BUDGET = (
+    2 * DEFAULT_BUDGET,
+    DEFAULT_BUDGET / 5,
+    DEFAULT_BUDGET / 40,
+)
+
+
+class NeedsTimes(BaseException):
+    """Ends a tuner's `run` before it can choose, and so before any cache of its own is written."""
+
+
+class NoTime:
+    """What timing a config gives with no GPU. A tuner may gather these, but not look at one."""
+
+    def _refuse(self, *_: Any) -> NoReturn:
+        raise NeedsTimes
+
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __bool__ = __float__ = __format__ = _refuse
+    __getitem__ = __iter__ = __len__ = __round__ = __neg__ = __add__ = __radd__ = _refuse
+    __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
+
+
+@dataclass
+class Choice:
+    """Stands for an entry of the tuner's cache."""
+
+    winner: str
+    checked: set[object] = field(default_factory=set)  # the calls, by their shapes and scalars
+
+    def is_due(self, call: object) -> bool:
+        return call not in self.checked and len(self.checked) <= MAX_LATER_CALLS
+
+
+def check_configs(
+    trials: Callable[[], Trials],
+    kernel: str,
+    configs: Sequence[Any],
+    asked: Collection[str],
+    spread: int | None,
+) -> Trials | None:
+    """The winner is first. `spread` of the others are compiled, which is None in a later call."""
+    winner, *others = configs
+    whole = [each for each in others if {"*", config_id(kernel, name_of(each))} & {*asked}]
+    sources = len({(repr(each.kwargs), each.pre_hook) for each in configs})
+    if spread is None and sources == 1 and not whole:
+        return None
+    total = LATER_BUDGET if spread is None else FIRST_BUDGET
+    budget = min(max(total / sources, LEAST_BUDGET), DEFAULT_BUDGET)
+    made = trials()
+    made.source(winner, budget if spread is None else DEFAULT_BUDGET)
+    if spread and made.groups:  # else the launch is too large to be executed whole
+        whole += [each for each in _spread(others, spread) if each not in whole]
+    for config in whole:
+        made.whole(config)
+    made.tensors.put(made.start)
+    for config in others:
+        if not any(config is each for each in whole):
+            made.source(config, budget)
+    return made
+
+
+def _spread(configs: list[Any], count: int) -> list[Any]:
+    """Evenly spaced, ending with the last: lists of configs run from small to large or back."""
+    count = min(count, len(configs))
+    return [configs[(i + 1) * len(configs) // count - 1] for i in range(count)]
