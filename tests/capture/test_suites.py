@@ -20,6 +20,7 @@ FAILING = {
     "test_frontend_error",
     "test_plain_failure",
     "test_broken_fixture",
+    "test_typo_after_opaque_op",
 }
 
 
