@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from passblame_runner import __version__, decode
+from passblame_runner.arguments import ALL_CONFIGS, VALIDATE
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.records import Word
 
@@ -14,6 +15,7 @@ SPEC_VERSION = 1
 MAX_SPEC_BYTES = 4 << 20
 MAX_ROUNDS = 100
 MAX_ID_CHARACTERS = 30_000  # a workflow's inputs may total 65,535
+MAX_CONFIG_IDS = 1000
 DEVICES = ("auto", "cpu", "cuda")
 TRACE_TOOLS = ("iket", "proton", "torch")
 SIDE_NAMES = ("base", "head")
@@ -37,6 +39,7 @@ class Phase(Word):
 
     VALIDATE = "validate"
     REMEASURE = "remeasure"
+    CONFIGS = "configs"
     RETRY = "retry"
     TRIALS = "trials"
     FOLLOW_UP = "pair"
@@ -123,6 +126,14 @@ def selecting(spec: JobSpec, tests: tuple[str, ...]) -> JobSpec:
         return from_json(to_json(chosen)) if len(ascii(tests)) <= MAX_ID_CHARACTERS else spec
     except SpecError:
         return spec
+
+
+def validating(spec: JobSpec, configs: tuple[str, ...]) -> JobSpec:
+    """With these autotune configs validated whole, by their ids, or all if they are too many."""
+    if not configs:
+        return spec
+    asked = ",".join(configs) if len(configs) <= MAX_CONFIG_IDS else ALL_CONFIGS
+    return dataclasses.replace(spec, pytest_args=(*spec.pytest_args, VALIDATE + asked))
 
 
 def baseline_key(spec: JobSpec, side: Side) -> str:

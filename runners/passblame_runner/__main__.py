@@ -6,7 +6,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from passblame_runner.arguments import DROP_ABSENT, DROP_ABSENT_HELP, is_script, to_run
+from passblame_runner.arguments import (
+    DROP_ABSENT,
+    DROP_ABSENT_HELP,
+    asked_configs,
+    is_script,
+    to_run,
+)
 from passblame_runner.environment import describe
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
 from passblame_runner.recording.settings import Settings
@@ -41,10 +47,11 @@ def main() -> None:
     out = options.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
     only = options.only.read_text(encoding="utf-8").split("\n") if options.only else []
+    configs, given = asked_configs(options.pytest_args)
     with (
         (out / RESULTS_FILE).open("a", encoding="utf-8") as results,
         tempfile.TemporaryDirectory(prefix="passblame-", ignore_cleanup_errors=True) as folder,
-        to_run(options.pytest_args, options.drop_absent) as arguments,
+        to_run(given, options.drop_absent) as arguments,
     ):
         environment, error = describe(options.side, options.commit, options.device, options.arch)
         results.write(to_line(environment))
@@ -66,10 +73,11 @@ def main() -> None:
             reduce=options.reduce,
             save=options.save and str(options.save.resolve()),
             drop_absent=options.drop_absent,
+            configs=configs,
         )
         tests = [test for test in only if test]
         # Asked of all the arguments: dropping one must not make a script of the next.
-        script = is_script(options.pytest_args)
+        script = is_script(given)
         plan = Plan(tests, options.seconds, options.seeds, options.seed_seconds, options.in_order)
         results.write(to_line(Section(Workers(settings, arguments, script), plan, results).run()))
 

@@ -9,6 +9,8 @@ from pathlib import Path
 
 DROP_ABSENT = "--drop-absent"
 DROP_ABSENT_HELP = "leave out test paths and node ids that do not exist here; for base only"
+# Asks for autotune configs to be validated whole: `=ID,ID` or `=all`. A script may be given it too.
+VALIDATE, ALL_CONFIGS = "--passblame-validate=", "all"
 _FLAGS = ("-q", "-qq", "-v", "-vv", "-x", "-s")  # pytest's commonest options that take no value
 
 
@@ -25,6 +27,13 @@ def is_script(arguments: Sequence[str]) -> bool:
         return False
     kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
     return not any(isinstance(n, kinds) and n.name.lower().startswith("test") for n in tree.body)
+
+
+def asked_configs(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The ids of the configs to validate, and the other arguments."""
+    own = [each.removeprefix(VALIDATE) for each in arguments if each.startswith(VALIDATE)]
+    others = [each for each in arguments if not each.startswith(VALIDATE)]
+    return [id for each in own for id in each.split(",")], others
 
 
 @contextlib.contextmanager

@@ -16,6 +16,8 @@ RESULTS_FILE = "results.jsonl"
 ARTIFACTS_FOLDER = "artifacts"
 # The names of the sections in which a follow-up job puts its pairs and its traces.
 PAIRING, TRACING = "pairing", "tracing"
+# The faults of tuning: a config with which its test fails, and an argument that is left changed.
+WRONG_CONFIG, UNRESTORED = "autotune-config", "autotune-unrestored"
 
 
 class Word(str, Enum):
@@ -332,7 +334,7 @@ class Launch:
     repeat: bool = False  # took the verdict of an identical earlier launch
     configs: tuple[str, ...] = ()  # the autotune config launched, then the others validated
     configs_left_out: tuple[str, ...] = ()  # not judged
-    configs_reason: str | None = None  # why the first of those was not
+    configs_reason: str | None = None  # why the first config that was not judged in full was not
     configs_source_only: tuple[str, ...] = ()  # run with the fault checks, and not compiled
     configs_unfit: tuple[str, ...] = ()  # they cannot launch on this GPU
     problems: tuple[Problem, ...] = ()
@@ -348,7 +350,7 @@ class Launch:
 
 
 def config_id(kernel: str, config: str) -> str:
-    """How a job's spec names an autotune config."""
+    """How a command line names an autotune config."""
     return hashlib.sha256(f"{kernel}\0{config}".encode(errors="replace")).hexdigest()[:8]
 
 

@@ -7,8 +7,8 @@ from passblame.bisection.target import Evidence, Seen, Sight, Target, look_betwe
 from passblame.compare import Profiling, compare
 from passblame.history.rounds import ROUNDS
 from passblame.results import Results
-from passblame.spec import JobKind, JobSpec, Side, selecting
-from passblame_runner.records import Kind
+from passblame.spec import JobKind, JobSpec, Side, selecting, validating
+from passblame_runner.records import Kind, config_id
 
 
 def probe_job(spec: JobSpec, id: str, target: Target, good: Point, point: Point) -> JobSpec:
@@ -17,8 +17,9 @@ def probe_job(spec: JobSpec, id: str, target: Target, good: Point, point: Point)
     sides: tuple[Side, ...] = (Side("base", point.commit, point.pinned),)
     if target.evidence.relative:
         sides = (Side("base", good.commit, good.pinned), Side("head", point.commit, point.pinned))
+    configs = tuple(config_id(target.kernel or "", name) for name in target.configs)
     spec = replace(
-        selecting(spec, (*target.needs, *target.tests)),
+        validating(selecting(spec, (*target.needs, *target.tests)), configs),
         id=id,
         kind=JobKind.RETRY,
         sides=sides,

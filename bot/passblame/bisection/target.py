@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-from passblame.compare import Comparison, Finding, Status
+from passblame.compare import Basis, Comparison, Finding, Status
+from passblame.compare.configs import checked
 from passblame.compare.identity import digests, failure_ids, file_of, named_in
 from passblame.compare.index import NOT_RUN, problems_of
 from passblame.compare.lost import GONE
@@ -12,6 +13,7 @@ from passblame.results import Section
 from passblame_runner.records import Culprit, Kind, Launch, Outcome, Problem, Test, Verdict, Word
 
 MAX_TESTS = 20  # of those that show a finding; more would only make each probe longer
+MAX_CONFIGS = 3
 MAX_LOST_ROWS = 500  # all of them must come back
 
 
@@ -61,6 +63,8 @@ class Target:
     argument: str | None = None  # that a kernel's fault touches
     statement: str | None = None  # if the kernel has such a fault in another statement too
     needs: tuple[str, ...] = ()  # tests that must run before it shows
+    configs: tuple[str, ...] = ()  # the autotune configs that showed it
+    other_configs: bool = False  # had it before
 
     @classmethod
     def of(cls, finding: Finding, head: Section) -> "Target":
@@ -88,6 +92,8 @@ class Target:
         problem, needs = finding.problem, finding.retried.needs if finding.retried else ()
         id = finding.spread_from[0] if finding.spread_from else finding.id
         target = cls(id, kind, evidence, *where, compiler, older, needs=needs)
+        configs, other = finding.configs[:MAX_CONFIGS], finding.basis is Basis.OTHER_CONFIG
+        target = replace(target, configs=configs, other_configs=other)
         if kind is not Kind.KERNEL_FAULT:
             return target
         target = replace(target, argument=named_in(problem))
@@ -108,6 +114,7 @@ class Target:
             "evidence": Evidence(stored["evidence"]),
             "tests": tuple(stored["tests"]),
             "needs": tuple(stored.get("needs", ())),
+            "configs": tuple(stored.get("configs", ())),
             "launches": tuple(map(tuple, stored["launches"])),
         }
         return cls(**stored | typed)
@@ -118,6 +125,7 @@ class Target:
             (problem.kind, problem.fault) == (self.kind, self.fault)
             and self.argument in (None, named_in(problem))
             and self.statement in (None, problem.site and problem.site.statement)
+            and not (self.other_configs and set(self.configs).isdisjoint(problem.configs))
         )
 
     def is_about(self, kernel: str | None) -> bool:
@@ -204,7 +212,11 @@ def _failure(target: Target, id: str, tests: dict[str, Test]) -> Seen:
 def _lost(target: Target, test: Test | None, launches: list[Launch]) -> Seen:
     if test is None:
         return Seen(Sight.WRONG if target.fault in GONE else Sight.ABSENT)
-    judged = all(launch.verdict is not Verdict.NOT_JUDGED for launch in launches)
+    judged = all(
+        each.verdict is not Verdict.NOT_JUDGED
+        and set(target.configs).isdisjoint(each.configs_left_out)
+        for each in launches
+    )
     return Seen(Sight.RIGHT if test.outcome is Outcome.PASSED and judged else Sight.WRONG)
 
 
@@ -216,6 +228,14 @@ def _fault(target: Target, id: str, tests: dict[str, Test], launches: list[Launc
     passed = id in tests and tests[id].outcome is Outcome.PASSED
     if not witnesses and not (launches and passed):
         return not_launched(id, tests)
+    for launch in witnesses or launches:
+        own = set(target.configs).intersection(launch.configs_offered) - {*launch.configs_unfit}
+        if (
+            own
+            and launch.verdict is Verdict.AGREES
+            and own.isdisjoint(checked(launch, target.kind))
+        ):
+            return Seen(Sight.UNKNOWN, launch.configs_reason or "its config was not validated")
     if passed and target.kind in (Kind.CRASH, Kind.RESOURCES):
         return Seen(Sight.RIGHT)  # whatever its values, it did compile and start
     for launch in witnesses or launches:

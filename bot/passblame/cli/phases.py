@@ -30,7 +30,9 @@ def finish(execution: Execution, spec: JobSpec, out: Path, rules: Rules) -> Comp
 
 
 def _announce(planned: Planned, so_far: Comparison) -> None:
-    if planned.phase is Phase.TRIALS:
+    if planned.phase is Phase.CONFIGS and planned.retry:
+        say(f"validating more autotune configs ({len(planned.retry.configs)})")
+    elif planned.phase is Phase.TRIALS:
         say(f"running tests many times, as they may fail by chance ({len(so_far.tests_in_doubt)})")
     elif planned.phase is Phase.RETRY:
         rows = so_far.rows.to_repeat if so_far.rows else ()

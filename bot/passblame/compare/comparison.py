@@ -7,6 +7,7 @@ from itertools import chain
 from passblame.compare.acceptance import with_reasons
 from passblame.compare.benchmarks import Numbers
 from passblame.compare.chance import Retries
+from passblame.compare.configs import unvalidated
 from passblame.compare.costs import Changes
 from passblame.compare.coverage import coverage_of, differences, doubt_about
 from passblame.compare.identity import Ids, by_name, finding_id
@@ -25,6 +26,7 @@ from passblame.compare.model import (
     Profiling,
     Status,
     Tracing,
+    Unvalidated,
 )
 from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, tracing_of
 from passblame.compare.renames import Renames
@@ -97,6 +99,7 @@ def compare(
         doubts=doubts,
         lost=lost,
         differences=differences(base.environment if base else None, head.environment),
+        unvalidated=_unvalidated(findings, matching),
         tests_to_retry=to_retry,
         tests_in_doubt=tuple(test for test in to_retry if test in matching.in_doubt),
         on_base=_on_base(findings, matching),
@@ -142,6 +145,13 @@ def _followed(follow_up: Results | None, renames: Renames | None) -> Results | N
         return follow_up
     base = follow_up.side("base")
     return Results(tuple(renames.follow(s) if s is base else s for s in follow_up.sections))
+
+
+def _unvalidated(findings: list[Finding], matching: Matching) -> tuple[Unvalidated, ...]:
+    if matching.base is None or matching.renames is None:
+        return ()
+    old_names = {new: old for old, new in matching.renames.kernels.items()}
+    return tuple(unvalidated(matching.base.configs, matching.head.configs, findings, old_names))
 
 
 def _to_retry(findings: list[Finding], matching: Matching) -> tuple[str, ...]:
@@ -224,11 +234,14 @@ def _fold(group: list[Occurrence], blocking: Collection[Kind] | None) -> Finding
         retried=first.retried,
         on_base=first.on_base,
         aliases=tuple(aliases),
+        configs=tuple(dict.fromkeys(name for each in own for name in each.problem.configs)),
     )
     # Base has this cause too, and whoever has accepted it meant what base has.
     grown = first.grown or {Status.EXISTING, Status.FIXED} & by_status.keys()
     if grown and finding.status.is_open:
-        id = finding_id(finding.kind, by_name(finding.id), "\0".join(_tests(own)))
+        further = {c for e in own if e.basis is Basis.OTHER_CONFIG for c in e.problem.configs}
+        where = "\0".join((*_tests(own), *sorted(further)))
+        id = finding_id(finding.kind, by_name(finding.id), where)
         return replace(finding, id=id, aliases=(), spread_from=(finding.id, *aliases))
     return finding
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from passblame.compare.configs import Configs, validated
 from passblame.compare.index import NOT_RUN, Index
 from passblame.compare.model import Coverage, Difference, Doubt, Gap
 from passblame_runner.records import Environment, Outcome, Verdict
@@ -11,6 +12,7 @@ def coverage_of(side: Index) -> Coverage:
     agree = faulty = sampled = not_judged = left_out = 0
     reasons: Counter[str] = Counter()
     unsupported: Counter[str] = Counter()
+    why_left_out: Counter[str] = Counter()
     for launch in side.section.launches:
         if launch.unsupported:
             unsupported.update(set(launch.unsupported))
@@ -23,12 +25,23 @@ def coverage_of(side: Index) -> Coverage:
             reasons[launch.reason or ""] += 1
             continue
         sampled += launch.sampled
-        left_out += bool(launch.configs_left_out)
+        if launch.configs_left_out:
+            left_out += 1
+            why_left_out[launch.configs_reason or ""] += 1
     outcomes = Counter(test.outcome for test in side.tests.values())
     tests = {outcome.value: outcomes[outcome] for outcome in Outcome}
-    return Coverage(
-        agree, faulty, sampled, not_judged, left_out, ranked(reasons), ranked(unsupported), tests
-    )
+    launches = agree, faulty, sampled, not_judged, left_out, ranked(reasons), ranked(unsupported)
+    return Coverage(*launches, tests, _configs(side.configs), ranked(why_left_out))
+
+
+def _configs(configs: Configs) -> dict[str, int]:
+    whole = {(each.kernel, name) for each in configs.launches for name in validated(each)}
+    return {
+        "validated": len(whole),
+        "source_only": sum(map(len, configs.source_only.values())),
+        "unfit": sum(map(len, configs.settled.values())) - len(whole),
+        "not_judged": sum(map(len, configs.not_judged.values())),
+    }
 
 
 def ranked(counts: Counter[str]) -> dict[str, int]:

@@ -5,6 +5,7 @@ from collections.abc import Container, Sequence
 from enum import Enum, auto
 from functools import cached_property
 
+from passblame.compare.configs import Configs
 from passblame.compare.identity import file_of, function_of
 from passblame.compare.renames import Cause, cause_of
 from passblame.results import Section
@@ -46,7 +47,7 @@ def _identity(launch: Launch) -> tuple[object, ...]:
 
 def _covers(match: Launch, launch: Launch, problem: Problem) -> bool:
     """Whether `match` was checked wherever `launch` may have shown its problem."""
-    if not set(match.configs_left_out).isdisjoint(launch.configs):
+    if not (problem.configs or set(match.configs_left_out).isdisjoint(launch.configs)):
         return False
     same_sample = launch.sampled and launch.grid == match.grid
     return not match.sampled or same_sample or problem.kind in STOPS_THE_LAUNCH
@@ -64,7 +65,7 @@ def _same(a: tuple[Launch, Problem], b: tuple[Launch, Problem]) -> bool:
 class Index:
     def __init__(self, section: Section, troubled: Container[str] = ()) -> None:
         """Only the launches of `troubled` tests are ever looked up, so only they are kept."""
-        self.section = section
+        self.section, self.configs = section, Configs(section)
         self.tests = {test.id: test for test in section.tests}
         if len(self.tests) < len(section.tests):  # such as an error in teardown
             for id, records in self.records.items():
@@ -102,7 +103,8 @@ class Index:
     @cached_property
     def counts(self) -> Counter[tuple[str, Cause]]:
         """How many launches of each test have each fault."""
-        return Counter((launch.test, cause_of(launch, p)) for launch, p in self.problems)
+        causes = ((e.test, {cause_of(e, p) for p in problems_of(e)}) for e in self.launches)
+        return Counter((test, cause) for test, own in causes for cause in own)
 
     @cached_property
     def launch_counts(self) -> Counter[str]:
@@ -162,11 +164,31 @@ class Index:
             return Seen.WRONG
         if problem.kind is not Kind.CRASH and any(p.kind is Kind.CRASH for p in theirs):
             return Seen.NOT_REACHED
+        shown = (self.configs.shows(match, name, problem.kind) for name in problem.configs)
+        if problem.configs and not any(shown):
+            return Seen.NOT_JUDGED
         if theirs:
             return Seen.NOT_REACHED if match.reason else Seen.RIGHT
         if match.verdict is Verdict.AGREES and _covers(match, launch, problem):
             return Seen.RIGHT
         return Seen.NOT_JUDGED
+
+    def further_configs(self, launch: Launch, problem: Problem) -> tuple[str, ...]:
+        """This side has the launch's problem. With which of its autotune configs has it not?"""
+        if not problem.configs:
+            return ()
+        match = self.match(launch)
+        own = [(match, each) for each in match.problems] if match else []
+        old = [each for each in own if _same(each, (launch, problem))]
+        old = old or self._by_cause.get(cause_of(launch, problem), [])
+        return self.configs.beyond(problem, match, old)
+
+    @cached_property
+    def _by_cause(self) -> dict[Cause, list[tuple[Launch, Problem]]]:
+        found: dict[Cause, list[tuple[Launch, Problem]]] = {}
+        for each in self.problems:
+            found.setdefault(cause_of(*each), []).append(each)
+        return found
 
     def compiles(self, test_id: str, other: "Index") -> list[tuple[Launch | None, Launch]]:
         """The other side's match of each compile of the test, with the compile."""

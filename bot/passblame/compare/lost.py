@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from passblame.compare.configs import among
 from passblame.compare.definitions import Definitions, names_in
 from passblame.compare.identity import error_of, file_of, finding_id
 from passblame.compare.index import Index, Seen
@@ -26,6 +27,7 @@ from passblame_runner.records import (
 
 # The ways to be lost that leave head no test to run, or to watch for its return.
 GONE = NOT_COLLECTED, UNTESTED_KERNEL = "not-collected", "untested-kernel"
+CONFIG_NOT_JUDGED = "config-not-judged"
 _PREFIX = re.compile(r"(?:^|(?<=::))(?i:[a-z]*?_*)(?=[Tt]est\w*$)")
 _ANSWERS = (Outcome.PASSED, Outcome.FAILED)
 
@@ -36,6 +38,7 @@ class _Loss(NamedTuple):
     why: str = ""
     kernel: str | None = None
     location: Location | None = None
+    configs: tuple[str, ...] = ()
 
 
 @dataclass
@@ -50,21 +53,25 @@ class Losses:
     def findings(self) -> Iterator[Finding]:
         """One for each reason. Its id covers just these tests."""
         groups: dict[tuple[str, str, str | None], list[_Loss]] = {}
-        for loss in sorted((*self._tests(), *self._launches()), key=lambda each: each[:3]):
+        losses = (*self._tests(), *self._launches(), *self._configs())
+        for loss in sorted(losses, key=lambda each: each[:3]):
             reason = error_of(Failure(loss.why, None, 1))
             groups.setdefault((loss.how, reason, loss.kernel), []).append(loss)
         for (how, _, kernel), group in groups.items():
             tests = tuple(dict.fromkeys(each.test for each in group))
             # By base's names, which no later push changes.
             own = sorted({self._original(test) for test in tests})
+            configs = tuple(sorted({name for each in group for name in each.configs}))
+            what = " ".join((how, kernel or "", *configs))
             yield Finding(
-                id=finding_id(Kind.LOST_COVERAGE, "\0".join(own), f"{how} {kernel or ''}"),
+                id=finding_id(Kind.LOST_COVERAGE, "\0".join(own), what),
                 basis=Basis.LOST,
                 kernel=kernel,
                 tests=tests,
                 launches=len(group) if how == "launch-not-judged" else 0,
                 problem=Problem(Kind.LOST_COVERAGE, group[0].why, fault=how),
                 location=group[0].location,
+                configs=configs,
             )
 
     def totals(self) -> LostTests:
@@ -198,6 +205,18 @@ class Losses:
             if self._was_judged(launch):
                 why = launch.reason or ""
                 yield _Loss(launch.test, "launch-not-judged", why, launch.kernel, launch.location)
+
+    def _configs(self) -> Iterator[_Loss]:
+        """Any of them may win on a GPU."""
+        base, head = self.base.configs, self.head.configs
+        for launch in head.launches:
+            kernel, lost = launch.kernel, head.not_judged.get(launch.kernel, ())
+            own = [name for name in launch.configs_left_out if name in lost]
+            # Base's launch may not have been judged at all, and then neither were its configs.
+            old = own and base.offered.get(kernel, set()) - base.judged(kernel)
+            if own := [name for name in own if not among(name, old)]:
+                why, how = launch.configs_reason or "", CONFIG_NOT_JUDGED
+                yield _Loss(launch.test, how, why, kernel, launch.location, tuple(own))
 
     def _was_judged(self, launch: Launch) -> bool:
         if match := self.base.match(launch):

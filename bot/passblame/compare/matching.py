@@ -11,7 +11,7 @@ from passblame.compare.identity import Ids, by_name, failure_ids, function_of, p
 from passblame.compare.index import STOPS_THE_LAUNCH, Index, Seen
 from passblame.compare.model import Basis, Change, Retried
 from passblame.compare.renames import Renames, cause_of
-from passblame_runner.records import Culprit, Kind, Launch, Location, Problem, Test
+from passblame_runner.records import UNRESTORED, Culprit, Kind, Launch, Location, Problem, Test
 
 MAX_SIBLINGS = 3  # of base's cases, to stand in a retry for one that head adds
 
@@ -81,21 +81,29 @@ class Matching:
 
     def _problem(self, launch: Launch, problem: Problem) -> Occurrence:
         ids, basis = problem_ids(launch, problem), Basis.NO_BASE
+        further: tuple[str, ...] = ()
         if self.base and self.renames:
             basis = _ON_HEAD[self._seen(launch, problem, self.head, self.base)]
             again = self.retries.base if self.retries else ()
-            if any(run.problem(launch, problem) is Seen.WRONG for run in again):
-                basis = Basis.WRONG_ON_BASE  # which does not show it every time
+            # Base may not show it every time.
+            wrong = [run for run in again if run.problem(launch, problem) is Seen.WRONG]
+            if wrong := wrong + [self.base] * (basis is Basis.WRONG_ON_BASE):
+                further = min((run.further_configs(launch, problem) for run in wrong), key=len)
+                basis = Basis.OTHER_CONFIG if further else Basis.WRONG_ON_BASE
+                problem = replace(problem, configs=further) if further else problem
             if former := self.renames.former_ids.get(cause_of(launch, problem)):
                 ids = Ids(ids.id, (*ids.aliases, former))
         if basis is Basis.RIGHT_ON_BASE and (culprit := problem.culprit):
             problem = replace(problem, culprit=self._narrowed(culprit, launch.test) or culprit)
         location = problem.location or launch.location
-        found = Occurrence(ids, basis, launch.test, problem, location, launch)
+        found = Occurrence(ids, basis, launch.test, problem, location, launch, grown=bool(further))
         match = self.base.match(launch) if self.base and problem.site else None
-        for old in match.problems if match else ():
-            if (old.fault, old.site) == (problem.fault, problem.site) and _further(problem, old):
-                found.basis, found.on_base, found.grown = Basis.WORSE_FAILURE, old.message, True
+        place = problem.fault, problem.site
+        old = [
+            each for each in (match.problems if match else ()) if (each.fault, each.site) == place
+        ]
+        if old and not further and all(_further(problem, each) for each in old):
+            found.basis, found.on_base, found.grown = Basis.WORSE_FAILURE, old[0].message, True
         return found
 
     def _old_problems(self, base: Index) -> Iterator[Occurrence]:
@@ -110,6 +118,8 @@ class Matching:
             # The other side has this very fault. It has spread if it took in what was right there.
             if other.counts[test, cause] >= own.counts[test, cause]:
                 return Seen.WRONG  # only the launches moved
+            if problem.fault == UNRESTORED:
+                return Seen.WRONG  # it shows in whichever test tunes the kernel first
             if not (problem.site or (problem.culprit and problem.culprit.name)):
                 spread = True  # with no statement or pass, it may be another
             elif self.renames and test in self.renames.other_parameters:

@@ -62,6 +62,7 @@ class Basis(Word):
     NO_BASE = "no-base"
     OTHER_FAILURE = "other-failure"  # the test fails on base too, elsewhere or with another error
     WORSE_FAILURE = "worse-failure"  # or in the same way, but by far less or less often
+    OTHER_CONFIG = "other-config"  # base has the fault, but not with this autotune config
     OTHER_VALUES = "other-values"  # or on values of which nothing says that they are no worse
     RETRY_UNSURE = "retry-unsure"  # the retries neither convict nor clear
     BASE_NOT_JUDGED = "base-not-judged"
@@ -88,6 +89,7 @@ _STATUS = {
     Basis.NO_BASE: Status.NEW,
     Basis.OTHER_FAILURE: Status.NEW,
     Basis.WORSE_FAILURE: Status.NEW,
+    Basis.OTHER_CONFIG: Status.NEW,
     Basis.OTHER_VALUES: Status.SUSPECTED,
     Basis.RETRY_UNSURE: Status.SUSPECTED,
     Basis.BASE_NOT_JUDGED: Status.SUSPECTED,
@@ -163,6 +165,7 @@ class Finding:
     aliases: tuple[str, ...] = ()  # further ids that it answers to, such as the one it had on base
     # Its cause's ids, where base has that in other tests. Accepting those does not accept this.
     spread_from: tuple[str, ...] = ()
+    configs: tuple[str, ...] = ()  # the autotune configs for which it has this status
 
     @property
     def digests(self) -> set[str]:
@@ -225,14 +228,27 @@ class Coverage:
     faulty: int = 0
     sampled: int = 0  # of the judged launches
     not_judged: int = 0
-    configs_left_out: int = 0  # launches of which some autotune configs were not validated
+    configs_left_out: int = 0  # launches of which some autotune configs were not judged
     reasons: Mapping[str, int] = field(default_factory=dict)  # launches not judged, by reason
     unsupported: Mapping[str, int] = field(default_factory=dict)  # launches, by unknown op
     tests: Mapping[str, int] = field(default_factory=dict)  # by outcome
+    # Kernels' autotune configs, by the most that was done to each in any launch.
+    configs: Mapping[str, int] = field(default_factory=dict)
+    config_reasons: Mapping[str, int] = field(default_factory=dict)  # launches that left some out
 
     @property
     def judged(self) -> int:
         return self.agree + self.faulty
+
+
+@dataclass(frozen=True)
+class Unvalidated:
+    """Autotune configs that a further job should validate, and a test that tunes them."""
+
+    test: str
+    kernel: str
+    configs: tuple[str, ...]
+    added: bool = False  # head adds or changes them; else one side has a fault with them
 
 
 @dataclass(frozen=True)
@@ -308,6 +324,7 @@ class Comparison:
     doubts: tuple[Doubt, ...] = ()
     lost: LostTests = field(default_factory=LostTests)
     differences: tuple[Difference, ...] = ()
+    unvalidated: tuple[Unvalidated, ...] = ()
     tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything
     tests_in_doubt: tuple[str, ...] = ()  # of those, the ones that more runs would settle
     on_base: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # for the findings' tests

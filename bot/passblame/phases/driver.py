@@ -7,6 +7,7 @@ turn, and rebuilds `Progress` from its database when the job has ended.
 from collections.abc import Callable
 
 from passblame.compare import Comparison, compare
+from passblame.phases.configs import plan_configs, with_configs
 from passblame.phases.follow_up import plan_follow_up
 from passblame.phases.model import Planned, Progress, Rules, StoredBase
 from passblame.phases.remeasure import current_base, plan_remeasure
@@ -16,10 +17,12 @@ from passblame.spec import JobSpec, Phase
 
 def comparison(progress: Progress, rules: Rules) -> Comparison:
     base, left = current_base(progress), progress.results
+    base = base and with_configs(base, progress, "base")
+    head = with_configs(progress.head, progress, "head")
     retries = [left[phase] for phase in (Phase.RETRY, Phase.TRIALS) if phase in left]
     return compare(
         base and with_notes(base, left.get(Phase.RETRY), "base"),
-        with_notes(progress.head, left.get(Phase.RETRY), "head"),
+        with_notes(head, left.get(Phase.RETRY), "head"),
         base_retries=[each.side("base") for each in retries],
         head_retries=[each.side("head") for each in retries],
         last_retry=Phase.TRIALS in left,
@@ -44,6 +47,7 @@ def next_job(
     """None when `so_far` is the verdict. `spec` holds every side, for one job to run."""
     plans: dict[Phase, Callable[[], Planned | None]] = {
         Phase.REMEASURE: lambda: plan_remeasure(so_far, rules, spec, stored),
+        Phase.CONFIGS: lambda: plan_configs(so_far, spec),
         Phase.RETRY: lambda: plan_retry(progress, so_far, rules, spec, stored),
         Phase.TRIALS: lambda: plan_trials(so_far, rules, spec),
         Phase.FOLLOW_UP: lambda: plan_follow_up(so_far, spec),

@@ -36,6 +36,7 @@ class Retry:
     drift: tuple[str, ...] = ()  # what differs between the sides that the PR does not explain
     rounds: int = 1  # of a benchmark's rows, or seeds of a test
     since: str | None = None  # the commit that stands in for base, across a slow loss
+    configs: tuple[str, ...] = ()  # the ids of the autotune configs to validate
 
 
 @dataclass(frozen=True)

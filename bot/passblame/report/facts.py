@@ -10,7 +10,8 @@ from passblame.compare.identity import digests
 from passblame.compare.lost import GONE
 from passblame.report import benchmarks, costs
 from passblame.report.model import Cause, CellResult, Report
-from passblame_runner.records import Environment, Kind, Location, Problem
+from passblame_runner.arguments import VALIDATE
+from passblame_runner.records import Environment, Kind, Location, Problem, config_id
 
 JSON_VERSION = 1
 
@@ -34,6 +35,11 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
             "with_configs_left_out": coverage.configs_left_out,
             "not_judged_reasons": dict(coverage.reasons),
             "unsupported_ops": dict(coverage.unsupported),
+        },
+        "configs": {
+            **dict.fromkeys(("validated", "source_only", "unfit", "not_judged"), 0),
+            **coverage.configs,
+            "left_out_reasons": dict(coverage.config_reasons),
         },
         "tests": {name.replace("-", "_"): count for name, count in coverage.tests.items()},
         "rows": benchmarks.totals_facts(
@@ -59,7 +65,8 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
     assert comparison is not None
     retried, command = finding.retried, None
     if finding.status.on_head and finding.problem.fault not in GONE:
-        command = _command(comparison.head, *(retried.needs if retried else ()), cause.tests[0])
+        tests = (*(retried.needs if retried else ()), cause.tests[0])
+        command = _command(comparison.head, tests, finding)
     if finding.change and finding.change.after.blocks:  # it takes both sides to show
         test = _operand(cause.tests[0])
         command = costs.triage_command(comparison, finding.kind, base_commit, test)
@@ -76,6 +83,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "launches": finding.launches,
         "kernel": finding.kernel_name,
         "qualified_kernel": finding.kernel,
+        "configs": list(finding.configs),
         "culprit": _culprit(problem),
         "compiler": _compiler(comparison, problem.culprit.compiler if problem.culprit else None),
         "message": problem.message,
@@ -149,13 +157,15 @@ def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
     }
 
 
-def _command(head: Environment | None, *tests: str) -> str | None:
+def _command(head: Environment | None, tests: tuple[str, ...], finding: Finding) -> str | None:
     if head is None or head.tool:
         return None
     words = ["passblame", "run", *costs.pins(head, "--with")]
-    return shlex.join(
-        [*words, "--device", head.device, "--arch", head.arch, "--", *map(_operand, tests)]
-    )
+    words += ["--device", head.device, "--arch", head.arch, "--", *map(_operand, tests)]
+    # With no GPU, the config may be one that is compiled only when it is asked for.
+    if finding.configs and finding.kind is not Kind.KERNEL_FAULT and head.device == "cpu":
+        words.append(VALIDATE + config_id(finding.kernel or "", finding.configs[0]))
+    return shlex.join(words)
 
 
 def _operand(path: str) -> str:

@@ -107,10 +107,14 @@ class Report:
         reasons: Counter[str] = Counter()
         unsupported: Counter[str] = Counter()
         tests: Counter[str] = Counter()
+        configs: Counter[str] = Counter()
+        config_reasons: Counter[str] = Counter()
         for part in parts:
             reasons.update(part.reasons)
             unsupported.update(part.unsupported)
             tests.update(part.tests)
+            configs.update(part.configs)
+            config_reasons.update(part.config_reasons)
         return Coverage(
             agree=sum(part.agree for part in parts),
             faulty=sum(part.faulty for part in parts),
@@ -120,6 +124,8 @@ class Report:
             reasons=ranked(reasons),
             unsupported=ranked(unsupported),
             tests=dict(tests),
+            configs=dict(configs),
+            config_reasons=ranked(config_reasons),
         )
 
     @property

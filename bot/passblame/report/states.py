@@ -56,7 +56,7 @@ def _retry(f: Facts) -> str | None:
 def _lists_tests(f: Facts) -> bool:
     """Whether its title leaves it unsaid where it was seen."""
     if f["kind"] == "lost-coverage":
-        return bool(f["fault"] in ("launch-not-judged", "untested-kernel"))
+        return bool(f["fault"] in ("launch-not-judged", "config-not-judged", "untested-kernel"))
     return not f["rows"] and (f["kind"] != "test-failure" or len(f["tests"]) > 1)
 
 
@@ -122,6 +122,7 @@ def of_report(r: Facts) -> Facts:
         "suspected": r["counts"]["suspected"],
         "tests": r["fewer_tests"],
         "launches": launches["not_judged"],
+        "configs": r["configs"]["not_judged"],
         "rows": rows and rows["not_judged"],
     }
     caveat = next((name for name, count in gaps.items() if count), None)

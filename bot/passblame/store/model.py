@@ -91,6 +91,7 @@ class Role(Word):
     BASE = "base"
     HEAD = "head"
     REMEASURE = "remeasure"
+    CONFIGS = "configs"
     RETRY = "retry"
     TRIALS = "trials"
     FOLLOW_UP = "pair"

@@ -6,12 +6,10 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import TYPE_CHECKING
 
-from passblame_runner.records import Kind, Launch, Problem
+from passblame_runner.records import WRONG_CONFIG, Kind, Launch, Problem
 
 if TYPE_CHECKING:
     from passblame_runner.blame.by_execution.judge import Judgement
-
-WRONG_CONFIG, UNRESTORED = "autotune-config", "autotune-unrestored"
 
 
 class Check(Enum):
@@ -26,6 +24,11 @@ class Tried:
     check: Check
     at: int | None = None  # among the launch's judgements; configs of one source share it
     reason: str | None = None  # why it was not judged, beside any that its judgement gives
+
+
+def source_ran(judgement: "Judgement") -> bool:
+    """With no GPU."""
+    return judgement.whole or judgement.sampled
 
 
 @dataclass
@@ -73,8 +76,10 @@ class Configs:
         for name, tried in self.tried.items():
             judgement = None if tried.at is None else judgements[tried.at]
             reason = tried.reason or (judgement.reason if judgement else None)
+            partly = tried.check is Check.SOURCE and judgement and source_ran(judgement)
+            judged = not (tried.reason if partly else reason)
             if name != self.launched:
-                lists[Check.NONE if reason else tried.check].append(name)
+                lists[tried.check if judged else Check.NONE].append(name)
                 reasons += [reason] if reason else []
                 sampled |= bool(judgement and judgement.sampled)
         return dataclasses.replace(

@@ -131,7 +131,9 @@ def with_downloads(
     """A cell's result with links to what its jobs left, and the notes that it adds to a report."""
     settings, config_file = turn.settings, cell.run.config
     pair = cell.step(Role.FOLLOW_UP)
-    errors = (step.job.error for step in cell.later_steps if step is not pair and step.job.error)
+    # What the other jobs failed to do shows in the comparison.
+    again = (step for step in cell.later_steps if step.role not in (Role.FOLLOW_UP, Role.CONFIGS))
+    errors = (step.job.error for step in again if step.job.error)
     notes = [turn.say("retry-failed.txt", config_file, error=error) for error in errors]
     reproducers = (each.problem.reproducer for each in comparison.findings if each.is_open)
     bundles = _paths(turn, cell.job, [each.bundle for each in reproducers if each])

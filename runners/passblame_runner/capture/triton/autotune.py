@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 from triton.runtime.autotuner import Autotuner
 
+from passblame_runner.arguments import ALL_CONFIGS
 from passblame_runner.capture.triton.config_reruns import Reruns, Tuned
 from passblame_runner.capture.triton.launches import Launches
 from passblame_runner.capture.triton.sources import Sources, shadowed
@@ -19,6 +20,7 @@ from passblame_runner.capture.triton.tuning import Tuning, described, name_of
 from passblame_runner.capture.triton.untimed import Choice, NeedsTimes, NoTime, check_configs
 from passblame_runner.recording.configs import Check, Tried
 from passblame_runner.recording.recorder import OpenLaunch
+from passblame_runner.records import config_id
 
 ONLY_TIMED = "this job only times it"
 NO_ROOM = "the GPU has no room for copies of its tensors"
@@ -67,7 +69,7 @@ class Tuner:
         Autotuner.__getattribute__ = lookup
 
     def end_test(self) -> None:
-        self.reruns.calls = []
+        self.reruns.end_test()
         for tuner, lent in self._lent.items():
             for key in list(lent):
                 self._take_back(tuner, key)
@@ -220,17 +222,21 @@ class Tuner:
     ) -> None:
         assert call.timed
         tuning, launch = call.timed, call.launch
-        if launch.tainted:
+        asked = [each for each in configs[1:] if self._is_asked(launch.kernel, each)]
+        unchecked = not (choice.checked or launch.tainted)
+        if launch.tainted:  # its inputs are not the real ones, so only a compile can be judged
             launch.configs.tried |= {name_of(c): Tried(Check.NONE, reason=TAINTED) for c in configs}
-            return
-        unchecked = not choice.checked
+            configs = [configs[0], *asked]
         make = functools.partial(self._trials, call, tuning, unchecked)
         spread = self._spread if unchecked else None
-        if trials := check_configs(make, launch.kernel, configs, self._asked, spread):
+        if trials := check_configs(make, configs, asked, spread):
             self._note(trials, forget)
             trials.tensors.put(trials.start)
             if first:
                 trials.leave_as_timed(configs[0])
+
+    def _is_asked(self, kernel: str, config: Any) -> bool:
+        return not self._asked.isdisjoint((ALL_CONFIGS, config_id(kernel, name_of(config))))
 
     def _trials(self, call: _Call, tuning: Tuning, first: bool) -> Trials:
         trials = Trials(self._launches, self._sources, tuning, call.launch)

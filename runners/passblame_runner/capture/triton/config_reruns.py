@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from passblame_runner.capture.front import Again
-from passblame_runner.capture.triton.trials import TOO_VARIED, Group
-from passblame_runner.recording.configs import UNRESTORED, WRONG_CONFIG
+from passblame_runner.capture.triton.trials import NOT_RERUN, Group
 from passblame_runner.recording.recorder import OpenLaunch, Recorder
-from passblame_runner.records import Kind, Problem, Site
+from passblame_runner.records import UNRESTORED, WRONG_CONFIG, Kind, Problem, Site
 
 MAX_RERUNS = 18  # of one test; arbitrary, but a known bad config must leave room for others
 
@@ -32,10 +31,11 @@ class Reruns:
     calls: list[Tuned] = field(default_factory=list)
     forced: Forced = field(default_factory=dict)  # while a test runs again
     reset: set[object] = field(default_factory=set)  # the forced tunings that it has begun
+    _outcomes: dict[tuple[str, str], str | None] = field(default_factory=dict)  # by kernel, config
 
     def blame_configs(self, failure: Callable[[], str | None], failed: bool) -> None:
         """`failure` runs the test, and gives its message, which is empty if it passes."""
-        outcomes: dict[tuple[str, str], str | None] = {}
+        outcomes = self._outcomes
         for call in (each for each in self.calls if len(each.groups) > 1):
             kernel, configs = call.launch.kernel, call.launch.configs
             # The winner's last, as the control: some tests cannot pass twice in one process.
@@ -49,15 +49,21 @@ class Reruns:
                 (each for each in groups if outcomes.get((kernel, each.names[0])) == ""), None
             )
             for group in groups:
-                if outcomes.get((kernel, group.names[0])) is None:
-                    for name in group.names:
-                        tried = dataclasses.replace(configs.tried[name], reason=TOO_VARIED)
-                        configs.tried[name] = tried
-                elif right and (message := outcomes[kernel, group.names[0]]):
+                if right and (message := outcomes.get((kernel, group.names[0]))):
                     problem = _wrong_config(group, right, message)
                     for name in group.names:
                         shown = failed and name == configs.launched
                         configs.found.append((name, dataclasses.replace(problem, fails_test=shown)))
+
+    def end_test(self) -> None:
+        """A config whose results are not the winner's is judged only by a run of the test."""
+        for call in (each for each in self.calls if len(each.groups) > 1):
+            kernel, configs = call.launch.kernel, call.launch.configs
+            for group in call.groups:
+                ran = self._outcomes.get((kernel, group.names[0])) is not None
+                for name in () if ran or configs.launched in group.names else group.names:
+                    configs.tried[name] = dataclasses.replace(configs.tried[name], reason=NOT_RERUN)
+        self.calls, self._outcomes = [], {}
 
     def blame_tuning(self, again: Callable[[], Again]) -> None:
         """The test has failed. Did it because a tuner left its arguments changed?"""

@@ -12,13 +12,13 @@ from passblame_runner.capture.triton.snapshots import Snapshot, Tensors
 from passblame_runner.capture.triton.sources import Sources
 from passblame_runner.capture.triton.tuning import Tuning, Way, name_of
 from passblame_runner.capture.triton.unrestored import ROUNDS_ON_A_GPU, Unrestored
-from passblame_runner.recording.configs import UNRESTORED, Check, Tried
+from passblame_runner.recording.configs import Check, Tried, source_ran
 from passblame_runner.recording.recorder import OpenLaunch
-from passblame_runner.records import Kind, Problem, Site
+from passblame_runner.records import UNRESTORED, Kind, Problem, Site
 from passblame_runner.semantics import DEFAULT_BUDGET
 
 MAX_GROUPS = 9  # of one call; each costs a copy of the results, a compile and a run of the test
-TOO_VARIED = "its results differ from the other configs', and the test was not run with it"
+NOT_RERUN = "its results differ from the other configs', and the test was not run with it"
 
 
 @dataclass
@@ -59,7 +59,9 @@ class Trials:
             with self._trial(Trial.JUDGE):
                 kernel = run()
             if len(judgements) > count:  # an empty grid launches nothing
-                seen.tried = Tried(Check.WHOLE, len(judgements) - 1)
+                # With no GPU, its source may have run though its compile cannot be followed.
+                partly = not self._launches.device.real and judgements[-1].reason
+                seen.tried = Tried(Check.SOURCE if partly else Check.WHOLE, len(judgements) - 1)
             if self._launches.device.real or len(judgements) == count or judgements[-1].whole:
                 seen.results = self.tensors.take(self.start)
             return kernel
@@ -118,7 +120,7 @@ class Trials:
 
     def _look_for_unrestored(self, config: Any, seen: _Seen, budget: float) -> None:
         real, at = self._launches.device.real, seen.tried.at
-        if self.watched and at is not None and (real or not self.launch.judgements[at].reason):
+        if self.watched and at is not None and (real or source_ran(self.launch.judgements[at])):
             run = self._unjudged(budget if seen.results else min(budget, DEFAULT_BUDGET / 10))
             rounds = ROUNDS_ON_A_GPU if real else 1
             search = Unrestored(self.tuning, config, self.tensors, self.start, run, rounds)
@@ -136,7 +138,7 @@ class Trials:
         group = seen.group or (self._group_of(seen.results) if seen.results else None)
         fresh = group is not None and not group.names
         if fresh and len(self.groups) == MAX_GROUPS:
-            group, fresh, tried = None, False, dataclasses.replace(tried, reason=TOO_VARIED)
+            group, fresh, tried = None, False, dataclasses.replace(tried, reason=NOT_RERUN)
         if not self._launches.device.real:
             own = () if tried.at is None else self.launch.judgements[tried.at].problems
             faults = {(each.fault, each.location, each.site) for each in (*own, *found)}
@@ -151,7 +153,7 @@ class Trials:
             self._results.append(seen.results)
         if group:
             group.names.append(name)
-        seen.group, seen.results = group, seen.results if tried.reason == TOO_VARIED else None
+        seen.group, seen.results = group, seen.results if tried.reason == NOT_RERUN else None
         configs.tried[name] = tried
         configs.found += [(name, problem) for problem in found]
 

@@ -1,12 +1,10 @@
 """Tuning with no clock: every config is checked, and the first that can launch wins."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from passblame_runner.capture.triton.trials import Trials
-from passblame_runner.capture.triton.tuning import name_of
-from passblame_runner.records import config_id
 from passblame_runner.semantics import DEFAULT_BUDGET
 
 # A later call with the same key takes the winner unseen, and that could have been any config.
@@ -48,14 +46,13 @@ class Choice:
 
 def check_configs(
     trials: Callable[[], Trials],
-    kernel: str,
     configs: Sequence[Any],
-    asked: Collection[str],
+    asked: Sequence[Any],
     spread: int | None,
 ) -> Trials | None:
     """The winner is first. `spread` of the others are compiled, which is None in a later call."""
     winner, *others = configs
-    whole = [each for each in others if {"*", config_id(kernel, name_of(each))} & {*asked}]
+    whole = list(asked)
     sources = len({(repr(each.kwargs), each.pre_hook) for each in configs})
     if spread is None and sources == 1 and not whole:
         return None
