@@ -58,6 +58,12 @@ def test_only_a_config_that_head_adds_and_has_not_validated_calls_for_a_job():
     assert (job.sides, job.only_tests, job.pytest_args) == (SIDES[1:], (TEST,), (ASKING,))
 
 
+def test_a_call_that_took_the_winner_unseen_is_run_with_the_added_config_too():
+    later = tuned(source=(), test="tests/test_pool.py::test_later")
+    job = planned(base(tuned(), later), section(tuned(whole=(16, 128)), later)).spec
+    assert (job.only_tests, job.pytest_args) == ((later.test,), (ASKING,))
+
+
 def test_many_tests_of_one_config_are_cut_and_no_config_is():
     tests = [f"tests/test_pool.py::test_sizes[{n}]" for n in range(2 * MORE_LAUNCHES)]
     head = [tuned(source=(128,), test=test) for test in tests]

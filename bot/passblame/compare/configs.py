@@ -100,12 +100,17 @@ def unvalidated(
     base: Configs, head: Configs, findings: Iterable[Finding], old_names: dict[str, str]
 ) -> Iterator[Unvalidated]:
     """What head adds or changes and has not validated, and what a side must show of a finding."""
+    environment = head.section.environment
+    no_gpu = environment is not None and environment.device == "cpu"
+    new = {k: sorted(names - base.offered.get(k, set())) for k, names in head.offered.items()}
     for launch in head.launches:
-        if launch.verdict is not Verdict.NOT_JUDGED:
-            old = base.offered.get(launch.kernel, ())
-            left = (*launch.configs_source_only, *launch.configs_left_out)
-            if added := tuple(name for name in left if name not in old):
-                yield Unvalidated(launch.test, launch.kernel, added, added=True)
+        if new[launch.kernel] and launch.verdict is not Verdict.NOT_JUDGED:
+            left = {*launch.configs_source_only, *launch.configs_left_out}
+            # A call that took the winner unseen may have shapes that no other config has met.
+            unseen = no_gpu and len(launch.configs_offered) == 1 and not launch.repeat
+            left |= {*new[launch.kernel]} - {*launch.configs} if unseen else set()
+            if added := tuple(name for name in new[launch.kernel] if name in left):
+                yield Unvalidated(launch.test, launch.kernel, added, added=True, extra=unseen)
     for finding in findings:
         if finding.kernel and finding.basis in (Basis.BASE_NOT_JUDGED, Basis.HEAD_NOT_JUDGED):
             kernels = {finding.kernel, old_names.get(finding.kernel, finding.kernel)}

@@ -249,6 +249,7 @@ class Unvalidated:
     kernel: str
     configs: tuple[str, ...]
     added: bool = False  # head adds or changes them; else one side has a fault with them
+    extra: bool = False  # the test may not tune them at all, so it does not stand for them
 
 
 @dataclass(frozen=True)

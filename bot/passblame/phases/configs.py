@@ -45,9 +45,10 @@ def _within_budget(unvalidated: Iterable[Unvalidated]) -> list[Unvalidated]:
         return own.setdefault(each.test, len(own))
 
     chosen, planned = [], Counter[tuple[str, str, bool]]()
-    for each in sorted(unvalidated, key=rank):
+    for each in sorted(unvalidated, key=lambda each: (each.extra, rank(each))):
         own = [(each.kernel, name, each.added) for name in each.configs]
-        if planned.total() + len(own) <= MORE_LAUNCHES or not all(map(planned.get, own)):
+        needed = not (each.extra or all(map(planned.get, own)))
+        if needed or planned.total() + len(own) <= MORE_LAUNCHES:
             chosen.append(each)
             planned.update(own)
     return chosen
