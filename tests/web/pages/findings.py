@@ -54,6 +54,8 @@ def _of_launches(finding, word):
     yield "fault", finding(samples.fault(argument="bias" + word)), "28 elements past"
     grown = finding(samples.fault(), Basis.WORSE_FAILURE, on_base="reads 1 element" + word)
     yield "worse fault", grown, "reads 1 element"
+    other = finding(samples.fault(), Basis.OTHER_CONFIG, configs=("BLOCK=256" + word,))
+    yield "fault of another config", other, "BLOCK=256"
     yield "accepted", finding(samples.fault(), accepted="meant so" + word), "meant so"
     yield "not blocking", finding(samples.fault(), blocking=False), "not blocking"
 
@@ -110,6 +112,8 @@ def _losses(finding, word):
         own = {} if how == "untested-kernel" else {"kernel": None}
         yield f"lost, {how}", lost(how, tests=tests, location=None, **own), "test_no_events"
     yield "lost launch", lost("launch-not-judged"), "is no longer judged"
+    configs = ("BLOCK=64" + word, "BLOCK=128", "BLOCK=256")
+    yield "lost config", lost("config-not-judged", configs=configs), "3 autotune configs of"
     for how in Loss:
         rows = (ROW + word, "rope, T=8192")
         yield f"lost, {how}", lost(how.value, kernel="rope", tests=rows, location=None), ROW
