@@ -85,14 +85,14 @@ def test_a_known_finding_blocks_nothing(tmp_path):
 
 
 def test_a_new_failure_is_run_again_before_it_is_blamed(tmp_path):
-    suite = "import os\ndef test_broken(): {}\ndef test_flaky(): {}"
+    suite = "import os\ndef test_broken(): {}\ndef test_once(): {}"
     folder = tmp_path / "project"
     commit(folder, {"sub/test_a.py": suite.format("pass", "pass")})
     once = f"os.path.exists({str(tmp_path / 'ran')!r}) or os.mkdir({str(tmp_path / 'ran')!r}).x"
     write(folder, {"sub/test_a.py": suite.format("1 / 0", once)})
     found = report(folder / "sub", "triage", "--base", "main", "--out", str(tmp_path / "out"))
     statuses = {finding["tests"][0]: finding["status"] for finding in found["findings"]}
-    assert statuses == {"test_a.py::test_broken": "new", "test_a.py::test_flaky": "flaky"}
+    assert statuses == {"test_a.py::test_broken": "new", "test_a.py::test_once": "suspected"}
 
 
 def test_base_is_checked_out_at_the_same_path_each_time_so_that_compiles_are_reused(tmp_path):

@@ -110,6 +110,19 @@ def test_a_clean_step_of_any_age_is_placed_at_the_right_runs():
     assert placed(1000, noise=0.01, steps=(0.1, 0.5)) >= 0.99
 
 
+@pytest.mark.parametrize("runs", [3, 4, 5])
+def test_a_noisy_night_does_not_hide_the_step_after_it(runs):
+    assert [each.index for each in change_points([200, 236, 200] + [230] * runs)] == [3]
+
+
+@pytest.mark.parametrize(("around", "nights"), [(40, 3), (150, 3), (150, 5)])
+def test_a_slowdown_that_was_reverted_shows_in_a_long_series(around, nights):
+    chance, levels = random.Random(1), [100] * around + [115] * nights + [100] * around
+    drawn = ([each * math.exp(chance.gauss(0, 0.01)) for each in levels] for _ in range(50))
+    found = [[point.index for point in change_points(values)] for values in drawn]
+    assert found.count([around, around + nights]) >= 48
+
+
 def test_bad_nights_seldom_make_a_change_point():
     assert false_alarms(300, noise=0.01, length=90, spikes=0.05) <= 0.06
 

@@ -1,17 +1,20 @@
 """A benchmark's numbers from night to night. A commit's `kernel.txt` holds its true time."""
 
 import random
+import time
 from dataclasses import replace
 
 import pytest
 
-from passblame.store import history
+from passblame.store import history, tables
 from passblame_runner.records import PAIRING, Better, End, Measurement, to_line
 from tests.pairing.samples import changed, pair, timing
 from tests.results.samples import environment, jsonl, launch, section
+from tests.service.bots import get
 from tests.service.gpus import KERNEL, Gpus
 from tests.service.nights import NIGHTLY, NO_BISECT
-from tests.service.world import answer, finding_in
+from tests.service.world import CONFIG_PATH, answer, finding_in
+from tests.web.pages.markup import Page
 
 COMMAND = "command: ./bench\nresults: out.json"
 
@@ -168,3 +171,54 @@ def test_a_kernels_loss_is_followed_past_the_night_that_brought_it(nights, setti
     assert states == [[], [True], [True], [False]]
     assert f"Bisected to commit `{commits[1][:7]}`" in nights.issue.body
     assert title in nights.issue.title
+
+
+@pytest.mark.full("waits for many turns")
+@pytest.mark.parametrize("lost", [2, 4])
+def test_a_slowdown_that_cannot_be_measured_again_does_not_become_normal(hub, nights, gpus, lost):
+    repo = begin(nights, NO_BISECT)
+    hub.on_dispatch = lambda run: (
+        run.fail("Run the job") if run.spec.kind == "retry" else gpus.finish(run)
+    )
+    for night in range(lost):
+        nights.night(f"1.5 on night {night}")
+    gpus.automatic()
+    nights.night("1.5 and the runners are well again")
+    assert [each.state for each in nights.bot.rows("regressions")] == ["open"]
+    assert sum(issue.open for issue in repo.bot_issues) == 1
+
+
+BENCHMARKED = NO_BISECT.replace("tests: tests", COMMAND)
+
+
+def grid(nights):
+    (schedule,) = nights.bot.rows("subjects", kind="schedule", key="nightly")
+    with nights.bot.service.database.write() as db:  # the clock has outrun the resync
+        db.execute(tables.repositories.update(), {"public_at": time.time()})
+    text = Page(get(f"{nights.bot.url}/pages/schedules/{schedule.id}")[1]).text
+    return text.partition("Run by run")[0]
+
+
+@pytest.mark.full("waits for many turns")
+@pytest.mark.parametrize("slip", ["one 404", "deleted", "misspelt name", "for a night"])
+def test_a_slowdown_outlasts_its_schedules_absence(hub, nights, slip):
+    repo = begin(nights, NO_BISECT)
+    nights.night("1.5")
+    assert nights.issue.open and "regressed since" in grid(nights)
+
+    if slip == "one 404":
+        hub.faults.next("GET", "contents/.github/passblame.yml", 404)
+        repo.push({"NEWS": "which brings a resync"})
+    else:
+        repo.push(
+            {CONFIG_PATH: None if slip == "deleted" else BENCHMARKED.replace("nightly", "nighty")}
+        )
+    nights.settle()
+    if slip == "for a night":
+        nights.night()
+    assert nights.issue.open == (slip != "for a night")
+    repo.push({CONFIG_PATH: BENCHMARKED})
+    nights.settle()
+
+    nights.night("1.5 and still slow")
+    assert (nights.issue.open, "clean" in grid(nights)) == (True, False), grid(nights)

@@ -98,3 +98,36 @@ def test_a_run_goes_on_when_the_entry_ahead_is_merged(repo, gpus, bot):
     gpus.finish(run)
     assert concluded(last).conclusion == "success"
     assert gpus.runs("head", last.head_sha) == [run]
+
+
+def test_the_entry_ahead_may_merge_while_the_queue_is_read(hub, repo, bot):
+    ahead, harmless = repo.open_pull(MISCOMPILE), repo.open_pull({"README.md": "words"})
+    concluded(ahead)
+    ahead.comment(f"/passblame accept {finding_in(ahead.comments[0])} known upstream")
+    first = ahead.enqueue()
+    becomes(first, "success")
+    bot.settle()
+
+    def merge_once(verb, path):
+        if "/compare/" in path and first.ref in repo.git.refs:
+            with hub.lock:
+                first.merge()
+
+    hub.before_reply = merge_once
+    last = harmless.enqueue(behind=first)
+    concluded(last)
+    bot.settle()
+    untrusted = [job.untrusted for job in bot.rows("jobs") if last.head_sha in job.spec]
+    assert (last.shown, any(untrusted)) == ("success", False)
+
+
+@pytest.mark.parametrize("asked_by", ["label", "command"])
+def test_a_skip_ends_when_one_of_its_pull_requests_is_run(repo, bot, asked_by):
+    repo.commit({CONFIG_PATH: CONFIG + "triggers: {labels: [gpu]}\n"})
+    pull = repo.open_pull(MISCOMPILE)
+    becomes(pull, "skipped")
+    group = pull.enqueue()
+    becomes(group, "skipped")
+    pull.label("gpu") if asked_by == "label" else pull.comment("/passblame run")
+    becomes(pull, "failure")
+    becomes(group, "failure")

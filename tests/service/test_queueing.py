@@ -10,7 +10,8 @@ from passblame.store import inbox, jobs, rows
 from passblame.store.database import Database
 from passblame.store.model import JobState, Role, RunState, SubjectKind
 from tests.service.gpus import Gpus
-from tests.service.world import CLEAN, CONFIG_PATH, cells, concluded
+from tests.service.nights import DAY, NO_BISECT
+from tests.service.world import CLEAN, CONFIG, CONFIG_PATH, FILES, cells, concluded
 
 H100, A100 = "actions\nh100", "actions\na100"
 
@@ -79,7 +80,8 @@ def test_more_wait_at_the_runners_as_more_are_running(db):
         (H100, "others/other", True, False),
         ("actions", "kernels/attention", True, True),
         ("actions", "kernels/attention", False, False),
-        (A100, "kernels/attention", True, False),
+        (A100, "kernels/attention", True, True),  # one runner may have both labels
+        (A100, "kernels/attention", False, False),
     ],
 )
 def test_a_job_is_behind_those_that_may_hold_its_runner(db, pool, repository, came_first, behind):
@@ -110,3 +112,57 @@ def test_with_no_runner_the_held_jobs_fail_without_being_sent(hub, repo, start_b
     assert concluded(repo.open_pull(CLEAN)).conclusion == "action_required"
     assert all("no runner labelled self-hosted" in job.error for job in bot.rows("jobs"))
     assert len(hub.runs) == WAITING_AT_RUNNERS * MAX_ATTEMPTS
+
+
+@pytest.mark.full("waits for many turns")
+def test_lost_nightly_jobs_and_a_held_pull_request_do_not_wait_for_each_other(
+    clock, hub, start_bot
+):
+    config = NO_BISECT + "  matrix: {shards: 4}\n"
+    repo = hub.create_repo("kernels/attention", FILES | {CONFIG_PATH: config}, workflow=True)
+    gpus, bot = Gpus(hub), start_bot(poll_seconds=0.2, resync_seconds=1000 * DAY)
+    bot.settle()
+
+    # Four runners take the four shards of the nightly.
+    hub.on_dispatch = lambda run: run.pick_up()
+    clock.shift(DAY)
+    hub.wait_for(lambda: len(bot.rows("jobs", state="running")) == 4)
+    hub.on_dispatch = None
+    nightly = hub.runs
+
+    # One pull request waits for a runner. The machine with the runners reboots.
+    first = repo.open_pull(CLEAN)
+    gpus.wait_for("head", first.head_sha), gpus.wait_for("base")
+    for run in nightly:
+        run.lose()
+    hub.wait_for(lambda: not bot.rows("jobs", state="running"))
+    second = repo.open_pull(CLEAN | {"NEWS": "another"})
+    hub.wait_for(lambda: second.check)
+
+    # The runners are back, and finish all that they are sent at once.
+    gpus.automatic()
+    for run in hub.runs:
+        gpus.finish(run)
+    deadline = time.monotonic() + 20  # a hundred polls
+    while second.shown == "pending" and time.monotonic() < deadline:
+        time.sleep(0.1)
+    waiting = len(bot.rows("jobs", state="queued"))
+    at_github = [run for run in hub.runs if run.status != "completed"]
+    assert second.shown == "success", f"{waiting} held, {at_github} sent, {WAITING_AT_RUNNERS=}"
+
+
+MATRIX = "matrix:\n- {name: a, labels: [gpu, h100]}\n- {name: b, labels: [gpu, cuda12]}\n"
+
+
+@pytest.mark.full("waits for many turns")
+def test_waiting_behind_a_cell_of_other_labels_is_not_no_runner(hub, repo, start_bot):
+    repo.commit({CONFIG_PATH: CONFIG + MATRIX})
+    gpus, bot = Gpus(hub), start_bot(pickup_minutes=0.02, poll_seconds=0.2)
+    pull = repo.open_pull(CLEAN)
+    hub.wait_for(lambda: len(hub.runs) >= 4)
+    hub.runs[0].pick_up()
+    time.sleep(8)
+    gpus.automatic()
+    for run in hub.runs:
+        gpus.finish(run)
+    assert concluded(pull).conclusion == "success", [job.error for job in bot.rows("jobs")]

@@ -1,5 +1,6 @@
 """Lost events, lost replies, rate limits and restarts, one at a time."""
 
+import contextlib
 import threading
 
 import pytest
@@ -196,3 +197,24 @@ def test_a_pull_request_that_github_deletes_has_its_jobs_cancelled(hub, repo, gp
     runs = gpus.wait_for("head"), gpus.wait_for("base")
     del repo.pulls[pull.number]
     hub.wait_for(lambda: all(run.conclusion == "cancelled" for run in runs))
+
+
+@pytest.mark.full("waits for many turns")
+def test_a_run_outlasts_a_rename_whose_first_news_is_a_push(hub, repo, gpus, start_bot):
+    bot = start_bot(poll_seconds=0.3, resync_seconds=3, repositories="kernels/*")
+    bot.settle()
+    gpus.automatic(False)
+    gpus.kernel = lambda spec, side: repo.git.read(side.commit, KERNEL)
+    pull = repo.open_pull(MISCOMPILE, age=600)  # its run began ten minutes ago
+    gpus.wait_for("head"), gpus.wait_for("base")
+    hub.wait_for(lambda: pull.shown == "pending")
+    repo.rename("kernels/flash")
+    repo.push({"NEWS": "renamed"})
+    hub.wait_for(lambda: [each.name for each in bot.rows("repositories")] == ["kernels/flash"])
+    gpus.automatic()
+    for run in hub.runs:
+        gpus.finish(run)
+    with contextlib.suppress(AssertionError):
+        hub.wait_for(lambda: pull.shown != "pending", 10)
+    dormant = [each.key for each in bot.rows("subjects", dormant=True)]
+    assert pull.shown == "failure", f"{dormant=}"

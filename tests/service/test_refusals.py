@@ -2,6 +2,7 @@
 
 import pytest
 
+from passblame.service.loop import GIVE_UP_AFTER
 from tests.service.gpus import KERNEL
 from tests.service.world import CLEAN, CONFIG, CONFIG_PATH, MISCOMPILE, becomes, concluded
 
@@ -75,3 +76,45 @@ def test_with_issues_off_a_regression_is_bisected_and_then_left_alone(hub, night
     repo.commit({"README.md": "later"})
     nights.night()
     assert fault[:7] in nights.issue.body
+
+
+QUICK = {"poll_seconds": 0.01, "resync_seconds": 0.5}
+
+
+def wait_for_many_refusals(hub, bot):
+    def failures():
+        return max((task.failures for task in bot.rows("tasks", kind="subject")), default=0)
+
+    hub.wait_for(lambda: failures() > GIVE_UP_AFTER + 1)
+
+
+@pytest.mark.full("waits for many turns")
+def test_a_run_ends_once_the_token_is_renewed(hub, repo, gpus, start_bot):
+    gpus.automatic(False)
+    bot = start_bot(app=False, **QUICK)
+    pull = repo.open_pull(MISCOMPILE)
+    gpus.wait_for("head"), gpus.wait_for("base")
+    hub.wait_for(lambda: pull.shown == "pending")
+    caller = hub.tokens.pop(hub.token)  # it expires: 401
+    gpus.automatic()
+    for run in hub.runs:
+        gpus.finish(run)
+    wait_for_many_refusals(hub, bot)
+    bot.stop()
+    hub.tokens[hub.token] = caller
+    bot.start()
+    hub.wait_for(lambda: pull.shown in ("failure", "error"))
+
+
+@pytest.mark.full("waits for many turns")
+def test_a_skip_does_not_outlast_a_red_verdict(hub, repo, gpus, start_bot):
+    bot = start_bot(**QUICK)
+    pull = repo.open_pull(MISCOMPILE, draft=True)
+    becomes(pull, "skipped")
+    for verb in ("POST", "PATCH"):  # the App has lost `checks: write`
+        hub.faults.next(verb, "check-runs", 403, times=ALWAYS)
+    pull.set_draft(False)
+    hub.wait_for(lambda: pull.bot_comments)
+    wait_for_many_refusals(hub, bot)
+    hub.faults.clear()
+    becomes(pull, "failure")

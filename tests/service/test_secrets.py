@@ -135,3 +135,29 @@ def test_each_secret_is_known_however_a_report_spells_it():
     assert (
         weak.text("<!-- passblame --> //passblame:passblame@db") == f"<!-- passblame --> //{MASK}"
     )
+
+
+@pytest.fixture
+def printed(hub, repo, start_bot, tmp_path, monkeypatch):
+    """The bot's comment, after an install command that runs the script."""
+    monkeypatch.setenv("PASSBLAME_CACHE_DIR", str(tmp_path / "cache"))
+
+    def run(script, **config):
+        install = f"sh -c {shlex.quote(f'{script}; echo tried; exit 1')} 2>/dev/null"
+        repo.commit({CONFIG_PATH: json.dumps({"tests": "tests", "install": install, **config})})
+        bot, pull = start_bot(), repo.open_pull(CLEAN)
+        hub.wait_for(lambda: pull.bot_comments and not bot.rows("tasks", kind="job"), 120)
+        return pull.bot_comments[0].body
+
+    return run
+
+
+def test_a_repositorys_config_cannot_open_the_bots_folders(machine, printed, tmp_path):
+    machine("landlock")
+    files = [tmp_path / "etc-passblame" / "environment", tmp_path / "data" / "backups" / "db"]
+    for file in files:
+        file.parent.mkdir(mode=0o700, parents=True)
+        file.write_text(f"canary-{file.name}\n")
+        file.chmod(0o600)
+    said = printed(f"cat {files[0]} {files[1]}", packages=[str(file.parent) for file in files])
+    assert "canary-" not in said and "may not read" in said

@@ -103,3 +103,37 @@ def test_a_merge_group_gets_a_check_and_no_comment(hub, repo, gpus, bot):
     run = gpus.wait_for("head", group.head_sha)
     group.destroy()
     hub.wait_for(lambda: run.conclusion == "cancelled")
+
+
+def test_a_draft_made_ready_while_the_config_is_missing_is_run(hub, repo, gpus, start_bot):
+    bot = start_bot(resync_seconds=3600)
+    pull = repo.open_pull(MISCOMPILE, draft=True)
+    becomes(pull, "skipped")
+    bot.settle()
+    hub.faults.next("GET", "contents/.github/passblame.yml", 404)
+    pull.set_draft(False)
+    bot.settle()
+    repo.push({"NEWS": "which brings a resync"})
+    becomes(pull, "failure")
+
+
+def test_one_retargeted_while_the_config_is_missing_is_run(hub, repo, bot):
+    repo.commit(MISCOMPILE, branch="stack")
+    pull = repo.open_pull({"README.md": "on top"}, base="stack")
+    becomes(pull, "success")
+    repo.push({CONFIG_PATH: None})
+    pull.retarget("main")
+    bot.settle()
+    repo.push({CONFIG_PATH: CONFIG})
+    becomes(pull, "failure")
+
+
+def test_a_merge_group_made_while_the_config_is_missing_is_run(hub, repo, bot):
+    pull = repo.open_pull({"README.md": "words"})
+    becomes(pull, "success")
+    bot.settle()
+    hub.faults.next("GET", "contents/.github/passblame.yml", 404)
+    group = pull.enqueue()
+    bot.settle()
+    repo.push({"NEWS": "which brings a resync"})
+    becomes(group, "success")

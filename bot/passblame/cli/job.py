@@ -11,6 +11,7 @@ import click
 from passblame.cli.out import claim
 from passblame.cli.output import progress
 from passblame.environments.git import Remote, ask_git
+from passblame.environments.named_paths import JOB_FOLDER_PREFIX
 from passblame.environments.process import Stopped, stopping_on_signals
 from passblame.environments.sandbox import Sandbox, landlock, why_unusable
 from passblame.environments.workspace import Host
@@ -80,7 +81,7 @@ def job(
             work.mkdir(parents=True, exist_ok=True)
         with (
             stopping_on_signals(),
-            tempfile.TemporaryDirectory("", "passblame-", work, True) as scratch,
+            tempfile.TemporaryDirectory("", JOB_FOLDER_PREFIX, work, True) as scratch,
         ):
             Execution(host, Path(scratch).resolve(), remote).run(spec, out)
     except Stopped as signal:

@@ -67,7 +67,8 @@ class Index:
 
 
 def without_passwords(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)
+    """pip takes a proxy with no scheme too."""
+    return re.sub(r"(?<=://)[^/\s]*@|(?<!\S)[^/\s:]*:[^/\s]*@", "", text)
 
 
 def read_index(prefix: str) -> Index:

@@ -11,6 +11,7 @@ import passblame_runner
 from passblame.environments import SetupError, cache_folder
 from passblame.environments.index import Index, read_index
 from passblame.environments.interpreter import Interpreter, find_python, inspect
+from passblame.environments.named_paths import check_package, check_python
 from passblame.environments.overlay import overlay, packages_folder
 from passblame.environments.process import Shell
 from passblame.environments.sources import as_source
@@ -92,8 +93,13 @@ class Builder:
                 raise SetupError(f"this commit has no folder {folder.relative_to(self.code)}")
         for name in (*_WRITABLE, "given"):
             (self.scratch / name).mkdir(parents=True, exist_ok=True)
-        interpreter = inspect(find_python(recipe.python, host.python))
+        python = find_python(recipe.python, host.python)
+        if host.sandbox and recipe.python:
+            check_python(python)
+        interpreter = inspect(python)
         index = read_index(interpreter.prefixes[0])
+        for path in self._named_paths() if host.sandbox else ():
+            check_package(path, index, host.hidden)
         move = Move(host.root, self.code, (*interpreter.prefixes, str(cache_folder())))
         variables = self._variables(index if recipe.install or not host.trusted else Index({}))
         python = interpreter.executable
@@ -123,6 +129,12 @@ class Builder:
             move=move,
             compile_cache=(cache_folder() if host.trusted else self.scratch / "home") / "compiles",
         )
+
+    def _named_paths(self) -> list[Path]:
+        """Those of the config's packages that lie on this machine, outside the side's folders."""
+        sources = (as_source(text, self.code) for text in self.recipe.packages)
+        paths = (Path(source.location) for source in sources if source and source.local)
+        return [path for path in paths if not path.is_relative_to(self.scratch)]
 
     def _variables(self, index: Index) -> dict[str, str]:
         # A new venv or home has no `pip.conf`, so its settings travel as variables.
@@ -178,14 +190,13 @@ class Builder:
         from passblame.environments.sandbox.model import Reach
 
         # Only what the machine or the config names is shown, never a path that tested code chose.
-        named = (as_source(text, self.code) for text in self.recipe.packages)
         shared = packages_folder()
         readable = [
             *interpreter.prefixes,
             *interpreter.path,
             *(os.environ.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH")),
             *os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep),
-            *(source.location for source in named if source and source.local),
+            *map(str, self._named_paths()),
             *(str(f) for f in folders if f.parent == shared and ".." not in f.parts),
             *map(str, [uv_program(), *index.local_paths()] if index else []),
         ]

@@ -1,7 +1,7 @@
 """Lasting changes of a series' level, sudden or slow."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate, count, pairwise
@@ -15,6 +15,7 @@ SPIKE_RUNS = 2  # a series that is back after so many runs has not changed
 MIN_STEP = 0.03
 MIN_STEP_SIGMAS = 2.0  # below this the runs of two levels mingle, and no cut can be placed
 SIGMAS = 5.0  # high, since every position is tried and runs are not independent
+SHORTEST_WINDOW = 6
 DRIFT_RUNS = 10
 DRIFT_WINDOW = 120
 DRIFT_LEVEL_RUNS = 3  # a drift is a finding, and so asks more of a level than a chart does
@@ -111,7 +112,7 @@ def _sigma(points: Sequence[float]) -> float:
     """From the changes between neighbours. The largest three may be a spike and a step."""
     changes = sorted(abs(b - a) for a, b in pairwise(points))
     size = len(changes)
-    at = max(min(size * 3 // 4, size - 4), size // 2)
+    at = max(min(size * 3 // 4, size - 4), 1)
     expected = math.sqrt(2) * NormalDist().inv_cdf((1 + (at + 1) / (size + 1)) / 2)
     # A few changes can all be small by chance.
     return changes[at] / expected * (1 + (_FEW_CHANGES / size) ** 2)
@@ -123,12 +124,22 @@ def _segmented(points: Sequence[float], least: float) -> list[int]:
     cuts, open_spans = [0, len(points)], [(0, len(points))]
     while open_spans:
         start, end = open_spans.pop()
-        places = ((_strength(sums, start, place, end), place) for place in range(start + 1, end))
-        strength, cut = max(places, default=(0.0, 0))
-        if strength > least:
-            cuts.append(cut)
-            open_spans += [(start, cut), (cut, end)]
+        for windows in _windows(start, end):
+            places = ((_strength(sums, a, at, b), at) for a, b in windows for at in range(a + 1, b))
+            strength, cut = max(places, default=(0.0, 0))
+            if strength > least:
+                cuts.append(cut)
+                open_spans += [(start, cut), (cut, end)]
+                break
     return sorted(cuts)
+
+
+def _windows(start: int, end: int) -> Iterator[list[tuple[int, int]]]:
+    """The whole span, then ever shorter ones: a brief level drowns in a long one's mean."""
+    yield [(start, end)]
+    width = end - start
+    while (width := width // 3) >= SHORTEST_WINDOW:
+        yield [(at, min(at + width, end)) for at in range(start, end, width // 2)]
 
 
 def _strength(sums: Sequence[float], start: int, cut: int, end: int) -> float:

@@ -24,7 +24,7 @@ HANDLERS: dict[TaskKind, Callable[[Turn], None]] = {
 }
 TICK_SECONDS = 0.25  # how soon a timer, or news at another replica, is noticed
 SHORTEST_LEASE_SECONDS = 10
-GIVE_UP_AFTER = 16  # refusals in a row, for a subject; its next event tries again
+GIVE_UP_AFTER = 16  # refusals in a row, for a closed subject; its next event tries again
 
 
 class Loop:
@@ -135,7 +135,7 @@ class Loop:
         poll, failures = turn.settings.poll_seconds, turn.task.failures
         passing = isinstance(error, Transient | sa.exc.OperationalError)
         level = logging.WARNING if passing or isinstance(error, GitHubError) else logging.ERROR
-        if turn.task.kind is TaskKind.SUBJECT and not passing and failures >= GIVE_UP_AFTER:
+        if not passing and failures >= GIVE_UP_AFTER and subjects.is_closed(turn):
             turn.log("giving up until the next event", level, error=error)
             turn.alarms.clear()
             return

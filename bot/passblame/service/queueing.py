@@ -31,6 +31,7 @@ _NEEDED = (
     .where(tables.runs.c.state == RunState.RUNNING)
 )
 _ACTIVE = (_attempts.job_id == _jobs.id) & (_attempts.state == AttemptState.ACTIVE)
+_SENT = sa.exists().where(_ACTIVE)
 _TRIED = sa.exists().where(_attempts.job_id == _jobs.id)
 _QUEUED = (
     _NEEDED.add_columns(sa.select(_attempts.number).where(_ACTIVE).scalar_subquery().label("turn"))
@@ -61,13 +62,16 @@ def must_wait(db: sa.Connection, job: Job, first_attempt: bool) -> bool:
 
 def _has_room(db: sa.Connection, job: Job) -> bool:
     unfinished = _jobs.state.in_([JobState.QUEUED, JobState.RUNNING])
-    states = db.scalars(sa.select(_jobs.state).where(_beside(job), unfinished, _TRIED)).all()
+    # Between two attempts an urgent job keeps its place. Any other waits for those that are held.
+    urgent = _NEEDED.with_only_columns(_jobs.id).where(_URGENT).correlate(None)
+    placed = _SENT | (_TRIED & _jobs.id.in_(urgent))
+    states = db.scalars(sa.select(_jobs.state).where(_beside(job), unfinished, placed)).all()
     return states.count(JobState.QUEUED) < WAITING_AT_RUNNERS + states.count(JobState.RUNNING)
 
 
 def wake_next(db: sa.Connection, job: Job) -> None:
     """A job has moved on, so the first that is held in each pool may have its turn."""
-    held = _QUEUED.where(_jobs.repository_id == job.repository_id, ~sa.exists().where(_ACTIVE))
+    held = _QUEUED.where(_jobs.repository_id == job.repository_id, ~_SENT)
     first: dict[str, str] = {}
     for row in sorted(db.execute(held), key=lambda row: not row.urgent):
         first.setdefault(row.pool, row.id)
@@ -88,8 +92,9 @@ def behind_others(db: sa.Connection, job: Job, attempt: Attempt, repository: str
         theirs = set(row.pool.split("\n"))
         if theirs >= ours and row.repository_id == job.repository_id:
             return True
-        # That runner may not be one of ours, so only jobs that came first count. They run out.
-        if (theirs >= ours or theirs <= ours) and row.created_at <= attempt.created_at:
+        # That runner may or may not have our labels, so only jobs that came first count. They run
+        # out.
+        if row.pool != EngineName.LOCAL and row.created_at <= attempt.created_at:
             return True
     return False
 

@@ -9,6 +9,7 @@ from passblame.config import Config
 from passblame.github.model import PullRequest, Repository
 from passblame.service import baselines, intake, proposal, targets
 from passblame.service.context import Service, Turn
+from passblame.service.publish import commits
 from passblame.service.repo_config import fetch_config, read_config
 from passblame.service.schedules import calendar
 from passblame.store import inbox, retention, rows, tables
@@ -69,11 +70,12 @@ def _follow_rename(turn: Turn, about: Repository) -> bool:
         return True
     turn.log("renamed", to=name)
     with turn.write() as db:
-        if rows.repositories.find(db, name=name):  # an event under the new name came first
-            rows.repositories.remove(db, turn.repository)
-        else:
-            rows.repositories.change(db, turn.repository, name=name)
-            turn.again_in(0)
+        # An event under the new name came first. The history is here, and the rest is found again.
+        if double := rows.repositories.find(db, name=name):
+            commits.supersede(db, double.id, turn.repository.id)
+            rows.repositories.remove(db, double)
+        rows.repositories.change(db, turn.repository, name=name)
+    turn.again_in(0)
     return False
 
 
@@ -96,7 +98,8 @@ def _catch_up(turn: Turn, config_file: bytes, began: float) -> int:
             if subject.fingerprint != proposal.of_pull(pull).fingerprint:
                 changed.append(subject)
         for branch, commit in groups.items():
-            if not unseen.pop((SubjectKind.MERGE_GROUP, commit), None):
+            group = unseen.pop((SubjectKind.MERGE_GROUP, commit), None)
+            if not (group and group.fingerprint):
                 kind, details = SubjectKind.MERGE_GROUP, {"ref": branch}
                 changed.append(inbox.subject(db, repository.id, kind, commit, details=details))
         for comment in comments:

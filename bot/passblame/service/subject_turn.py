@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError
+from passblame.github.errors import Transient
 from passblame.service.context import Turn
 from passblame.service.lazy import lazy
 from passblame.service.proposal import Members, Proposal, members_of, observe
@@ -58,7 +59,10 @@ class SubjectTurn(Turn):
     def members(self) -> Members:
         if not self.proposal.queued:
             return Members((self.proposal.pull,))
-        return members_of(self.repo, self.proposal, self.base)
+        members = members_of(self.repo, self.proposal, self.base)
+        if not members.whole and self.repo.tip(self.proposal.target) != self.tip:
+            raise Transient("the merge queue moved on while it was being read")
+        return members
 
     @property
     def needs_approval(self) -> bool:

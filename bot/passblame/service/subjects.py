@@ -10,7 +10,7 @@ from passblame.service.schedules import regressions
 from passblame.service.schedules.reconcile import reconcile as reconcile_schedule
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store import rows
-from passblame.store.model import Request, SubjectKind
+from passblame.store.model import Request, SubjectKind, TaskKind
 
 GONE_AFTER = 4  # failed turns: a new pull request can be missing from the API for a moment
 
@@ -31,6 +31,14 @@ def reconcile(turn: Turn) -> None:
         if proposed and refusals.persists(own, error):
             refusals.go_on_without(own)
         raise
+
+
+def is_closed(turn: Turn) -> bool:
+    """Whether the turn is a subject's, and no check or issue waits for it."""
+    if turn.task.kind is not TaskKind.SUBJECT:
+        return False
+    with turn.read() as db:
+        return rows.subjects.find(db, id=int(turn.task.key), open=True) is None
 
 
 def _reconcile(turn: SubjectTurn, requests: list[Request]) -> None:

@@ -46,6 +46,14 @@ def wake(db: sa.Connection, repository_id: int, *commits: str | None) -> None:
         inbox.wake(db, inbox.subject(db, repository_id, SubjectKind.COMMIT, commit))
 
 
+def supersede(db: sa.Connection, double_id: int, repository_id: int) -> None:
+    """GitHub shows the newest check, so each that a repository's double wrote needs a successor."""
+    for theirs in rows.subjects.all(db, repository_id=double_id, kind=SubjectKind.COMMIT):
+        ours = inbox.subject(db, repository_id, SubjectKind.COMMIT, theirs.key)
+        fresh = _Shown(number=_Shown(**ours.details).number + 1)
+        inbox.wake(db, rows.subjects.change(db, ours, details=asdict(fresh)))
+
+
 def hand_over(turn: SubjectTurn) -> None:
     """Tells their commits of the runs of a pull request or merge group that have news."""
     with turn.read() as db:

@@ -12,8 +12,8 @@ from passblame.service import queueing
 from passblame.service.repo_config import run_config
 from passblame.service.subject_turn import SubjectTurn
 from passblame.spec import JobSpec, baseline_key, to_json
-from passblame.store import jobs, rows
-from passblame.store.model import BaselineKey, Job, Role, Run, RunState, TaskKind
+from passblame.store import inbox, jobs, rows
+from passblame.store.model import BaselineKey, Job, Role, Run, RunState, SubjectKind, TaskKind
 from passblame_runner import __version__
 
 
@@ -65,8 +65,18 @@ def begin(db: sa.Connection, turn: SubjectTurn, asked_at: float, only: Filter = 
         head_job = add_job(db, turn, run, head, run.untrusted)
         jobs.link(db, run, jobs.Step(cell.name, Role.BASE, shared))
         jobs.link(db, run, jobs.Step(cell.name, Role.HEAD, head_job))
+    wake_merge_groups(db, turn)
     turn.log("run started", run=run.id, head=run.head_commit, base=base)
     return run
+
+
+def wake_merge_groups(db: sa.Connection, turn: SubjectTurn) -> None:
+    """One that was skipped may hold this pull request, whose labels or runs have changed."""
+    if turn.subject.kind is SubjectKind.PULL:
+        here = {"repository_id": turn.repository.id, "kind": SubjectKind.MERGE_GROUP, "open": True}
+        for group in rows.subjects.all(db, **here):
+            if rows.runs.all(db, subject_id=group.id, state=RunState.SKIPPED):
+                inbox.wake(db, group)
 
 
 def hold(

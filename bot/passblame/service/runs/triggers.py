@@ -11,7 +11,7 @@ from passblame.service.runs import planning, verdicts
 from passblame.service.runs.stored_verdict import StoredVerdict
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store import rows
-from passblame.store.model import Run, RunState
+from passblame.store.model import Run, RunState, SubjectKind, TaskKind
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,18 @@ def follow(turn: SubjectTurn) -> None:
     needed = proposal.open and (rerun or not stands)
     asleep = needed and not rerun and _dormant(turn)
     due = _due(turn, latest, rerun) if needed and not asleep else None
-    dormant = asleep or (needed and turn.config is None)
+    no_config = needed and not asleep and turn.config is None
+    # A config that was there may be back at once, and no old check may stand for lack of it.
+    was_there = turn.repository.synced_until is not None
+    undecided = no_config and (was_there or latest is not None or proposal.queued)
+    dormant = asleep or (no_config and not undecided)
     tip = turn.tip if proposal.open and not dormant else None
     with turn.write() as db:
         _note(db, turn, dormant, tip)
+        if undecided:
+            turn.update(db, fingerprint=None)  # so the next resync that finds a config wakes it
+            if was_there:
+                turn.wake(db, TaskKind.REPOSITORY, "")
         for run in turn.runs(db, state=RunState.RUNNING):
             moved = run.head_commit != proposal.head or (run == latest and not stands)
             if moved or not proposal.open:
@@ -58,17 +66,11 @@ def forget(turn: SubjectTurn) -> None:
             planning.stop(db, turn, run, RunState.ABANDONED)
 
 
-def _was_started(turn: SubjectTurn, run: Run) -> bool:
-    """On the present head."""
-    lapsed = run.state.held or run.state is RunState.ABANDONED
-    return not lapsed and run.head_commit == turn.proposal.head
-
-
 def _stands(turn: SubjectTurn, run: Run) -> bool:
     """Whether a run that was started is still about the right two commits."""
-    if not _was_started(turn, run) or run.base_commit is None:
+    proposal, lapsed = turn.proposal, run.state.held or run.state is RunState.ABANDONED
+    if lapsed or run.head_commit != proposal.head or run.base_commit is None:
         return False
-    proposal = turn.proposal
     if run.target != proposal.target:
         return run.base_commit == turn.base
     if turn.subject.details.get("tip") == turn.tip:
@@ -92,8 +94,6 @@ def _due(turn: SubjectTurn, latest: Run | None, asked: bool) -> _Due | None:
     config = turn.config
     if config is None:
         return None
-    # Or a new base would let the triggers replace this commit's bad verdict with a skip.
-    asked = asked or (latest is not None and _was_started(turn, latest))
     if isinstance(config, ConfigError):
         due = _Due(RunState.MISCONFIGURED, str(config), verdicts.of_mistakes(turn, config))
     elif not asked and (skip := _skip(turn, config)):
@@ -115,7 +115,7 @@ def _due(turn: SubjectTurn, latest: Run | None, asked: bool) -> _Due | None:
 
 def _skip(turn: SubjectTurn, config: Config) -> _Due | None:
     """A merge group runs if any of its pull requests would, with the changes of them all."""
-    if not turn.members.whole:
+    if not turn.members.whole or _were_run(turn):
         return None
     by_path = config.triggers.paths or config.triggers.ignore_paths
     paths = _changed_paths(turn) if by_path else None
@@ -126,6 +126,19 @@ def _skip(turn: SubjectTurn, config: Config) -> _Due | None:
     if not all(reasons):
         return None
     return _Due(RunState.SKIPPED, reasons[-1], base=turn.base if by_path else None)
+
+
+def _were_run(turn: SubjectTurn) -> bool:
+    """Whether any of its heads ever was. The triggers must not turn a bad verdict into a skip."""
+    heads = {(turn.subject.kind, turn.subject.key): turn.proposal.head}
+    heads |= {(SubjectKind.PULL, str(pull.number)): pull.head_sha for pull in turn.members.pulls}
+    with turn.read() as db:
+        return any(
+            not run.state.held
+            for (kind, key), head in heads.items()
+            for each in rows.subjects.all(db, repository_id=turn.repository.id, kind=kind, key=key)
+            for run in rows.runs.all(db, subject_id=each.id, head_commit=head, filter=None)
+        )
 
 
 def _changed_paths(turn: SubjectTurn) -> list[str] | None:
@@ -144,6 +157,7 @@ def _note(db: sa.Connection, turn: SubjectTurn, dormant: bool, tip: str | None) 
     seen["details"] = subject.details | {"tip": tip, "url": proposal.pull.html_url}
     if subject.fingerprint != proposal.fingerprint:
         commits.wake(db, turn.repository.id, subject.head_commit, proposal.head)
+        planning.wake_merge_groups(db, turn)
     # The listener writes these two as well, so they are written only when this turn changes them.
     if subject.dormant != dormant:
         seen["dormant"] = dormant

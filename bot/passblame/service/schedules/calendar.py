@@ -27,7 +27,7 @@ def follow_config(
     for subject in (each for each in known.values() if each.open):
         if subject.key not in wanted and not isinstance(config, ConfigError):
             inbox.wake(db, rows.subjects.change(db, subject, open=False, updated_at=time.time()))
-        elif is_due(subject):  # in case its own timer has given up
+        elif is_due(subject):  # its own timer may be backing off
             inbox.wake(db, subject)
 
 

@@ -12,6 +12,7 @@ from passblame.compare.model import Gap
 from passblame.config import ScheduledCell
 from passblame.history.series import Reading, readings
 from passblame.service.runs.cells import RunCell
+from passblame.service.schedules.broken import BROKEN_RUNS
 from passblame.spec import Phase
 from passblame.store import history as stored
 from passblame.store import rows
@@ -74,14 +75,14 @@ class ScheduledCellRun:
 def _lost_later_job(cell: RunCell) -> str | None:
     """Were such a night kept, the next would take its suspects as normal.
 
-    It is let pass after a night that broke, as base may be what can no longer be run.
+    It is let pass once the schedule's issue has told of it, as base may be what cannot be run.
     """
     error = next((step.job.error for step in cell.later_steps if step.job.error), None)
     if error is None:
         return None
     with cell.database.read() as db:
-        last = stored.last_runs(db, cell.run.subject_id, cell.name, 1)
-    return None if last and last[0].broken else error
+        last = stored.last_runs(db, cell.run.subject_id, cell.name, BROKEN_RUNS)
+    return None if sum(each.broken is not None for each in last) == BROKEN_RUNS else error
 
 
 def _numbers(cell: RunCell) -> list[Measurement]:

@@ -30,7 +30,10 @@ def reconcile(turn: SubjectTurn) -> None:
         with turn.write() as db:
             for run in turn.runs(db, state=RunState.RUNNING):
                 planning.stop(db, turn, run, RunState.ABANDONED)
-            tracking.drop_cells(db, turn, ())
+            if calendar.is_due(turn.subject):
+                tracking.drop_cells(db, turn, ())
+            else:  # until it has missed a run, it may only have slipped out of the config
+                turn.again_in(turn.subject.details["next_at"] - time.time())
     try:
         if between_runs:
             broken.show(turn)

@@ -30,6 +30,10 @@ class News:
     tracked: dict[str, TrackedFinding]  # by their keys
     opening: evidence.Opening | None = None  # set if it has just come
 
+    @property
+    def shows(self) -> bool:
+        return any(each.sight is Sight.WRONG for each in self.tracked.values())
+
 
 def tracked_in(regression: Regression) -> dict[str, TrackedFinding]:
     return {key: TrackedFinding.load(each) for key, each in regression.cells.items()}
@@ -68,6 +72,9 @@ def observe(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun]) -> d
         # A cell's first run sets its baseline, though it can join what other cells opened.
         if finding.basis is not Basis.NO_BASE and finding.accepted is None:
             came.setdefault(key, set()).add(finding.id)
+    # Its cell may come back, and would not call new what its last run had too.
+    gone = ((s.key, it) for s, it in known if it.state is RegressionState.GONE)
+    followed |= {key: tracked_in(it) for key, it in gone if key not in came}
     news = {}
     for key in [*followed, *[key for key in came if key not in followed][:MAX_NEW]]:
         before = followed.get(key, {})
@@ -81,13 +88,16 @@ def observe(turn: SubjectTurn, run: Run, cell_runs: list[ScheduledCellRun]) -> d
 def _fresh(cell_run: ScheduledCellRun) -> list[Finding]:
     """A fault that the last run could not judge is no less there now.
 
-    Nor would the next run miss a test or a row that was lost in this one, which is its base.
+    Nor would the next run miss a test or a row that was lost in this one, which is its base, nor a
+    suspect that could not be measured again.
     """
+    unmeasured = any(step.job.error for step in cell_run.cell.later_steps)
     return [
         f
         for f in cell_run.findings
         if f.status is Status.NEW
         or f.basis is Basis.BASE_NOT_JUDGED
+        or (f.basis is Basis.NOMINATED and unmeasured)
         or (f.basis is Basis.RETRY_UNSURE and f.retried is not None and f.retried.head.failed > 0)
         or (f.basis is Basis.LOST and f.problem.fault not in (*GONE, Loss.INCOMPARABLE))
     ]
@@ -120,7 +130,11 @@ def apply(
             tracked = tracked_in(regression) | tracked
         elif each.opening:
             regression = _open(db, subject, regression, run, each.opening)
-        else:  # it was closed while this run was being judged
+        elif regression and regression.state is RegressionState.GONE and each.shows:
+            regression = _turn(
+                db, subject, regression, RegressionState.OPEN, commit=run.head_commit
+            )
+        else:  # it is still gone, or was closed while this run was being judged
             continue
         regression = _settle(db, subject, regression, tracked, run.head_commit)
         ids = set(map(by_name, ids_of(subject, regression)))
