@@ -43,6 +43,7 @@ def ask(db: sa.Connection, parent: SubjectTurn, run_id: int, finding: str, occas
     if rows.subjects.find(db, repository_id=repository, kind=SubjectKind.BISECTION, key=key):
         return
     details = {"parent": parent.subject.id, "run": run_id, "finding": finding}
+    details["number"] = _number_of(parent.subject)  # for its page
     inbox.wake(db, inbox.subject(db, repository, SubjectKind.BISECTION, key, details=details))
 
 
@@ -84,17 +85,16 @@ def _answer(turn: SubjectTurn) -> bool:
     with turn.read() as db:
         parent = rows.subjects.find(db, id=turn.subject.details["parent"])
     text = turn.subject.details.get("answer")
-    if (
-        not text
-        or not parent
-        or not (parent.kind is SubjectKind.PULL or "number" in parent.details)
-    ):
+    if not text or not parent or (number := _number_of(parent)) is None:
         return True
-    number = dataclasses.replace(turn, subject=parent).number
     try:
         return posts.show(turn, "answer", comments.Comment(turn, number, text))
     except NotFound:  # the issue was deleted, or Issues were switched off
         return True
+
+
+def _number_of(parent: Subject) -> int | None:
+    return int(parent.key) if parent.kind is SubjectKind.PULL else parent.details.get("number")
 
 
 def _begin(turn: SubjectTurn) -> Run:
