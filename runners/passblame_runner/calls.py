@@ -66,7 +66,7 @@ def moved(call: Call, replacement: Callable[[Storage], Storage]) -> Call:
 
 
 def copy_of(storage: Storage) -> Storage:
-    return dataclasses.replace(storage, data=storage.data.copy())
+    return dataclasses.replace(storage, data=storage.copy_data())
 
 
 def holder(storages: list[Storage], address: int) -> Storage | None:
@@ -87,6 +87,10 @@ def from_json(saved: dict[str, Any], read: Callable[[int], NDArray[np.uint8]]) -
         Storage(int(entry["address"]), read(at), bool(entry["fresh"]))
         for at, entry in enumerate(saved["storages"])
     ]
+    return on_storages(saved, storages)
+
+
+def on_storages(saved: dict[str, Any], storages: list[Storage]) -> Call:
     x, y, z = map(int, saved["grid"])
     arguments = tuple(_from_json(entry, storages) for entry in saved["arguments"])
     return Call((x, y, z), arguments, lambda address: holder(storages, address))

@@ -343,6 +343,7 @@ class Launch:
     inputs: str | None = None  # equal for equal grid, scalars, layouts and integer tensors
     stages: tuple[Stage, ...] = ()  # where the launch is a compile
     body: str | None = None  # equal for equal code of the function at `location`, names aside
+    surveyed: bool = False  # though sampled, no instance leaves its tensors or races
 
     @property
     def configs_offered(self) -> tuple[str, ...]:

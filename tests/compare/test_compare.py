@@ -4,7 +4,7 @@ import pytest
 
 from passblame.compare import FINDING_ID, compare, finding_id
 from passblame.results import Section
-from passblame_runner.records import Confidence, Kind, Outcome, Site, Test, Verdict
+from passblame_runner.records import Confidence, Kind, Outcome, Problem, Site, Test, Verdict
 from tests.results.samples import (
     PASS,
     TEST,
@@ -59,6 +59,18 @@ RULES = {
         [WRONG],
         "suspected wrong-values",
         "inconclusive",
+    ),
+    "base surveyed, which says nothing of values": (
+        [launch(sampled=True, surveyed=True)],
+        [WRONG],
+        "suspected wrong-values",
+        "inconclusive",
+    ),
+    "base surveyed, so in bounds": (
+        [launch(sampled=True, surveyed=True)],
+        [launch(Problem(Kind.KERNEL_FAULT, "writes past `x`", fault="out-of-bounds-write"))],
+        "new kernel-fault",
+        "regressed",
     ),
     "both sampled alike": (
         [launch(sampled=True)],

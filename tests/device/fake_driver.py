@@ -3,7 +3,11 @@
 import ctypes
 from types import SimpleNamespace
 
+import numpy as np
 from cuda.bindings import driver as real
+
+from passblame_runner.device import digests
+from passblame_runner.semantics.spans import PAGE
 
 OK = real.CUresult.CUDA_SUCCESS
 
@@ -14,6 +18,8 @@ class FakeDriver:
     def __init__(self, version=13_000, context=0):
         self.version, self.context = version, context
         self.launches = []
+        self.status = OK  # of every stream
+        self.copied = 0  # bytes, to the host
         self._allocations = []
 
     def __getattr__(self, name):
@@ -53,6 +59,21 @@ class FakeDriver:
         self._allocations.append(ctypes.create_string_buffer(size))
         return OK, ctypes.addressof(self._allocations[-1])
 
+    def cuMemcpyDtoH(self, host, device, size):
+        self.copied += size
+        return self.cuMemcpyHtoD(host, device, size)
+
+    def cuMemcpyHtoD(self, device, host, size):
+        if self.status == OK:
+            ctypes.memmove(device, host, size)
+        return (self.status,)
+
+    def cuStreamQuery(self, stream):
+        return (self.status,)
+
+    def cuModuleGetFunction(self, module, name):
+        return OK, name
+
     def cuTensorMapEncodeTiled(self, *arguments):
         address = self.cuMemAlloc(128)[1]
         ctypes.memset(address, 0xFF, 128)
@@ -60,7 +81,28 @@ class FakeDriver:
 
     def cuLaunchKernelEx(self, config, function, parameters, extra):
         self.launches.append((config, ctypes.cast(parameters, ctypes.POINTER(ctypes.c_void_p))))
+        if function == b"page_digests":
+            memory, results = (_words(self.launches[-1][1][at], 1).item() for at in range(2))
+            pages = config.gridDimX
+            _words(results, pages)[:] = page_digests(_words(memory, pages * PAGE // 8))
         return (OK,)
+
+
+def _words(address, count):
+    return np.ctypeslib.as_array((ctypes.c_uint64 * count).from_address(address))
+
+
+def page_digests(words):
+    """What the kernel in `digests` computes."""
+    salt = np.arange(0, PAGE, 8, dtype=np.uint64) * np.uint64(digests.SALT)
+
+    def of_page(page):
+        page = page + salt
+        for factor in (digests.FIRST_FACTOR, digests.SECOND_FACTOR):
+            page = (page ^ page >> 32) * np.uint64(factor)
+        return (page ^ page >> 32).sum()
+
+    return np.array(list(map(of_page, words.reshape(-1, PAGE // 8))), np.uint64)
 
 
 class FakeLibrary:

@@ -27,15 +27,19 @@ def load(file):
 
 def pytest_collection_finish():
     from passblame_runner.capture.triton.cuda import Cuda
+    from passblame_runner.checking.explanation import Launched
 
     judge = Cuda.judge
 
-    def recording(device, kernel, compiled, call, run):
-        storages = calls.storages(call)
+    def recording(device, kernel, compiled, call, run, thorough):
+        gpu, storages = device.gpu, calls.storages(call)
+        for storage in storages:
+            gpu.download(storage.address, storage.data)
         arrays = {f"before{at}": storage.data.copy() for at, storage in enumerate(storages)}
-        judgement = judge(device, kernel, compiled, call, run)
+        judgement = judge(device, kernel, compiled, call, run, thorough).settled()
         if not judgement.reason and not judgement.lost:
             for at, storage in enumerate(storages):
+                gpu.download(storage.address, storage.data)
                 if not np.array_equal(storage.data, arrays[f"before{at}"]):
                     arrays[f"after{at}"] = storage.data
             pipeline = compiled.kernel.pipeline
@@ -51,4 +55,4 @@ def pytest_collection_finish():
 
     Cuda.judge = recording
     # A recording wants the values, and a search for a culprit would only hold the GPU.
-    Cuda._explain = lambda device, kernel, compiled, launch, reference, seen: seen
+    Launched._explain = lambda launched, opened, reference, seen: seen

@@ -42,7 +42,9 @@ def test_case(tmp_path, name):
 @pytest.mark.gpu
 def test_suites_run_as_they_do_with_no_gpu(tmp_path):
     section = run_suite(copy_suite(SUITES / "habits.py", tmp_path), device="cuda")
-    assert FAILING <= failed(section) <= FAILING | {"test_unknown_op"}
+    # These hang on which config wins, and on a GPU that is the fastest.
+    tuned = {"test_autotuned", "test_one_config_is_wrong"}
+    assert FAILING <= failed(section) <= FAILING | tuned | {"test_unknown_op"}
     faulty = {x.test.split("::")[1] for x in section.launches if x.problems}
     assert faulty - {"test_unknown_op"} == {"test_one_config_is_wrong", "test_over_shared_memory"}
     assert [x.repeat for x in launches_of(section, "test_repeats")] == [False, True, False]
@@ -80,7 +82,7 @@ def test_a_fault_or_a_hang_costs_one_test(tmp_path):
 )
 def test_other_launches_are_judged(tmp_path, test):
     section = run_suite(copy_suite(SUITES / "on_gpu.py", tmp_path), "-k", test, device="cuda")
-    assert [t.outcome for t in section.tests] == [Outcome.PASSED]
+    assert [t.outcome for t in section.tests if test in t.id] == [Outcome.PASSED]
     launch, *rest = section.launches
     assert (launch.verdict, launch.sampled) == (Verdict.AGREES, test == "large_launch"), launch
     assert launch.kernel.startswith("torch.compile.") == (test == "torch_compile")
@@ -98,6 +100,14 @@ def test_a_fault_below_ttgir_is_placed(tmp_path, where):
         assert (problem.culprit, "varies between replays" in problem.message) == (None, True)
     else:
         assert (problem.culprit.name, problem.culprit.confidence) == (where, Confidence.CONFIRMED)
+
+
+@pytest.mark.gpu
+def test_a_sampled_launch_is_blamed_after_its_test(tmp_path):
+    suite = copy_suite(SUITES / "below_ttgir.py", tmp_path)
+    (launch,) = run_suite(suite, "-k", "unnoticed", device="cuda").launches
+    culprit = launch.problems[0].culprit
+    assert (launch.surveyed, culprit.name, culprit.confidence) == (True, "ptxas", "confirmed")
 
 
 @pytest.mark.gpu

@@ -55,7 +55,7 @@ def test_each_call_of_a_helper_has_its_own_fault(tmp_path):
         faulty = Launch(fetching_kernel, (1,), normal(10), empty(8))
         execution = SimpleNamespace(faults=faulty.faults, overshadowed=(), sampled=False)
         launch.judgements.append(own_faults(execution))
-    found = {each.site.statement: each for each in recorder.records()[0].problems}
+    found = {each.site.statement: each for each in next(recorder.records()).problems}
     first = found.pop("a = load_at(x, i) > return tl.load(x + i)")
     second = found.pop("b = load_at(x, i - 100) > return tl.load(x + i)")
     assert first.message.startswith("reads 6 elements past the end")

@@ -12,6 +12,7 @@ from passblame.results import Section
 from passblame_runner.records import Confidence, Kind, Launch, Outcome, Problem, Test, Verdict
 
 STOPS_THE_LAUNCH = (Kind.CRASH, Kind.RESOURCES)
+SURVEYED = ("out-of-bounds-read", "out-of-bounds-write", "race")  # in every instance
 NOT_RUN = (Outcome.DESELECTED, Outcome.SKIPPED)
 _OUTCOMES = (*NOT_RUN, Outcome.PASSED, Outcome.NOT_JUDGED, Outcome.FAILED)  # the worst counts
 _VERDICT_WEIGHT = {Verdict.NOT_JUDGED: 0, Verdict.AGREES: 1, Verdict.FAULTY: 2}
@@ -49,6 +50,8 @@ def _covers(match: Launch, launch: Launch, problem: Problem) -> bool:
     """Whether `match` was checked wherever `launch` may have shown its problem."""
     if not (problem.configs or set(match.configs_left_out).isdisjoint(launch.configs)):
         return False
+    if match.surveyed and problem.fault in SURVEYED:
+        return True
     same_sample = launch.sampled and launch.grid == match.grid
     return not match.sampled or same_sample or problem.kind in STOPS_THE_LAUNCH
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
@@ -59,8 +59,8 @@ class Hooks:
     def explain_failure(self, error: BaseException | None, again: Callable[[], Again]) -> None:
         """The test has failed. `again` runs it once more, on the same inputs."""
 
-    def launches(self, test: str, outcome: Outcome) -> list[Launch]:
-        """The test has ended."""
+    def launches(self, test: str, outcome: Outcome) -> Iterable[Launch]:
+        """The test has ended. They may be asked for only once their checks have, too."""
         return []
 
 

@@ -4,6 +4,7 @@ A fork costs milliseconds where a new interpreter would import the compiler agai
 child patches or breaks ends with it.
 """
 
+import contextlib
 import faulthandler
 import gc
 import json
@@ -27,6 +28,8 @@ EXTRA_MEMORY = 12 << 30
 # Limits count CPU time, so that a busy machine does not look like a hang. A deadlock uses none,
 # and is ended after this many times the limit on the clock.
 CLOCK_FACTOR = 10
+
+_leaving: list[int] = []
 
 
 @dataclass(frozen=True)
@@ -75,14 +78,14 @@ def isolated(work: Callable[[Parent], None], seconds: float, limit_memory: bool 
         if child == 0:
             _child(work, Parent(writer), log, seconds, limit_memory)
         os.close(writer)
-        stalled = True
+        events, stalled = list[Event](), True
         try:
             events, stalled = _listen(reader, seconds)
         finally:
             os.close(reader)
             if stalled:
                 os.kill(child, signal.SIGKILL)
-            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            code = _reap(child, finished=bool(events) and "finished" in events[-1])
         with log.open("rb") as file:
             text = file.read(LOG_BYTES).decode(errors="replace")
     last = events[-1] if events else {}
@@ -90,6 +93,17 @@ def isolated(work: Callable[[Parent], None], seconds: float, limit_memory: bool 
         return Exit(events, text, last.get("error"), killed=False, hung=False)
     hung = stalled or code in (-signal.SIGPROF, -signal.SIGXCPU)
     return Exit(events, text, describe_exit(code), killed=True, hung=hung)
+
+
+def _reap(child: int, finished: bool) -> int:
+    """The copy of a large process is slow to take apart, so one that has finished is left to it."""
+    while _leaving:
+        with contextlib.suppress(ChildProcessError, IndexError):
+            os.waitpid(_leaving.pop(), 0)
+    if finished:
+        _leaving.append(child)
+        return 0
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def describe_exit(code: int) -> str:
@@ -128,7 +142,7 @@ def _limit(which: int, value: int) -> None:
 
 
 def _listen(pipe: int, seconds: float) -> tuple[list[Event], bool]:
-    """The child's events until it closes the pipe, and whether it fell silent instead."""
+    """The child's events until its last, and whether it fell silent instead."""
     events: list[Event] = []
     pending = bytearray()
     poll = select.poll()
@@ -143,4 +157,6 @@ def _listen(pipe: int, seconds: float) -> tuple[list[Event], bool]:
             for event in map(json.loads, lines):
                 seconds = event.get("allow", seconds)
                 events.append(event)
+                if "finished" in event:
+                    return events, False
     return events, True

@@ -1,11 +1,11 @@
-"""A worker's records, written so that its death loses nothing but the test that it was in.
+"""A worker's records, written so that its death loses no more than the tests that were open.
 
 Each process has a file of its own. A line is a record, or a note that begins with a word.
 """
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 from pathlib import Path
@@ -34,6 +34,7 @@ class Journal:
     def __init__(self, folder: Path | None) -> None:
         self._path = folder / f"{os.getpid()}.journal" if folder else Path(os.devnull)
         self._noted: set[tuple[str | None, ...]] = set()
+        self._opening = ""
 
     def note(self, *words: str | None) -> None:
         if words not in self._noted:
@@ -43,10 +44,17 @@ class Journal:
     def begin(
         self, test: str, task: Task = Task.RUN, body: str | None = None, values: Sequence[str] = ()
     ) -> None:
-        self._write(f"begin {json.dumps([test, task, body, values])}\n")
+        self._opening = f"begin {json.dumps([test, task, body, values])}\n"
+        self._write(self._opening)
 
     def end(self, records: Iterable[Launch | Test] = ()) -> None:
-        self._write("".join(map(to_line, records)) + "end\n")
+        self._write(_closing(records))
+
+    def put_off(self) -> Callable[[Iterable[Launch | Test]], None]:
+        """The test has ended, and its checks have not. Returns its `end`, for between two tests."""
+        opening = self._opening
+        self._write("later\n")
+        return lambda records: self._write(opening + _closing(records))
 
     def _write(self, text: str) -> None:
         # Not through `open`, which tests mock.
@@ -57,6 +65,10 @@ class Journal:
                 rest = rest[os.write(file, rest) :]
         finally:
             os.close(file)
+
+
+def _closing(records: Iterable[Launch | Test]) -> str:
+    return "".join(map(to_line, records)) + "end\n"
 
 
 @dataclass
@@ -71,6 +83,7 @@ class Entry:
     ended: bool = False  # if not, its process died
     hold: bool = False
     values: tuple[str, ...] = ()
+    unchecked: bool = False  # it ended, and its process died before its launches were checked
 
 
 def drain(folder: Path, notes: Notes) -> Iterator[Entry]:
@@ -83,6 +96,7 @@ def drain(folder: Path, notes: Notes) -> Iterator[Entry]:
 
 def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
     entry, hold, as_test = None, False, Decoder().check_for(Test)
+    put_off: dict[str, Entry] = {}
     for line in lines:
         if line.startswith("begin "):
             test, task, body, values = json.loads(line.removeprefix("begin "))
@@ -94,11 +108,16 @@ def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
                 entry.hold = hold
         elif entry and line == "end\n":
             entry.ended = True
+            put_off.pop(entry.id, None)
             yield entry
+            entry = None
+        elif entry and line == "later\n":
+            entry.unchecked, put_off[entry.id] = True, entry
             entry = None
         elif entry and line.startswith('{"type":"test"'):
             entry.tests.append(as_test(json.loads(line)))
         elif entry:
             entry.launches.append(line)
-    if entry:
+    yield from put_off.values()
+    if entry and entry.id not in put_off:
         yield Entry(entry.id, entry.task, entry.body, hold=hold, values=entry.values)

@@ -17,7 +17,7 @@ from passblame_runner.recording.configs import Configs
 from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Site, Verdict
 
 if TYPE_CHECKING:
-    from passblame_runner.blame.by_execution.judge import Judgement
+    from passblame_runner.blame.by_execution.judge import Judgement, Pending
 
 
 @dataclass
@@ -96,8 +96,19 @@ class Recorder:
             self.launches.append(launch)
         self._on_lost(why)
 
-    def records(self) -> list[Launch]:
-        return [self._record(launch) for launch in self.launches]
+    def pending(self) -> list["Pending"]:
+        judgements = (each for launch in self.launches for each in launch.judgements)
+        return [each.pending for each in judgements if each.pending]
+
+    def settle(self) -> None:
+        """Waits for the checks of the running test's launches."""
+        for launch in self.launches:
+            launch.judgements[:] = [each.settled() for each in launch.judgements]
+
+    def records(self) -> Iterator[Launch]:
+        """Each waits for its checks, and may be asked for while later tests run."""
+        test = self.test
+        return (self._record(test, launch) for launch in self.launches)
 
     def relative(self, location: Location | None) -> Location | None:
         """Each side has a folder of its own, so a path inside it must not name it."""
@@ -130,8 +141,8 @@ class Recorder:
         callers = tuple(filter(None, map(self.relative, problem.callers)))
         return dataclasses.replace(problem, location=location, site=site, callers=callers)
 
-    def _record(self, launch: OpenLaunch) -> Launch:
-        judgements, configs = launch.judgements, launch.configs
+    def _record(self, test: str, launch: OpenLaunch) -> Launch:
+        judgements, configs = [each.settled() for each in launch.judgements], launch.configs
         shown = ((configs.launched, problem) for problem in launch.shown)
         problems = configs.folded(
             (name, self._placed(problem, launch))
@@ -142,7 +153,7 @@ class Recorder:
         own = judgements[-1]
         verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES
         record = Launch(
-            test=self.test,
+            test=test,
             kernel=launch.kernel,
             ordinal=launch.ordinal,
             verdict=Verdict.FAULTY if problems else verdict,
@@ -152,6 +163,7 @@ class Recorder:
             reason=own.reason,
             unsupported=own.unsupported,
             sampled=own.sampled,
+            surveyed=own.light and all(each.light or not each.sampled for each in judgements),
             repeat=own.repeat,
             problems=problems,
             resources=launch.resources,

@@ -17,7 +17,7 @@ from passblame_runner.semantics.model import (
     Tensor,
 )
 from passblame_runner.semantics.program import Program, load
-from passblame_runner.semantics.reference import Reference
+from passblame_runner.semantics.reference import Reference, Sample
 
 __all__ = [
     "DEFAULT_BUDGET",
@@ -37,6 +37,7 @@ __all__ = [
     "ParseError",
     "Program",
     "Reference",
+    "Sample",
     "Storage",
     "Tensor",
     "execute",

@@ -6,6 +6,7 @@ edges of a tensor, move one by one.
 """
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -204,6 +205,45 @@ class Access:
             touched = np.isin(row, self.rows) | np.isin(lanes, self.lanes)
             lanes, row, within = lanes[touched], row[touched], within[touched]
         return lanes, self._all_starts[row] + self.pattern()[within]
+
+    def _run_axes(self, gap: int) -> tuple[int, int]:
+        """How many of a window's outer axes part its runs, and the length of one in elements."""
+        outer, length = len(self.sizes), 1
+        while outer and (self.steps[outer - 1] - length) * self.width <= gap:
+            outer -= 1
+            length += self.steps[outer] * (self.sizes[outer] - 1)
+        return outer, length
+
+    def count_runs(self) -> int:
+        return len(self.starts) * math.prod(self.sizes[: self._run_axes(0)[0]]) + len(self.lanes)
+
+    def runs(self, gap: int = 0, chosen: Array | None = None) -> tuple[Array, Array, Array]:
+        """The bytes touched by the `chosen` instances, as runs that bridge gaps of up to `gap`.
+
+        Each run's position in the batch, its first byte, and the one after its last.
+        """
+        rows = np.arange(self.row_count) if self.rows is None else self.rows
+        owners, starts = self.instance_of_rows(rows), self.starts
+        singles, positions = self.instance_of_rows(self.lanes // self.window_size), self.positions
+        if chosen is not None:
+            owners, starts = owners[chosen[owners]], starts[chosen[owners]]
+            singles, positions = singles[chosen[singles]], positions[chosen[singles]]
+        outer, length = self._run_axes(gap)
+        for step, size in zip(self.steps[:outer], self.sizes[:outer], strict=True):
+            owners, starts = owners.repeat(size), (starts[:, None] + np.arange(size) * step).ravel()
+        ends = np.append(starts + length, positions + 1) * self.width
+        return np.append(owners, singles), np.append(starts, positions) * self.width, ends
+
+    def unusual_instances(self) -> Iterator[tuple[str, Array]]:
+        """Positions in the batch, by how they touch memory: in whole rows, raggedly, or astray."""
+        edges = {"ragged": self.lanes[:1], "outside": self.outside[:1]}
+        if self.strays:
+            astray = (self.positions < self._low) | (self.positions >= self._high)
+            edges["astray"] = self.lanes[astray][:1]
+        rows = {how: lanes // self.window_size for how, lanes in edges.items()}
+        first = np.zeros(1, np.int64) if self.rows is None else self.rows[:1]
+        rows["whole" if self._box is None else "cropped"] = first
+        return ((how, self.instance_of_rows(row)) for how, row in rows.items() if len(row))
 
     def instance_of_rows(self, rows: Array) -> Array:
         """Positions in the batch."""

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from passblame_runner.records import Mismatch, WrongValues
-from passblame_runner.semantics import bounds
+from passblame_runner.semantics import bounds, spans
 from passblame_runner.semantics.formats import FORMATS, Array, Format
 from passblame_runner.semantics.machine import Cause
 from passblame_runner.semantics.memory import Buffer, element_format, typed
 from passblame_runner.semantics.model import UNWRITTEN_WORD, Tensor
+from passblame_runner.semantics.spans import Spans
 
 SHOWN = 5  # mismatches
 _PIECE = 1 << 22  # bytes compared at a time
@@ -31,6 +32,7 @@ class Comparison:
     bounded: Callable[[], Buffer | None]
     causes: dict[int, Cause]  # of the undefined values in `actual`
     only_stored: bool = False  # look only at what that run stored
+    written: Spans | None = None  # and at what lies outside this, which no instance writes
 
     def __post_init__(self) -> None:
         self.tensors = [extent.tensor for extent in self.expected.extents if extent.tensor]
@@ -38,10 +40,11 @@ class Comparison:
 
     def difference(self) -> Difference | None:
         count, positions = 0, []
-        for first in range(0, len(self.expected.data), _PIECE):
-            wrong = self._wrong_elements(slice(first, first + _PIECE))
-            count += len(wrong)
-            positions += (wrong[:SHOWN] + first // self.format.width).tolist()
+        for part in self.expected.storage.parts():
+            for first in range(part.start, part.stop, _PIECE):
+                wrong = self._wrong_elements(slice(first, min(first + _PIECE, part.stop)))
+                count += len(wrong)
+                positions += (wrong[:SHOWN] + first // self.format.width).tolist()
         return self._describe(count, positions[:SHOWN]) if count else None
 
     def _wrong_elements(self, piece: slice) -> Array:
@@ -60,7 +63,11 @@ class Comparison:
                 return np.zeros(0, np.int64)
             if self.only_stored:
                 stored = bounded.stored if bounded else None
-                wrong &= False if stored is None else elements(stored) != 0
+                known = False if stored is None else elements(stored) != 0
+                if self.written is not None:
+                    others = spans.bytes_in(self.written, piece.start, piece.stop)
+                    known |= typed(others, self.format.raw) == 0
+                wrong &= known
             for stored_as, errors in bounded.errors.items() if bounded else ():
                 wrong &= self._beyond(stored_as, errors, piece, len(wrong))
         if actual.undefined is not None:

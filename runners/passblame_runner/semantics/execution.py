@@ -9,6 +9,7 @@ import numpy as np
 
 from passblame_runner.semantics import launch
 from passblame_runner.semantics.fills import Fills
+from passblame_runner.semantics.launch import Ids
 from passblame_runner.semantics.machine import Cause, Grade, Machine, Mode, OutOfWork
 from passblame_runner.semantics.memory import Memory, element_format
 from passblame_runner.semantics.model import Call, Fault, FaultKind, NotJudged
@@ -23,7 +24,7 @@ DEFAULT_BUDGET = 20e9
 class Execution:
     """The outcome of `execute`. The call's storages are unchanged until `commit`."""
 
-    def __init__(self, machine: Machine, batches: Sequence[range], faults: Sequence[Fault]) -> None:
+    def __init__(self, machine: Machine, batches: Sequence[Ids], faults: Sequence[Fault]) -> None:
         self.machine = machine
         self.batches = batches
         self.faults = tuple(faults)
@@ -45,7 +46,7 @@ def start(program: Program, call: Call, mode: Mode, limit: float) -> Machine:
     return Machine(Memory(call), call.grid, program.aliases, mode, limit)
 
 
-def repeat(program: Program, call: Call, machine: Machine, batches: Sequence[range]) -> Machine:
+def repeat(program: Program, call: Call, machine: Machine, batches: Sequence[Ids]) -> Machine:
     """Runs given batches on a new machine."""
     try:
         with refusing_malformed_ir():
@@ -67,11 +68,12 @@ def execute(
     budget: float = DEFAULT_BUDGET,
     check_faults: bool = True,
     fills: Fills | None = None,
+    sample: Sequence[Ids] | None = None,
 ) -> Execution:
-    """Raises NotJudged when the launch cannot be followed."""
+    """Raises NotJudged when the launch cannot be followed. A `sample` has the grid's two ends."""
     with refusing_malformed_ir():
         mode = Mode.FAULTS if check_faults else Mode.VALUES
-        machine, batches = _run(program, call, budget, mode, fills or {})
+        machine, batches = _run(program, call, budget, mode, fills or {}, sample)
         if check_faults:
             _uncover(program, call, machine, batches)
         if machine.log:
@@ -91,14 +93,20 @@ def execute(
 
 
 def _run(
-    program: Program, call: Call, budget: float, mode: Mode, fills: Fills
-) -> tuple[Machine, list[range]]:
+    program: Program,
+    call: Call,
+    budget: float,
+    mode: Mode,
+    fills: Fills,
+    sample: Sequence[Ids] | None,
+) -> tuple[Machine, list[Ids]]:
     total, size = math.prod(call.grid), launch.batch_size(program)
     for ends_only in (False, True):
-        machine = start(program, call, mode, budget if ends_only else 1.25 * budget)
-        machine.fills = fills
+        # A sample was chosen by an estimate of its work, and not as it runs.
+        machine = start(program, call, mode, budget * (1 if ends_only else 3 if sample else 1.25))
+        machine.fills, machine.needs_held = fills, bool(sample)
         machine.log = AccessLog() if machine.thorough and total > 1 else None
-        batches = launch.within_budget(machine, size, budget)
+        batches = sample or launch.within_budget(machine, size, budget)
         try:
             ends = [range(0, total, max(total - 1, 1))]
             return machine, launch.run(program, call, machine, ends if ends_only else batches)
@@ -108,7 +116,7 @@ def _run(
     raise NotJudged("its first and last program instances alone exceed the budget, or never end")
 
 
-def _uncover(program: Program, call: Call, machine: Machine, batches: list[range]) -> None:
+def _uncover(program: Program, call: Call, machine: Machine, batches: list[Ids]) -> None:
     """An element carries one mark. Runs again without those that were reported, for the rest."""
     last, unmarked, work = machine, set[Cause](), allowance(machine)
     while True:
@@ -129,7 +137,7 @@ def _uncover(program: Program, call: Call, machine: Machine, batches: list[range
 
 
 def _report_races(
-    program: Program, call: Call, machine: Machine, batches: list[range], races: list[Race]
+    program: Program, call: Call, machine: Machine, batches: list[Ids], races: list[Race]
 ) -> None:
     reads = [race for race in races if race.entry.use is Use.READ]
     probe = start(program, call, Mode.VALUES, allowance(machine))

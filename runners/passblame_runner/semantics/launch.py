@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 import numpy as np
@@ -20,6 +20,13 @@ from passblame_runner.semantics.values import Pointer, Value
 BATCH_ELEMENTS = 1 << 18  # in a batch's largest tensor: a few of those fit in cache
 MAX_BATCH = 1 << 15
 MAX_WAITING = 2048  # instances at once; about what a GPU keeps resident
+
+
+Ids = range | Array  # of the instances in one batch, rising
+
+
+def as_array(batch: Ids) -> Array:
+    return np.arange(batch.start, batch.stop, batch.step) if isinstance(batch, range) else batch
 
 
 def batch_size(program: Program) -> int:
@@ -92,17 +99,15 @@ def _keep_freed_memory() -> None:
     np.empty(31 << 20, np.uint8)
 
 
-def run(
-    program: Program, call: Call, machine: Machine, batches: Iterator[range] | Sequence[range]
-) -> list[range]:
+def run(program: Program, call: Call, machine: Machine, batches: Iterable[Ids]) -> list[Ids]:
     """Returns the batches that ran."""
     _keep_freed_memory()
     arguments = bind(program, call, machine.memory)
     region, ran = program.entry.region, []
 
-    def run_batch(batch: range) -> None:
+    def run_batch(batch: Ids) -> None:
         ran.append(batch)
-        ids: Array = np.arange(batch.start, batch.stop, batch.step)
+        ids = as_array(batch)
         env: list[Value] = [None] * len(program.entry.users)
         if region:
             region.run(Frame(machine, Batch(ids), np.arange(len(ids)), env), arguments)

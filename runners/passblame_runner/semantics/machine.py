@@ -16,6 +16,7 @@ from passblame_runner.semantics.model import Fault, FaultKind, NotJudged
 from passblame_runner.semantics.values import InFlight, Marked, Value, take
 
 if TYPE_CHECKING:
+    from passblame_runner.semantics.footprint import Footprint
     from passblame_runner.semantics.memory import Extent, Memory
     from passblame_runner.semantics.races import AccessLog
 
@@ -73,6 +74,8 @@ class Machine:
         self.limit = limit
         self.work = 0.0
         self.log: AccessLog | None = None
+        self.footprint: Footprint | None = None  # in a run for addresses alone
+        self.needs_held = False  # an access to bytes that were not copied ends the run
         # Set when control flow or an address hung on something that another compile may change.
         self.unreliable = False
         self.broken_hint = False  # only the lowering relies on hints

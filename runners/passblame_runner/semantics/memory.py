@@ -5,8 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
+from passblame_runner.semantics import spans
 from passblame_runner.semantics.formats import FORMATS, Array, Format
 from passblame_runner.semantics.model import Call, Descriptor, Storage, Tensor
+
+MAX_ROWS = 1 << 20
 
 
 @dataclass(eq=False)
@@ -24,7 +27,7 @@ class Buffer:
 
     def writable(self) -> Array:
         if not self.written:
-            self.data = self.data.copy()
+            self.data = self.storage.copy_data()
             self.written = True
         return self.data
 
@@ -64,6 +67,23 @@ class Extent:
         inside = np.zeros(len(self.buffer.data), np.uint8)
         self.paint(inside)
         return inside
+
+    @cached_property
+    def rows(self) -> spans.Spans | None:
+        """The bytes of a view with gaps, unless its unbroken rows are too many to list."""
+        assert self.tensor
+        width = length = element_format(self.tensor).width
+        starts = np.array([self.low])
+        for stride, size in sorted(
+            zip(map(abs, self.tensor.strides), self.tensor.shape, strict=True)
+        ):
+            if stride * width <= length:
+                length += stride * width * (size - 1)
+            elif len(starts) * size > MAX_ROWS:
+                return None
+            else:
+                starts = (np.arange(size)[:, None] * stride * width + starts).ravel()
+        return spans.merged(starts, starts + length)
 
     def paint(self, flags: Array) -> None:
         if self.tensor is None or not self.has_gaps:

@@ -32,6 +32,21 @@ class Storage:
     address: int
     data: NDArray[np.uint8]
     fresh: bool = False  # allocated without a value, so `UNWRITTEN_WORD` in it means unwritten
+    # The ranges of bytes that were copied from a device, if not all were. The rest are zeros.
+    held: NDArray[np.int64] | None = None
+
+    def parts(self) -> list[slice]:
+        held = [(0, len(self.data))] if self.held is None else self.held.tolist()
+        return [slice(start, stop) for start, stop in held]
+
+    def copy_data(self) -> NDArray[np.uint8]:
+        """What is not held takes no memory."""
+        if self.held is None:
+            return self.data.copy()
+        copy = np.zeros(len(self.data), np.uint8)
+        for part in self.parts():
+            copy[part] = self.data[part]
+        return copy
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Translates a module, once, into closures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -38,7 +38,10 @@ def refusing_malformed_ir() -> Iterator[None]:
 class Program:
     """A module that is ready to be executed any number of times."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(
+        self, module: Module, adapt: Callable[[Node, Meaning], Meaning] = lambda node, same: same
+    ) -> None:
+        self._adapt = adapt
         self.aliases = module.aliases
         self._definitions = {
             unquote(op.properties.get("sym_name", '""')): op
@@ -105,7 +108,7 @@ class Program:
             return _never_run
         node.regions = [Region(bodies, self._translate) for bodies in node.bodies]
         try:
-            return checked(node, BUILDERS[name](node))
+            return self._adapt(node, checked(node, BUILDERS[name](node)))
         except NotJudged as error:
             if not error.ops:
                 raise

@@ -1,6 +1,7 @@
 """Holds what a later module, or a GPU, leaves in memory against what the source module does."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,17 +9,36 @@ import numpy as np
 from passblame_runner.semantics.differences import Comparison, Difference
 from passblame_runner.semantics.execution import DEFAULT_BUDGET, allowance, execute, repeat, start
 from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.launch import Ids
 from passblame_runner.semantics.machine import Machine, Mode, NeverEnds
 from passblame_runner.semantics.memory import Buffer
 from passblame_runner.semantics.model import Call, FaultKind, NotJudged, Storage
 from passblame_runner.semantics.program import Program
+from passblame_runner.semantics.spans import NOWHERE, PAGE, Spans
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The instances to execute, which may be all, where the storages hold only what they touch."""
+
+    batches: Sequence[Ids]
+    writes: Mapping[int, Spans] | None  # of the whole grid, by storage address, if they are known
 
 
 class Reference:
     """The source module's meaning for one launch. Commit its execution only after comparing."""
 
-    def __init__(self, program: Program, call: Call, *, budget: float = DEFAULT_BUDGET) -> None:
-        self.execution = execute(program, call, budget=budget)
+    def __init__(
+        self,
+        program: Program,
+        call: Call,
+        *,
+        budget: float = DEFAULT_BUDGET,
+        sample: Sample | None = None,
+    ) -> None:
+        self._writes = sample.writes if sample else None
+        batches = sample.batches if sample else None
+        self.execution = execute(program, call, budget=budget, sample=batches)
         self._program, self._call, self._budget = program, call, budget
         self._source = self.execution.machine
         self._batches = self.execution.batches
@@ -48,8 +68,13 @@ class Reference:
         self._batches, self._bounded = singles, {}
         return self.compare(other)
 
-    def compare_memory(self, results: Mapping[Storage, Array]) -> Difference | None:
-        """None if a GPU may rightly have left these bytes in the storages."""
+    def compare_memory(
+        self, results: Mapping[Storage, Array], strays: Mapping[Storage, int] | None = None
+    ) -> Difference | None:
+        """None if a GPU may rightly have left these bytes in the storages.
+
+        `strays` gives the start of a page that changed, and that no instance writes.
+        """
         source, sampled = self._source, self.execution.sampled
         if source.unreliable or source.broken_hint or source.stray_write:
             return None
@@ -60,6 +85,12 @@ class Reference:
             actual = Buffer(storage, np.frombuffer(data, np.uint8))
             if len(storage.data) and (found := self._differ(expected, actual, Mode.DEVICE, None)):
                 return None if self._bounds(Mode.DEVICE).unreliable else found
+        for storage, first in (strays or {}).items():
+            name = source.memory.buffer(storage).whole.name
+            return Difference(
+                f"the GPU changed the storage of `{name}` in bytes {first:,} to "
+                f"{min(first + PAGE, len(storage.data)) - 1:,}, where the source writes nothing"
+            )
         return None
 
     def _bounds(self, mode: Mode) -> Machine:
@@ -78,8 +109,10 @@ class Reference:
         bounded = partial(self._bounded_buffer, mode, expected.storage.address)
         only_stored = mode is Mode.DEVICE and self.execution.sampled
         causes = machine.causes if machine else {}
+        address = expected.storage.address
+        written = None if self._writes is None else self._writes.get(address, NOWHERE)
         with np.errstate(all="ignore"):
-            return Comparison(expected, actual, bounded, causes, only_stored).difference()
+            return Comparison(expected, actual, bounded, causes, only_stored, written).difference()
 
     def _stray_write(self, machine: Machine) -> Difference | None:
         if machine.stray_write is None or self._source.stray_write:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from passblame_runner.semantics import spans
 from passblame_runner.semantics.access import Access
 from passblame_runner.semantics.affine import Affine, dense
 from passblame_runner.semantics.formats import Array, Format
@@ -70,6 +71,9 @@ def aim(
     for access in target.accesses:
         rows, lanes = WORK_PER_ROW * access.row_count, WORK_PER_LANE * len(access.lanes)
         frame.machine.spend(WORK_PER_ACCESS + rows + lanes)
+        held = access.extent.buffer.storage.held if frame.machine.needs_held else None
+        if held is not None and not spans.contain(held, *access.runs(spans.PAGE - 1)[1:]):
+            raise NotJudged(f"it touches a part of `{access.extent.name}` that was not copied")
         if access.misaligned:
             message = f"accesses `{access.extent.name}` at a misaligned address"
             frame.machine.report(frame.cause(op, message, extent=access.extent))
@@ -121,6 +125,12 @@ def check_extent(target: Target, writing: bool) -> Array | None:
             beyond.append((cause, access.flags(access.outside)))
         if not (machine.thorough or machine.fills) or not (access.strays or extent.has_gaps):
             continue
+        if machine.footprint and extent.has_gaps:  # its batches are too wide to look at each lane
+            machine.spend(WORK_PER_LANE * access.count_runs())
+            rows = None if access.strays else extent.rows
+            if rows is not None and spans.contain(rows, *access.runs()[1:]):
+                continue
+            machine.spend(access.row_count * access.window_size)
         off = access.read(typed(extent.inside, target.format.raw)) == 0
         if target.mask is not None:
             off &= target.mask

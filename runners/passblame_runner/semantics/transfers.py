@@ -7,10 +7,11 @@ from passblame_runner.semantics.access import Access
 from passblame_runner.semantics.affine import dense
 from passblame_runner.semantics.formats import Array, Format
 from passblame_runner.semantics.ir.tree import Op
+from passblame_runner.semantics.ir.types import Type
 from passblame_runner.semantics.machine import Frame, Grade, worst
 from passblame_runner.semantics.memory import Buffer, typed
 from passblame_runner.semantics.model import UNWRITTEN_WORD, FaultKind
-from passblame_runner.semantics.races import tag
+from passblame_runner.semantics.races import Use, tag
 from passblame_runner.semantics.targets import Target, aim, check_extent
 from passblame_runner.semantics.values import Value, lift, marked
 
@@ -83,6 +84,8 @@ def load(
     machine = frame.machine
     target = aim(frame, op, format, pointer, mask, None)
     mark = check_extent(target, writing=False)
+    if machine.footprint and not machine.footprint.note(target, Use.READ):
+        return machine.footprint.unknown(machine, Type(target.shape[1:], format))
     raw = None
     for access in target.accesses:
         part = access.read(typed(access.extent.buffer.data, format.raw))
@@ -136,6 +139,9 @@ def store(
     machine = frame.machine
     target = aim(frame, op, format, pointer, mask, shape)
     target = checked_write(target, pointer)
+    if machine.footprint:
+        machine.footprint.note(target, Use.ATOMIC if atomic else Use.WRITE)
+        return
     value, mark = frame.split(value)
     raw = format.encode(dense(value))
     mark = outgoing_mark(target, target.on(mark), pointer, raw)

@@ -43,8 +43,11 @@ class Suite:
         selection = dataclasses.replace(self.selection, done=list(self._done), died=self.died)
         ended = self.workers.run(selection, self.deadline)
         notes: Notes = {}
-        ran, unfinished = set(), {}
+        ran, unfinished, unchecked = set(), {}, []
         for entry in drain(Path(self.workers.settings.journals), notes):
+            if entry.unchecked:  # it is not done, so the next worker runs it again
+                unchecked.append(entry.id)
+                continue
             if entry.task is Task.RUN:
                 ran.add(entry.id)
             if not entry.ended:
@@ -68,7 +71,9 @@ class Suite:
             self.died.append(entry.id)
             yield entry
         if not fresh:
-            if code == 1 and not self._done:
+            if unchecked:
+                self.error = f"pytest died before the launches of {unchecked[0]} were checked"
+            elif code == 1 and not self._done:
                 self.error = self._complaint("pytest could not start", ended)
             # A crash while the interpreter shuts down comes after every test has had its say.
             elif code not in ORDINARY_EXITS and not self.workers.finished:

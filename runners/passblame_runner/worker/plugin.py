@@ -95,6 +95,7 @@ class Plugin:
             self.worker.exited(str(excinfo.value.msg))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        self.worker.finish()
         if not hasattr(session.config, "workerinput"):
             Path(self.worker.settings.journals, FINISHED).touch()
 
@@ -140,6 +141,8 @@ class Plugin:
         if not report.passed:
             error = call.excinfo.value if call.excinfo else None
             self._results += results_of(report, error, item, self.worker.settings)
+        if report.failed:  # while its fixtures stand, since they may steer the compiler
+            self.worker.settle()
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

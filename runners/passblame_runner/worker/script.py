@@ -48,6 +48,7 @@ def main() -> None:
         worker.begin(test)
         result = run(path, settings)
         worker.look_further(result, lambda: run(path, settings))
+        worker.settle()  # nothing is left to overlap with
         worker.end(result)
 
 

@@ -4,8 +4,9 @@ import os
 import random
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,11 @@ from passblame_runner.capture.front import Again, Context, Front, Hooks
 from passblame_runner.capture.table import FRONTS
 from passblame_runner.gpus import GPUS
 from passblame_runner.imports import when_imported
+from passblame_runner.recording.backlog import Backlog
 from passblame_runner.recording.journal import EXITED, LOST, SELECTED, Journal, Task
 from passblame_runner.recording.recorder import Recorder
 from passblame_runner.recording.settings import RESTART, Limits, Settings
-from passblame_runner.records import Location, Outcome, Site, Test
+from passblame_runner.records import Launch, Location, Outcome, Site, Test
 from passblame_runner.worker.values import digest
 
 # Arbitrary, and the same for every test, so that a renamed one keeps its inputs.
@@ -69,8 +71,9 @@ class Worker:
         self._outcomes_only = outcomes_only
         self.recorder = Recorder(Path(settings.root), self._abandon)
         self._journal = Journal(Path(settings.journals) if journal else None)
+        self._backlog = Backlog(self._journal)
         self._torch: Any = None
-        self._test = ""
+        self._test, self._task = "", Task.RUN
         self._body: str | None = None
         self._values: tuple[str, ...] = ()
         self._started = 0.0
@@ -88,7 +91,7 @@ class Worker:
         self, test: str, task: Task = Task.RUN, body: str | None = None, values: Sequence[str] = ()
     ) -> None:
         self._journal.begin(test, task, body, values)
-        self._values = tuple(values)
+        self._task, self._values = task, tuple(values)
         self._test, self._body, self._started = test, body, time.perf_counter()
         self.recorder.begin(test)
         for hooks in self._hooks:
@@ -110,6 +113,7 @@ class Worker:
             return
         if result.outcome is Outcome.FAILED:
             self._failure = result
+            self.settle()
             self.explain_failure(result, run_again)
         self.try_other_configs(result, run_again)
         self._failure = None
@@ -153,18 +157,30 @@ class Worker:
             for id, each in first.subtests.items()
         ]
         seconds, outcome = round(time.perf_counter() - self._started, 4), tests[0].outcome
-        launches = [
-            launch
-            for hooks in (() if self._outcomes_only else self._hooks)
-            for launch in hooks.launches(self._test, outcome)
-        ]
-        if result is None and not launches:
-            self._journal.end()
-            return
-        self._journal.end([*launches, replace(tests[0], seconds=seconds), *tests[1:]])
         failed = first.outcome in (Outcome.FAILED, Outcome.NOT_JUDGED)
+        # The next worker runs a test again if its record is lost, and it might then pass.
+        at_once = failed or self._task is not Task.RUN
+        if at_once:
+            self.settle()
+        fronts = () if self._outcomes_only else self._hooks
+        launches: Iterable[Launch] = chain(*(each.launches(self._test, outcome) for each in fronts))
+        tests[0] = replace(tests[0], seconds=seconds)
+        if result is None and not (launches := list(launches)):
+            tests = []
+        self._backlog.end(chain(launches, tests), self.recorder.pending() if fronts else [])
+        if at_once:
+            self.finish()
         if probe and failed and self.settings.device == "cuda" and _gpu_is_lost():
             self._restart()
+
+    def settle(self) -> None:
+        """Waits for the checks of every launch so far."""
+        self._backlog.settle()
+        self.recorder.settle()
+
+    def finish(self) -> None:
+        """Writes the records that were waiting for their checks."""
+        self._backlog.write()
 
     def _record(self, result: Result) -> Test:
         outcome, message, site = result.outcome, result.message, result.site

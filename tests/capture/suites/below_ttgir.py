@@ -44,3 +44,18 @@ def test_spoiled(monkeypatch, where):
     shift[(1,)](x, out, BY=by)
     # With `llvm`, the test fails whatever the kernel gives.
     assert torch.equal(out, x ^ by) and where != "llvm"
+
+
+@triton.jit
+def shift_many(x, out):
+    i = tl.program_id(0) * 1024 + tl.arange(0, 1024)
+    tl.store(out + i, tl.load(x + i).to(tl.int32) ^ 4097)
+
+
+def test_large_and_unnoticed():
+    """It passes, so its launch is blamed only after it has ended."""
+    cure, _, spoil = SPOILERS["ptxas"]
+    make_ptx = CUDABackend.make_ptx
+    CUDABackend.make_ptx = lambda *given: (str if os.environ.get(cure) else spoil)(make_ptx(*given))
+    x = torch.ones(1 << 25, device="cuda")
+    shift_many[(1 << 15,)](x, torch.empty_like(x, dtype=torch.int32))

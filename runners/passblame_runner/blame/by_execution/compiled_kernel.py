@@ -46,6 +46,14 @@ class CompiledKernel:
         """A module from before the lowering. Raises NotJudged if it cannot be run."""
         return self._loaded(IR, module)
 
+    @cached_property
+    def generic_source(self) -> str:
+        """As the executor reads it, in a process with no compiler too. Raises NotJudged."""
+        try:
+            return self.pipeline.generic(self.pipeline.source)
+        except ValueError as error:
+            raise NotJudged(f"the IR could not be read: {error}") from error
+
     def run(self, call: Call) -> Execution:
         """The source's values for a call."""
         return IR.run(self.program(self.pipeline.source), call)

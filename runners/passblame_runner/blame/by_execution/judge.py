@@ -1,7 +1,9 @@
 """Judges one launch: the kernel's own faults, then the compiler's, with the evidence for each."""
 
 import dataclasses
+import traceback
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from passblame_runner.artifacts import Artifacts, head, one_line, tail
 from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
@@ -11,6 +13,15 @@ from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.compilers.stepped import Death
 from passblame_runner.records import Kind, Problem, Site
 from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference
+
+
+class Pending(Protocol):
+    """A check that runs beside the tests."""
+
+    def ready(self) -> bool: ...
+
+    def result(self) -> "Judgement":
+        """Waits for it."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,13 @@ class Judgement:
     whole: bool = True  # the test now sees every value that the kernel writes
     repeat: bool = False
     lost: str | None = None  # how the launch left the GPU unusable to this process
+    light: bool = False  # its sample is smaller than a failed test's would be
+    pending: Pending | None = None  # until it is `settled`, nothing is known of the launch
+
+    def settled(self) -> "Judgement":
+        if self.pending is None:
+            return self
+        return dataclasses.replace(self.pending.result(), repeat=self.repeat, light=self.light)
 
 
 @dataclass
@@ -103,6 +121,12 @@ class Judge:
             problem, blame, compiled, call, self.artifacts, self.reduce_seconds
         )
         return dataclasses.replace(problem, reproducer=reproducer)
+
+
+def own_failure(error: Exception) -> str:
+    """Why a launch was not judged. Our own fault must never read as the test's."""
+    traceback.print_exception(error)
+    return one_line(f"passblame failed: {type(error).__name__}: {error}")
 
 
 def own_faults(execution: Execution) -> Judgement:

@@ -47,11 +47,7 @@ def shapes(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) ->
     return tuple(text for name in names if name in given for text in _shapes(name, given[name]))
 
 
-def is_integer(tensor: Tensor) -> bool:
-    return tensor.dtype.startswith(("i", "ui"))
-
-
-def identity(call: Call) -> bytes:
+def identity(call: Call, memory: Memory) -> bytes:
     """Equal for two launches of one binary only if they take the same paths to the same places."""
     digest = hashlib.sha256(repr(call.grid).encode())
     storages: dict[int, int] = {}
@@ -66,8 +62,8 @@ def identity(call: Call) -> bytes:
         alias = storages.setdefault(id(argument.storage), len(storages))
         layout = (argument.dtype, argument.shape, argument.strides, argument.offset, data.size)
         digest.update(repr((alias, layout)).encode())
-        if is_integer(argument):
-            digest.update(data.data)
+        if argument.dtype.startswith(("i", "ui")):
+            digest.update(memory.content(argument.storage))
     return digest.digest()
 
 

@@ -21,13 +21,19 @@ class Memory(Protocol):
     def fetch(self, storages: Iterable[Storage]) -> None:
         """Only fetched storages hold their bytes. Raises NotJudged if they are too large."""
 
+    def content(self, storage: Storage) -> memoryview:
+        """Its bytes, or fewer that stand for them."""
+
 
 class Device(Protocol):
     real: bool
 
     def memory(self) -> Memory: ...
 
-    def judge(self, kernel: str, compiled: Compiled, call: Call, run: Run) -> Judgement: ...
+    def judge(
+        self, kernel: str, compiled: Compiled, call: Call, run: Run, thorough: bool
+    ) -> Judgement:
+        """`thorough` asks for no judgement that is `light`."""
 
     def repeat(self, compiled: Compiled, call: Call, earlier: Judgement, run: Run) -> Judgement: ...
 
@@ -46,7 +52,9 @@ class StandIn:
     def memory(self) -> Memory:
         return _HostMemory()
 
-    def judge(self, kernel: str, compiled: Compiled, call: Call, run: Run) -> Judgement:
+    def judge(
+        self, kernel: str, compiled: Compiled, call: Call, run: Run, thorough: bool
+    ) -> Judgement:
         return self._judge.launch(kernel, compiled.kernel, call)
 
     def repeat(self, compiled: Compiled, call: Call, earlier: Judgement, run: Run) -> Judgement:
@@ -79,3 +87,6 @@ class _HostMemory:
 
     def fetch(self, storages: Iterable[Storage]) -> None:
         pass  # they are the tensors' own bytes
+
+    def content(self, storage: Storage) -> memoryview:
+        return storage.data.data

@@ -31,6 +31,7 @@ class Failures:
         # A test that has not seen its kernels' values may fail for that alone.
         if recorder.incomplete or any(launch.shown for launch in recorder.launches):
             return
+        self._check_thoroughly(again)
         found = [(each, *pair) for each in recorder.launches for pair in _suspects(each)]
         cure, words = self._search(list(dict.fromkeys(each for _, each, _ in found)), again)
         for launch, suspect, problem in found:
@@ -40,6 +41,27 @@ class Failures:
                     evidence += f", with {len(cure) - 1} more changed likewise"
                 message = f"{problem.message}; the test passes {evidence}"
                 launch.shown.append(dataclasses.replace(problem, message=message, fails_test=True))
+
+    def _check_thoroughly(self, again: Callable[[], Again]) -> None:
+        """What failed the test may lie outside a small sample."""
+        started, recorder = time.monotonic(), self.launches.recorder
+        own = ((each, each.judgements[-1]) for each in recorder.launches)
+        light = [each for each, judgement in own if judgement.light and not judgement.problems]
+        if not light or self._spent >= self.seconds:
+            return
+        self.launches.thorough = True
+        try:
+            with recorder.aside():
+                again()
+                recorder.settle()
+                fuller = {_identity(each): each.judgements[-1] for each in recorder.launches}
+        finally:
+            self.launches.thorough = False
+            self._spent += time.monotonic() - started
+        for launch in light:
+            judgement = fuller.get(_identity(launch))
+            if judgement and not judgement.reason:
+                launch.judgements[-1] = judgement
 
     def _search(
         self, suspects: list[Suspect], again: Callable[[], Again]
@@ -70,6 +92,10 @@ class Failures:
             self.launches.rerun = None
             self._spent += time.monotonic() - started
         return cure, words
+
+
+def _identity(launch: OpenLaunch) -> object:
+    return launch.kernel, launch.ordinal, launch.inputs, launch.resources
 
 
 def _suspects(launch: OpenLaunch) -> Iterator[tuple[Suspect, Problem]]:

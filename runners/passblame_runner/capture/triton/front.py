@@ -1,7 +1,7 @@
 """Triton's entry in the table of fronts."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,12 +53,12 @@ class TritonHooks(Hooks):
         if self._tuner and not self.context.recorder.incomplete:
             self._tuner.reruns.blame_tuning(again)
 
-    def launches(self, test: str, outcome: Outcome) -> list[Launch]:
+    def launches(self, test: str, outcome: Outcome) -> Iterable[Launch]:
         if self._tuner:
             self._tuner.end_test()
-        if launches := self.context.recorder.records():
+        if self.context.recorder.launches:
             self.context.journal.note(USED, NAME)
-        return launches
+        return self.context.recorder.records()
 
 
 def _variables(scratch: Path, device: str) -> dict[str, str]:

@@ -2,9 +2,8 @@
 
 import inspect
 import linecache
-import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
@@ -14,7 +13,7 @@ from triton.runtime.errors import OutOfResources
 
 from passblame_runner import calls
 from passblame_runner.artifacts import one_line
-from passblame_runner.blame.by_execution.judge import Judge, Judgement
+from passblame_runner.blame.by_execution.judge import Judge, Judgement, own_failure
 from passblame_runner.blame.by_execution.refill import refilled
 from passblame_runner.blame.cures import Changes, Suspect
 from passblame_runner.capture.triton import arguments
@@ -66,6 +65,7 @@ class Launches:
         self.recorder, self.arch = recorder, arch
         self.saver: Saver | None = None
         self.watching = True
+        self.thorough = False  # while a failed test runs again, for larger samples
         self._by_shared: dict[tuple[Any, int], Compiled] = {}
         self.trial: Trial | None = None
         self.rerun: Rerun | None = None
@@ -219,34 +219,35 @@ class Launches:
     def _judge(
         self, launch: OpenLaunch, compiled: Compiled, call: Call, memory: Memory, run: Run
     ) -> Judgement:
-        device, tensors = self.device, calls.tensors(call)
-        memory.fetch(tensor.storage for tensor in tensors if arguments.is_integer(tensor))
-        inputs = arguments.identity(call)
-        key = (
-            compiled.key,
-            inputs,
-            bool(self.trial),
-        )  # a winner's launch is no repeat of its trial
+        device, inputs = self.device, arguments.identity(call, memory)
+        key = compiled.key, inputs, bool(self.trial)  # a winner's launch is no repeat of its trial
         earlier = self._judged.get(key)
-        if not earlier:
-            memory.fetch(tensor.storage for tensor in tensors)
+        if earlier and earlier.light and self.thorough:
+            earlier = None
         if not self.trial:
             launch.inputs = inputs.hex()[:16]
-            self._note(launch, compiled, call, distinct=not earlier)
+            saved = self._fetched(call, memory) if not earlier else None
+            self._note(launch, compiled, saved, distinct=not earlier)
         run_once = _Once(run)
         try:
             if earlier:
                 return device.repeat(compiled, call, earlier, run_once)
-            judgement = device.judge(launch.kernel, compiled, call, run_once)
-        except Exception as error:  # our own fault must never read as the test's
+            judgement = device.judge(launch.kernel, compiled, call, run_once, self.thorough)
+        except Exception as error:
             if run_once.failed:
                 raise
-            traceback.print_exc()
-            reason = one_line(f"passblame failed: {type(error).__name__}: {error}")
-            return device.skip(reason, run_once)
+            return device.skip(own_failure(error), run_once)
         if not launch.tainted and (judgement.whole or judgement.sampled):
             self._judged[key] = judgement
         return judgement
+
+    def _fetched(self, call: Call, memory: Memory) -> Call | None:
+        """With all its bytes, if they are to be saved and can be."""
+        if self.saver and self.saver.wants_arguments:
+            with suppress(NotJudged):
+                memory.fetch(tensor.storage for tensor in calls.tensors(call))
+                return call
+        return None
 
 
 def check_grid(grid: Grid) -> None:

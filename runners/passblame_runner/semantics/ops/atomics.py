@@ -15,6 +15,7 @@ from passblame_runner.semantics.memory import typed
 from passblame_runner.semantics.model import NotJudged
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops.table import op
+from passblame_runner.semantics.races import Use
 from passblame_runner.semantics.regions import WORK_PER_OP, Meaning
 from passblame_runner.semantics.values import Value, marked
 
@@ -149,6 +150,9 @@ def read_modify_write(
     machine = frame.machine
     target = targets.aim(frame, op, format, pointer, mask, shape)
     target = transfers.checked_write(target, pointer)
+    if machine.footprint:
+        machine.footprint.note(target, Use.ATOMIC)
+        return None
     pairs = [frame.split(operand) for operand in operands]
     arrays = [dense(value) for value, _ in pairs]
     given = target.on(worst(*(mark for _, mark in pairs)))

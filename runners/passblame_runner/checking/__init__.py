@@ -1,0 +1,1 @@
+"""Checks a GPU's launches on other cores, from copies of their memory, while the tests go on."""
