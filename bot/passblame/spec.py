@@ -31,7 +31,7 @@ class JobKind(Word):
     RETRY = "retry"  # the affected tests again, before anything is blamed
     TRIALS = "trials"  # tests that a retry left in doubt, with many more seeds
     FOLLOW_UP = "pair"  # the affected tests with their launches saved, then the pairing step
-    TRACE = "trace"  # only the traced runs
+    TRACE = "trace"  # only the timing of calls and the traced runs
 
 
 class Phase(Word):
@@ -85,7 +85,8 @@ class JobSpec:
     only_tests: tuple[str, ...] = ()  # node ids; none means every test that `pytest_args` selects
     budget_seconds: int = 3600
     reduce: bool = False
-    profile: bool = False  # whether the pairing step times the launches
+    profile: bool = False  # whether to time the calls, and the launches in the pairing step
+    every_call: bool = False  # time those of the tests beyond `only_tests` too, after theirs
     trace: str | None = None  # the tool to trace each side with, after all else
     rounds: int = 1  # how often the sides of a command run in turns, or with how many seeds a test
     version: int = SPEC_VERSION
@@ -179,10 +180,10 @@ def _check(spec: JobSpec) -> None:
     for side in spec.sides:
         if side.commit is not None and not FULL_COMMIT.fullmatch(side.commit):
             raise SpecError(f"the commit of {side.name} must be a full SHA in lower case")
-    if spec.trace is not None or spec.kind is JobKind.TRACE:
+    if spec.trace is not None or (spec.kind is JobKind.TRACE and not spec.profile):
         _require_one_of(list(TRACE_TOOLS), spec.trace, "spec.trace")
-    if spec.kind is JobKind.FOLLOW_UP and "head" not in names:
-        raise SpecError("a job of kind pair needs a head side")
+    if (spec.kind is JobKind.FOLLOW_UP or spec.profile) and "head" not in names:
+        raise SpecError("a job of kind pair, or one that profiles, needs a head side")
     commands = {bool(getattr(s.recipe, key)) for s in spec.sides for key in ("command", "results")}
     if len(commands) > 1:
         raise SpecError("if one side has a command or results, every side needs both")

@@ -14,8 +14,8 @@ FORMAT_VERSION = 1
 RESULTS_FILE = "results.jsonl"
 # Beside the results file. Each file in it is named by the SHA-256 of its content, plus a suffix.
 ARTIFACTS_FOLDER = "artifacts"
-# The names of the sections in which a follow-up job puts its pairs and its traces.
-PAIRING, TRACING = "pairing", "tracing"
+# The names of the sections in which a follow-up job puts its pairs, timed calls and traces.
+PAIRING, TIMING, TRACING = "pairing", "timing", "tracing"
 # The faults of tuning: a config with which its test fails, and an argument that is left changed.
 WRONG_CONFIG, UNRESTORED = "autotune-config", "autotune-unrestored"
 
@@ -254,11 +254,12 @@ class Untimed(Word):
     NOT_SAVED = "not-saved"
     OUT_OF_TIME = "out-of-time"
     FAILED = "failed"
+    NOISY = "noisy"  # a call's times varied too much to rule a slowdown out
 
 
 @dataclass(frozen=True)
 class Environment:
-    side: str  # "base", "head", `PAIRING` or `TRACING`
+    side: str  # "base", "head", `PAIRING`, `TIMING` or `TRACING`
     commit: str | None
     python: str
     compiler: str
@@ -389,6 +390,42 @@ class Pair:
 
 
 @dataclass(frozen=True)
+class Part:
+    """A call's launches of one kernel, or those of one op of torch's. Times are of them all."""
+
+    name: str
+    own: bool = False  # the project's kernel
+    backward: bool = False
+    formerly: str | None = None  # base's kernel, if this one took its place
+    base_count: float = 0.0
+    head_count: float = 0.0
+    base_us: float = 0.0
+    head_us: float = 0.0
+
+
+@dataclass(frozen=True)
+class Timed:
+    """A call of head held against its match on base, or timed alone when there is none."""
+
+    test: str
+    function: str = ""  # empty for a test whose calls were never seen
+    module: str = ""
+    formerly: tuple[str, ...] = ()  # base's functions, if they are others
+    location: Location | None = None
+    body: str | None = None  # equal for equal code of the function, names aside
+    shapes: tuple[str, ...] = ()  # of its tensors, the largest first
+    ordinal: int = 0  # counts the function's distinct calls in the test
+    benched: bool = False  # it is what the test hands to `do_bench`
+    timing: Timing | None = None
+    alone_us: float | None = None
+    on_base: bool = False  # the test passed there too
+    untimed: Untimed | None = None
+    side: str | None = None  # on which it could not be timed, if on one alone
+    detail: str | None = None  # of `untimed`
+    parts: tuple[Part, ...] = ()  # those that changed most come first
+
+
+@dataclass(frozen=True)
 class Trace:
     """One side's run under a tracing tool."""
 
@@ -438,14 +475,16 @@ class End:
     traces: int = 0
     measurements: int = 0
     sources: int = 0
+    timed: int = 0
 
 
-Record = Environment | Test | Launch | Pair | Trace | Measurement | Source | End
+Record = Environment | Test | Launch | Pair | Timed | Trace | Measurement | Source | End
 RECORD_TYPES: dict[str, type[Record]] = {
     "environment": Environment,
     "test": Test,
     "launch": Launch,
     "pair": Pair,
+    "timed": Timed,
     "trace": Trace,
     "measurement": Measurement,
     "source": Source,

@@ -86,8 +86,12 @@ def test_a_limit_that_the_test_expects_is_no_finding():
     assert not compare(*sides(changed(shared=245_760, blocks=0))).findings
 
 
-def test_only_launches_that_differ_are_timed():
-    assert follow_up_of(compare(*sides(USUAL, device="cuda"), profiling=PROFILE)) is None
+def test_calls_are_always_timed_and_only_launches_that_differ_are_saved():
+    assert follow_up_of(compare(*sides(USUAL, device="cuda"), profiling=PROFILE)) == (
+        (),
+        True,
+        None,
+    )
     for different in (sides(changed(), device="cuda"), sides(USUAL, device="cuda", inputs="j")):
         assert follow_up_of(compare(*different, profiling=PROFILE)) == ((TEST,), True, None)
 
@@ -161,8 +165,10 @@ def test_with_no_gpu_a_profile_has_resources_and_the_configs_wishes_lapse():
 def traced(*traces):
     base, head = (section(passed(), side=name, device="cuda") for name in ("base", "head"))
     profiling = Profiling(trace="iket")
-    assert follow_up_of(compare(base, head, profiling=profiling)) == ((), False, "iket")
-    return compare(base, head, profiling=profiling, follow_up=follow_up(None, None, traces=traces))
+    assert follow_up_of(compare(base, head, profiling=profiling)) == ((), True, "iket")
+    return compare(
+        base, head, profiling=profiling, follow_up=follow_up(None, None, traces=traces, calls=())
+    )
 
 
 def trace(side):

@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from passblame_runner.device.statistics import LOOKS, estimate
+from passblame_runner.paces import LOOKS, estimate
 from passblame_runner.records import Pace
 from tests.harness import TESTS
 

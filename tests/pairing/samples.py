@@ -5,16 +5,20 @@ from dataclasses import replace
 from passblame.results import Results, Section
 from passblame_runner.records import (
     PAIRING,
+    TIMING,
     TRACING,
     Attribution,
     Confidence,
     Culprit,
     Edit,
     End,
+    Location,
     Owner,
     Pace,
     Pair,
+    Part,
     Resources,
+    Timed,
     Timing,
 )
 from tests.results.samples import TEST, environment
@@ -62,7 +66,25 @@ def pair(test=TEST, kernel=KERNEL, ordinal=0, **fields):
     return Pair(test, kernel, ordinal, **fields)
 
 
-def follow_up(base, head, *pairs, traces=()):
+def part(name="pool_kernel", base=80, head=80, counts=None, **fields):
+    base_count, head_count = counts or (int(bool(base)), int(bool(head)))
+    sides = {"base_count": base_count, "head_count": head_count, "base_us": base, "head_us": head}
+    return Part(name, own=not name.startswith("aten::"), **sides, **fields)
+
+
+def call(*parts, **fields):
+    """Of 80 µs on base."""
+    ratio = sum(each.head_us for each in parts) / 80
+    usual = {"test": TEST, "function": "pool", "module": "ops", "body": "body", "on_base": True}
+    usual |= {"location": Location("kernels.py", 20), "shapes": ("float32[4, 100]",)}
+    return Timed(**usual | {"timing": timing(ratio) if parts else None, "parts": parts} | fields)
+
+
+def follow_up(base, head, *pairs, traces=(), calls=None):
+    """With no `calls`, as a release that timed launches alone stored it."""
+    timed = None
+    if calls is not None:
+        timed = Section(environment(TIMING), end=End(0, 0, timed=len(calls)), timed=tuple(calls))
     pairing = Section(environment(PAIRING), end=End(0, 0, pairs=len(pairs)), pairs=pairs)
     tracing = Section(environment(TRACING), end=End(0, 0, traces=len(traces)), traces=traces)
-    return Results(tuple(filter(None, (base, head, pairing, tracing))))
+    return Results(tuple(filter(None, (base, head, pairing, timed, tracing))))

@@ -18,6 +18,7 @@ SUITES = Path(__file__).parents[1] / "traces" / "suites"
     ("tool", "suite", "kernel", "slower"),
     [
         ("iket", "annotated.py", "tiles", ["compute"]),
+        ("iket", "annotated.py", "tiles_kernel", ["compute"]),
         ("proton", "scoped.py", "staged", ["compute"]),
         ("torch", "plain.py", "settle", []),
     ],
@@ -26,12 +27,14 @@ def test_each_tool_shows_what_became_slower(tool, suite, kernel, slower, tmp_pat
     if tool == "iket" and not metadata.entry_points(name="run-iket"):
         pytest.skip("run-iket is not installed")
     (project := tmp_path / "project").mkdir()
-    shutil.copy(SUITES / "tiles.cubin", project)
+    for cubin in SUITES.glob("*.cubin"):
+        shutil.copy(cubin, project)
     text = (SUITES / suite).read_text()
     (project / "test_suite.py").write_text(text)
     commit(project)
     (project / "test_suite.py").write_text(text.replace('"200"', '"600"'))
-    report = passblame(project, "triage", "--base", "HEAD", "--device", "cuda", "--trace", tool)
+    options = "--base", "HEAD", "--device", "cuda", "--trace", tool
+    report = passblame(project, "triage", *options, TVM="1" if kernel == "tiles_kernel" else "")
     trace = report["cells"][0]["trace"]
     first = trace["kernels"][0]
     assert kernel in first["name"]
@@ -39,9 +42,9 @@ def test_each_tool_shows_what_became_slower(tool, suite, kernel, slower, tmp_pat
     page = Path(trace["page"]["path"]).read_text()
     assert kernel in page and ("<svg" in page) == bool(slower)  # only ranges have timelines
     assert json.loads(gzip.decompress(Path(trace["perfetto"]["path"]).read_bytes()))["traceEvents"]
-    # Only the paired timing convicts, and it sees Triton's launches alone.
-    slowdowns = [each["kernel"] for each in report["findings"] if each["kind"] == "slowdown"]
-    assert slowdowns in ([[]] if tool == "iket" else [[], [kernel]])
+    # Only the paired timing convicts, whichever compiler made the kernel.
+    (slowdown,) = report["findings"]
+    assert kernel in slowdown["call"]["function"]
 
 
 def test_a_tool_that_is_not_installed_is_an_error(tmp_path):

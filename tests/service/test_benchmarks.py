@@ -7,8 +7,8 @@ from dataclasses import replace
 import pytest
 
 from passblame.store import history, tables
-from passblame_runner.records import PAIRING, Better, End, Measurement, to_line
-from tests.pairing.samples import changed, pair, timing
+from passblame_runner.records import PAIRING, TIMING, Better, End, Measurement, to_line
+from tests.pairing.samples import call, changed, pair, part, timing
 from tests.results.samples import environment, jsonl, launch, section
 from tests.service.bots import get
 from tests.service.gpus import KERNEL, Gpus
@@ -144,6 +144,11 @@ class Binaries(Gpus):
             timed = {"timing": timing(times[1] / times[0])} if spec.profile and times[1:] else {}
             records = (environment(PAIRING), pair(**timed), End(0, 0, pairs=1))
             content += "".join(map(to_line, records)).encode()
+        if spec.profile:
+            alone = call(alone_us=80 * times[0])
+            whole = call(part(head=80 * times[1] / times[0])) if times[1:] else alone
+            records = (environment(TIMING), whole, End(0, 0, timed=1))
+            content += "".join(map(to_line, records)).encode()
         run.finish({"results.jsonl": content})
 
 
@@ -154,7 +159,7 @@ class Binaries(Gpus):
         pytest.param(
             "  profile: true",
             ["1.0 0", "1.5 0", "1.4 0", "1.02 0"],
-            "50.0% slower",
+            "pool is 50.0% slower",
             marks=pytest.mark.full("a second job each night"),
         ),
     ],

@@ -34,6 +34,7 @@ def facts_of(answer: Answer, target: Target, describe: Callable[[str], Described
             "id": target.id,
             "kind": target.kind.value,
             "kernel": target.kernel and target.kernel.rpartition(".")[2],
+            "function": target.function,
             "tests": list(target.tests),
         },
         "commit": blamed and {"sha": blamed, **asdict(describe(blamed))},

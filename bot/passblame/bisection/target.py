@@ -10,7 +10,18 @@ from passblame.compare.identity import digests, failure_ids, file_of, named_in
 from passblame.compare.index import NOT_RUN, problems_of
 from passblame.compare.lost import GONE
 from passblame.results import Section
-from passblame_runner.records import Culprit, Kind, Launch, Outcome, Problem, Test, Verdict, Word
+from passblame_runner.records import (
+    Culprit,
+    Kind,
+    Launch,
+    Outcome,
+    Pace,
+    Problem,
+    Test,
+    Timed,
+    Verdict,
+    Word,
+)
 
 MAX_TESTS = 20  # of those that show a finding; more would only make each probe longer
 MAX_CONFIGS = 3
@@ -24,7 +35,7 @@ class Evidence(Word):
     LAUNCH = "launch"
     VALUES = "values"  # in rows of a benchmark that have none
     RESOURCES = "resources"  # in a binary's figures
-    TIME = "time"  # in the paired timing of a launch
+    TIME = "time"  # in the paired timing of a call
     ROWS = "rows"  # in a benchmark's numbers
 
     @property
@@ -65,6 +76,7 @@ class Target:
     needs: tuple[str, ...] = ()  # tests that must run before it shows
     configs: tuple[str, ...] = ()  # the autotune configs that showed it
     other_configs: bool = False  # had it before
+    function: str | None = None  # whose call is slower
 
     @classmethod
     def of(cls, finding: Finding, head: Section) -> "Target":
@@ -91,7 +103,8 @@ class Target:
         where = (finding.kernel, fault, tests, launches[:100])
         problem, needs = finding.problem, finding.retried.needs if finding.retried else ()
         id = finding.spread_from[0] if finding.spread_from else finding.id
-        target = cls(id, kind, evidence, *where, compiler, older, needs=needs)
+        function = finding.call.timed.function if finding.call else None
+        target = cls(id, kind, evidence, *where, compiler, older, needs=needs, function=function)
         configs, other = finding.configs[:MAX_CONFIGS], finding.basis is Basis.OTHER_CONFIG
         target = replace(target, configs=configs, other_configs=other)
         if kind is not Kind.KERNEL_FAULT:
@@ -127,6 +140,12 @@ class Target:
             and self.statement in (None, problem.site and problem.site.statement)
             and not (self.other_configs and set(self.configs).isdisjoint(problem.configs))
         )
+
+    def calls_among(self, calls: Iterable[Timed]) -> list[Timed]:
+        """In its tests, those of its function or kernel. Under another name it may be any."""
+        own = [call for call in calls if call.test in self.tests]
+        named = [call for call in own if self.function in (call.function, *call.formerly)]
+        return named or [c for c in own if any(self.is_about(p.name) for p in c.parts)] or own
 
     def is_about(self, kernel: str | None) -> bool:
         """By its own name, so that a kernel is followed from one module to another."""
@@ -168,6 +187,8 @@ def look_between(target: Target, comparison: Comparison, head: Section) -> Seen:
     """Whether a comparison with a side that lacks the finding shows it."""
     for doubt in comparison.doubts:
         return Seen(Sight.UNKNOWN, doubt.detail or doubt.gap.value)
+    if target.evidence is Evidence.TIME and comparison.profile and comparison.profile.calls:
+        return _in_calls(target, comparison, target.calls_among(comparison.profile.calls))
     for finding in comparison.findings:
         if finding.kind is target.kind and target.is_about(finding.kernel):
             if finding.status is Status.NEW:
@@ -184,6 +205,18 @@ def look_between(target: Target, comparison: Comparison, head: Section) -> Seen:
         return Seen(Sight.RIGHT)
     tests = {test.id: test for test in head.tests}
     return _most_telling(not_launched(id, tests) for id in target.tests)
+
+
+def _in_calls(target: Target, comparison: Comparison, calls: list[Timed]) -> Seen:
+    slower = {call.test for call in calls if call.timing and call.timing.pace is Pace.SLOWER}
+    if slower:
+        found = (f for f in comparison.findings if f.call and slower.intersection(f.tests))
+        culprits = (f.problem.culprit for f in found if target.is_about(f.kernel))
+        return Seen(Sight.WRONG, culprit=next(culprits, None))
+    if any(call.timing for call in calls):
+        return Seen(Sight.RIGHT)
+    why = next((call.detail for call in calls if call.detail), None)
+    return Seen(Sight.UNKNOWN, why or "its call has no match at the good end")
 
 
 def why_broken(section: Section) -> str:

@@ -39,7 +39,7 @@ def _announce(planned: Planned, so_far: Comparison) -> None:
         what = "suspected rows" if rows else "newly failed tests"
         say(f"running the {what} again ({len(rows or so_far.tests_to_retry)})")
     elif tests := planned.spec.only_tests:
-        why = "to time their launches" if planned.spec.profile else "to find whose change it is"
+        why = "as their launches differ" if planned.spec.profile else "to find whose change it is"
         say(f"running tests again {why} ({len(tests)})")
 
 

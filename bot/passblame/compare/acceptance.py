@@ -18,6 +18,7 @@ def with_reasons(
         kept = (
             finding.basis is Basis.RIGHT_ON_BASE
             and not {finding.kernel or finding.tests[0]} & renamed
+            and not (finding.call and finding.call.timed.formerly)
         )
         for digest in map(by_name, (finding.id, *finding.aliases)) if kept else finding.digests:
             by_digest.setdefault(digest, []).append(finding)

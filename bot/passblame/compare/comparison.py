@@ -6,6 +6,7 @@ from itertools import chain
 
 from passblame.compare.acceptance import with_reasons
 from passblame.compare.benchmarks import Numbers
+from passblame.compare.calls import timed_calls
 from passblame.compare.chance import Retries
 from passblame.compare.configs import unvalidated
 from passblame.compare.costs import Changes
@@ -32,7 +33,7 @@ from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, t
 from passblame.compare.renames import Renames
 from passblame.history import History
 from passblame.results import Results, Section
-from passblame_runner.records import Confidence, Kind, Problem
+from passblame_runner.records import TIMING, Confidence, Kind, Problem, Timed
 
 _ORDER = {word: rank for kind in (Basis, Status, Kind) for rank, word in enumerate(kind)}
 
@@ -72,7 +73,9 @@ def compare(
     if renames and (base_retries or head_retries):
         again = [Index(renames.follow(each), troubled) for each in base_retries]
         matching.retries = Retries(again, [*map(Index, head_retries)], last_retry, not imported)
-    changes = Changes(followed, head, _followed(follow_up, renames))
+    timing = follow_up.side(TIMING) if follow_up else None
+    calls = timed_calls(timing, followed, head) if timing and timing.environment else None
+    changes = Changes(followed, head, _followed(follow_up, renames), calls or ())
     causes: dict[str, list[Occurrence]] = {}
     for each in chain(map(changes.explained, matching.occurrences()), changes.occurrences()):
         causes.setdefault(by_name(each.ids.id), []).append(each)
@@ -107,22 +110,29 @@ def compare(
         rows=numbers.totals(findings),
     )
     if followed is not base and (profiling.profile or profiling.trace):
-        changes = Changes(base, head, follow_up)  # the pairing times only launches of one name
-    return _with_profiling(comparison, profiling, changes, follow_up)
+        changes = Changes(base, head, follow_up, ())  # the pairing matches launches by name alone
+    return _with_profiling(comparison, profiling, changes, calls, follow_up)
 
 
 def _with_profiling(
-    comparison: Comparison, profiling: Profiling, changes: Changes, follow_up: Results | None
+    comparison: Comparison,
+    profiling: Profiling,
+    changes: Changes,
+    calls: tuple[Timed, ...] | None,
+    follow_up: Results | None,
 ) -> Comparison:
     on_gpu = comparison.head is not None and comparison.head.device != "cpu"
     if not (profiling.profile or profiling.trace) or not (on_gpu or profiling.asked):
         return comparison
-    profile, tracing, doubts = profile_of(changes, on_gpu), None, list(comparison.doubts)
+    profile, tracing, doubts = profile_of(changes, calls, on_gpu), None, list(comparison.doubts)
     can_run = not any(d.side == "head" and d.gap in (Gap.BROKE, Gap.NO_TEST) for d in doubts)
+    to_time = on_gpu and can_run and not (comparison.head and comparison.head.tool)
     if follow_up is not None:
-        doubts += filter(None, [timing_doubt(profile, follow_up, comparison.has_base)])
+        if to_time:
+            doubts += filter(None, [timing_doubt(profile, changes, follow_up, comparison.has_base)])
         found = tracing_of(follow_up, on_gpu) if profiling.trace and can_run else None
-        if found:  # a trace shows kernels that the runner does not see, such as the CuTe DSL's
+        # Calls and traces show kernels that the runner does not see, such as the CuTe DSL's.
+        if found or any(call.function for call in calls or ()):
             doubts = [doubt for doubt in doubts if doubt.gap is not Gap.NO_LAUNCH]
         if isinstance(found, Tracing):
             tracing = found
@@ -136,6 +146,7 @@ def _with_profiling(
         profile=profile,
         tracing=tracing,
         tests_to_time=tests_to_time(changes) if on_gpu else (),
+        to_time=to_time,
         to_trace=profiling.trace if can_run else None,
     )
 
@@ -231,6 +242,7 @@ def _fold(group: list[Occurrence], blocking: Collection[Kind] | None) -> Finding
         elsewhere={status: _tests(rest) for status, rest in by_status.items()},
         blocking=blocking is None or first.problem.kind in blocking,
         change=first.change,
+        call=first.call,
         retried=first.retried,
         on_base=first.on_base,
         aliases=tuple(aliases),

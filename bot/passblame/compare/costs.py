@@ -1,13 +1,14 @@
 """Base's binaries and times against head's: `resources` and `slowdown` findings."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from passblame.compare.identity import problem_ids
+from passblame.compare.calls import call_ids, has_pace, slower_kernels
+from passblame.compare.identity import Ids, problem_ids
 from passblame.compare.matching import Occurrence
-from passblame.compare.model import Basis, Change
+from passblame.compare.model import Basis, Change, SlowerCall
 from passblame.results import Results, Section
 from passblame_runner import losses
 from passblame_runner.matching import Key, MatchedLaunch, Matcher, key_of
@@ -20,6 +21,7 @@ from passblame_runner.records import (
     Pace,
     Pair,
     Problem,
+    Timed,
     Timing,
 )
 
@@ -27,8 +29,10 @@ MAX_EXPLAINED = 20  # causes that one follow-up job is asked to search for
 
 
 class Changes:
-    def __init__(self, base: Section | None, head: Section, follow_up: Results | None) -> None:
-        self._followed = follow_up is not None
+    def __init__(
+        self, base: Section | None, head: Section, follow_up: Results | None, calls: Sequence[Timed]
+    ) -> None:
+        self._followed, self._calls = follow_up is not None, calls
         follow_up = follow_up or Results(())
         self.pairs: dict[Key, Pair] = {
             (pair.test, pair.kernel, pair.ordinal): _checked(pair)
@@ -46,6 +50,7 @@ class Changes:
         self.matcher = Matcher(launches(base, "base"), launches(head, "head"))
         builds = [_build(side) for side in (base, head)]
         self._one_compiler = builds[0] == builds[1]
+        self._one_torch = _torch(base) == _torch(head)
 
     @cached_property
     def _changed(self) -> dict[Key, MatchedLaunch]:
@@ -68,8 +73,15 @@ class Changes:
 
     def occurrences(self) -> Iterator[Occurrence]:
         slower = set()
+        for call in (each for each in self._calls if has_pace(each, Pace.SLOWER)):
+            found, kernel = self._slower_call(call)
+            slower |= {kernel.cause} if kernel else set()
+            yield found
+        # A launch answers for itself only where no call of its kernel was timed.
+        timed, faster = self._kernels_in(*Pace), self._kernels_in(Pace.FASTER)
         for key, matched in self._changed.items():
-            if (timing := self._timing(key)) and timing.pace is Pace.SLOWER:
+            timing = None if _in_test(matched.head) in timed else self._timing(key)
+            if timing and timing.pace is Pace.SLOWER:
                 found = self._occurrence(Kind.SLOWDOWN, key, matched)
                 slower |= {matched.cause} if found.basis is not Basis.RETUNED else set()
                 yield found
@@ -80,11 +92,58 @@ class Changes:
                 or matched.cause in slower
                 or matched.retuned
                 or not matched.after.blocks
+                or _in_test(matched.head) in faster
             ):
                 continue
             timing, found = self._timing(key), self._occurrence(Kind.RESOURCES, key, matched)
             if found.change and found.change.losses and not (timing and timing.pace is Pace.FASTER):
                 yield found
+
+    def _kernels_in(self, *paces: Pace) -> set[tuple[str, str]]:
+        calls = (call for call in self._calls if call.timing and call.timing.pace in paces)
+        return {(call.test, part.name) for call in calls for part in call.parts if part.own}
+
+    @cached_property
+    def _by_test(self) -> dict[tuple[str, str], list[tuple[Key, MatchedLaunch]]]:
+        found: dict[tuple[str, str], list[tuple[Key, MatchedLaunch]]] = {}
+        for key, matched in self._changed.items():
+            if not matched.identical and not matched.head.stages:
+                found.setdefault(_in_test(matched.head), []).append((key, matched))
+        return found
+
+    def _slower_call(self, call: Timed) -> tuple[Occurrence, MatchedLaunch | None]:
+        """A kernel that bears most of the loss names the finding, in all calls that launch it."""
+        assert call.timing
+        words, own = f"`{call.function}` is {call.timing.ratio - 1:.1%} slower", call_ids(call)
+        launches = [
+            x for p in slower_kernels(call) for x in self._by_test.get((call.test, p.name), ())
+        ]
+        launches.sort(key=lambda each: -(t.ratio if (t := self._timing(each[0])) else 0))
+        for key, matched in launches:
+            found = self._occurrence(Kind.SLOWDOWN, key, matched)
+            assert found.change
+            # The calls' timers tune for themselves, so another run's choice says nothing of them.
+            if found.basis is not Basis.RETUNED:
+                return replace(
+                    found,
+                    ids=Ids(found.ids.id, (own.id,)),
+                    problem=replace(found.problem, message=words),
+                    change=replace(found.change, timing=call.timing),
+                    call=SlowerCall(call, found.change.attribution),
+                    rank=(found.rank[0], -call.timing.ratio),
+                ), matched
+        attribution = Attribution(Owner.PR)
+        if not (self._one_compiler and self._one_torch):
+            attribution = Attribution(Owner.UNKNOWN, reason="the sides' compilers or torch differ")
+        return Occurrence(
+            ids=own,
+            basis=Basis.RIGHT_ON_BASE,
+            test=call.test,
+            problem=Problem(Kind.SLOWDOWN, words),
+            location=call.location,
+            call=SlowerCall(call, attribution),
+            rank=(False, -call.timing.ratio),
+        ), None
 
     def explained(self, occurrence: Occurrence) -> Occurrence:
         """A launch that fitted on base and is over a limit on head gets its cause."""
@@ -159,6 +218,15 @@ class Changes:
         if self._one_compiler:
             return Attribution(Owner.PR)
         return Attribution(Owner.UNKNOWN, reason=reason)
+
+
+def _in_test(launch: Launch) -> tuple[str, str]:
+    """As a timed call names its kernels."""
+    return launch.test, launch.kernel.rpartition(".")[2]
+
+
+def _torch(side: Section | None) -> str | None:
+    return side.environment.packages.get("torch") if side and side.environment else None
 
 
 def _build(side: Section | None) -> tuple[str | None, ...]:

@@ -53,12 +53,12 @@ def problem_ids(launch: Launch, problem: Problem) -> Ids:
     kind, site = problem.kind, problem.site
     if kind is not Kind.KERNEL_FAULT:
         culprit = problem.culprit and problem.culprit.name
-        return Ids(finding_id(kind, launch.kernel, culprit) + _by_code(launch.body, culprit))
+        return Ids(finding_id(kind, launch.kernel, culprit) + code_digest(launch.body, culprit))
     rough = finding_id(kind, launch.kernel, f"{problem.fault} {named_in(problem)}")
     if site is None:
         return Ids(rough)
     named = (problem.fault, site.argument, site.function, site.statement, site.repeat)
-    by_code = _by_code(launch.body, problem.fault, site.position, site.shape or site.statement)
+    by_code = code_digest(launch.body, problem.fault, site.position, site.shape or site.statement)
     return Ids(finding_id(kind, launch.kernel, _digest(*named)) + by_code, (rough,))
 
 
@@ -83,11 +83,11 @@ def failure_ids(test: Test) -> Ids:
         own = not site.statement or site.function == name_of(test.id)
         where = function if own else f"{file_of(test.id)}::{site.function}"  # a fixture's
         named = finding_id(Kind.TEST_FAILURE, where, _digest(site.statement, site.repeat, error))
-        by_code = _by_code(test.body if own else site.shape and site.function, site.shape, error)
+        by_code = code_digest(test.body if own else site.shape and site.function, site.shape, error)
     else:
         statement, shape = (each.rpartition(" > ")[2] for each in (site.statement, site.shape))
         named = finding_id(Kind.TEST_FAILURE, path, _digest(statement, error))
-        by_code = _by_code(shape, error)
+        by_code = code_digest(shape, error)
     return Ids(named + by_code, (rough,))
 
 
@@ -117,7 +117,7 @@ def _less_values(message: str) -> str:
     return _RUNS_OF_VALUES.sub("#", _VALUES.sub("#", message.strip()[:300]))[:120]
 
 
-def _by_code(body: str | None, *parts: object) -> str:
+def code_digest(body: str | None, *parts: object) -> str:
     return f"-{_digest(body, *parts)[:6]}" if body else ""
 
 

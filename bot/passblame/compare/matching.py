@@ -9,7 +9,7 @@ from passblame.compare.candidates import narrowed
 from passblame.compare.chance import Retries, Ruling
 from passblame.compare.identity import Ids, by_name, failure_ids, function_of, problem_ids
 from passblame.compare.index import STOPS_THE_LAUNCH, Index, Seen
-from passblame.compare.model import Basis, Change, Retried
+from passblame.compare.model import Basis, Change, Retried, SlowerCall
 from passblame.compare.renames import Renames, cause_of
 from passblame_runner.records import UNRESTORED, Culprit, Kind, Launch, Location, Problem, Test
 
@@ -44,6 +44,7 @@ class Occurrence:
     location: Location | None
     launch: Launch | None = None
     change: Change | None = None
+    call: SlowerCall | None = None
     rank: tuple[float, ...] = ()  # of a cause's occurrences, the lowest is its example
     retried: Retried | None = None
     on_base: str | None = None  # the message, where base is wrong there too

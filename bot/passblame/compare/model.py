@@ -14,6 +14,7 @@ from passblame_runner.records import (
     Location,
     Problem,
     Resources,
+    Timed,
     Timing,
     Untimed,
     Word,
@@ -119,6 +120,12 @@ class Change:
 
 
 @dataclass(frozen=True)
+class SlowerCall:
+    timed: Timed
+    attribution: Attribution
+
+
+@dataclass(frozen=True)
 class Tally:
     """Of one test's runs on one side."""
 
@@ -150,7 +157,7 @@ class Finding:
 
     id: str
     basis: Basis
-    kernel: str | None  # qualified; None for a test failure
+    kernel: str | None  # qualified; None for a test failure, or a call that no one kernel slows
     tests: tuple[str, ...]  # where it has this status; the first is the one `problem` comes from
     launches: int
     problem: Problem  # the occurrence with the best evidence
@@ -158,7 +165,8 @@ class Finding:
     elsewhere: Mapping[Status, tuple[str, ...]] = field(default_factory=dict)  # its other tests
     accepted: str | None = None  # the reason given for it
     blocking: bool = True  # whether its kind blocks
-    change: Change | None = None  # of a slowdown, or of resources that were better on base
+    change: Change | None = None  # of a slower kernel, or of resources that were better on base
+    call: SlowerCall | None = None  # of a slowdown that was measured on a whole call
     rows: tuple[Shift, ...] = ()  # of a benchmark, the worst first; `tests` has their names
     retried: Retried | None = None
     on_base: str | None = None  # the message, where base is wrong there too
@@ -207,6 +215,7 @@ class Gap(Word):
     NO_LAUNCH = "no-launch"
     NONE_JUDGED = "none-judged"
     NOT_TIMED = "not-timed"
+    CALL_NOT_TIMED = "call-not-timed"  # the profile says which
     NOT_TRACED = "not-traced"
     NONE_COMPARED = "none-compared"
     NO_DIRECTION = "no-direction"
@@ -303,6 +312,7 @@ class Profile:
     rows: tuple[Row, ...]  # what changed most comes first
     paces: Mapping[str, int]  # rows, by verdict
     untimed: Mapping[str, int]  # rows, by reason
+    calls: tuple[Timed, ...] | None = None  # likewise ordered; None if no job has timed them
 
 
 @dataclass(frozen=True)
@@ -335,5 +345,6 @@ class Comparison:
     tracing: Tracing | None = None
     # What a follow-up job is to do.
     tests_to_explain: tuple[str, ...] = ()
-    tests_to_time: tuple[str, ...] = ()
+    tests_to_time: tuple[str, ...] = ()  # those with a launch that differs
+    to_time: bool = False  # the calls of every test
     to_trace: str | None = None

@@ -1,4 +1,4 @@
-"""What a run was asked for beyond its findings: each launch's time and resources, and traces."""
+"""What a run was asked for beyond its findings: times, resources, and traces."""
 
 from collections import Counter
 
@@ -6,7 +6,7 @@ from passblame.compare.costs import Changes
 from passblame.compare.model import Doubt, Gap, Profile, Row, Tracing
 from passblame.results import Results, Section
 from passblame_runner.matching import key_of
-from passblame_runner.records import PAIRING, TRACING, Pace, Trace, Untimed
+from passblame_runner.records import PAIRING, TIMING, TRACING, Pace, Timed, Trace, Untimed
 
 FOLLOW_UP = "follow-up"  # the side of its doubts
 _AS_PLANNED = (Untimed.IDENTICAL, Untimed.WRONG)
@@ -25,7 +25,7 @@ def tests_to_time(changes: Changes) -> tuple[str, ...]:
     return tuple(sorted(tests))
 
 
-def profile_of(changes: Changes, on_gpu: bool) -> Profile:
+def profile_of(changes: Changes, calls: tuple[Timed, ...] | None, on_gpu: bool) -> Profile:
     rows: dict[object, Row] = {}
     for head, base in changes.matcher.launches():
         before, after = base.resources if base else None, head.resources
@@ -51,7 +51,15 @@ def profile_of(changes: Changes, on_gpu: bool) -> Profile:
         rows=tuple(sorted(rows.values(), key=_interest)),
         paces=dict(Counter(row.timing.pace.value for row in rows.values() if row.timing)),
         untimed=dict(Counter(row.untimed.value for row in rows.values() if row.untimed)),
+        calls=None if calls is None else tuple(sorted(calls, key=_interest_of_call)),
     )
+
+
+def _interest_of_call(call: Timed) -> tuple[object, ...]:
+    """What was missed comes right after what is slower."""
+    timing = call.timing
+    pace = (_INTEREST[timing.pace], -abs(timing.ratio - 1)) if timing else (4, 0)
+    return (*((0.5, 0) if call.untimed else pace), -(call.alone_us or 0), call.test)
 
 
 def _interest(row: Row) -> tuple[object, ...]:
@@ -60,11 +68,36 @@ def _interest(row: Row) -> tuple[object, ...]:
     return (*pace, unchanged, -(row.alone_us or 0), *key_of(row.launch))
 
 
-def timing_doubt(profile: Profile, follow_up: Results, has_base: bool) -> Doubt | None:
+def timing_doubt(
+    profile: Profile, changes: Changes, follow_up: Results, has_base: bool
+) -> Doubt | None:
     """Timing that was asked for, had a GPU and did not happen is not a clean result."""
+    timing = follow_up.side(TIMING)
+    if profile.calls is None and follow_up.side(PAIRING).environment:
+        return _doubt_about_launches(profile, follow_up, has_base)
+    if profile.calls is None and follow_up.side(TRACING).environment:
+        return None  # as above, where no launch differed
+    if not timing.complete:
+        return Doubt(FOLLOW_UP, Gap.NOT_TIMED, *_breakdown(timing))
+    calls, differing = profile.calls or (), set(tests_to_time(changes))
+    any_timed = any(not call.untimed for call in calls)
+    for call in (each for each in calls if each.untimed):
+        # What neither side can time, and launches nothing new, is no loss of this change's.
+        if (
+            not any_timed
+            or call.untimed is not Untimed.FAILED
+            or call.side
+            or call.test in differing
+        ):
+            return Doubt(FOLLOW_UP, Gap.CALL_NOT_TIMED)
+    return None
+
+
+def _doubt_about_launches(profile: Profile, follow_up: Results, has_base: bool) -> Doubt | None:
+    """For the stored results of a release that timed launches and no calls."""
     launched = (row for row in profile.rows if not row.launch.stages)
     missed = [row for row in launched if row.untimed and row.untimed not in _AS_PLANNED]
-    if not profile.on_gpu or not missed:
+    if not missed:
         return None
     for name in ("base", "head", PAIRING)[not has_base :]:
         if not (section := follow_up.side(name)).complete:

@@ -54,6 +54,7 @@ class Shell:
         deadline: float | None = None,
         echo: bool = False,
         started: Callable[[], None] = lambda: None,
+        stopped: Callable[[], bool] = lambda: False,
     ) -> Ended:
         """`deadline` is on `time.monotonic`'s clock. `echo` copies the output to our stderr."""
 
@@ -61,7 +62,7 @@ class Shell:
             return run_group(
                 self.wrap(command, folder),
                 {**self.variables, **(variables or {})},
-                lambda: deadline is not None and time.monotonic() >= deadline,
+                lambda: stopped() or (deadline is not None and time.monotonic() >= deadline),
                 folder=folder,
                 grace=GRACE_SECONDS,
                 echo=echo,

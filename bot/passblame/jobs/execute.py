@@ -16,7 +16,7 @@ from passblame.spec import JobKind, JobSpec, Side
 from passblame_runner import __version__
 from passblame_runner.arguments import DROP_ABSENT
 from passblame_runner.excerpts import without_noise
-from passblame_runner.records import PAIRING, RESULTS_FILE, TRACING, End, Environment
+from passblame_runner.records import PAIRING, RESULTS_FILE, TIMING, TRACING, End, Environment
 
 if TYPE_CHECKING:
     from passblame.environments.git import Remote
@@ -49,6 +49,7 @@ class Execution:
         waiting = [] if spec.kind is JobKind.TRACE else list(spec.sides)
         saved = SavedLaunches(spec, self.scratch) if spec.kind is JobKind.FOLLOW_UP else None
         traced = len(spec.sides) if spec.trace else 0
+        timed = spec.profile and spec.cell.device != "cpu"
         try:
             # All fetching is over before any tested code runs.
             for side in spec.sides:
@@ -60,10 +61,12 @@ class Execution:
                 CommandJob(spec, self.scratch, self._workspace, self.host.progress).run(out, end)
                 return
             while waiting:
-                deadline = _share(end, len(waiting) + bool(saved) + traced)
+                deadline = _share(end, len(waiting) + bool(saved) + timed + traced)
                 self._run_side(spec, waiting.pop(0), out, deadline, saved)
             if saved:
-                self._pair(spec, out, _share(end, 1 + traced), saved)
+                self._pair(spec, out, _share(end, 1 + timed + traced), saved)
+            if timed:
+                self._time(spec, out, _share(end, 1 + bool(traced)))
             if spec.trace:
                 self._trace(spec, spec.trace, out, end)
         except Stopped as signal:
@@ -115,6 +118,18 @@ class Execution:
 
         head = next(side for side in spec.sides if side.name == "head")
         self._section(spec, head, PAIRING, out, deadline, command)
+
+    def _time(self, spec: JobSpec, out: Path, deadline: float) -> None:
+        from passblame.jobs.timing import Place, time_calls
+
+        def place(side: Side) -> Place:
+            workspace = self._workspace(spec, side, deadline)
+            arguments = ("--top", str(self._code[side]), *_suite(spec, side, workspace))
+            return Place(workspace, self.scratch / side.name / "out", arguments)
+
+        self.host.progress("timing the calls")
+        head = next(side for side in spec.sides if side.name == "head")
+        time_calls(spec, place, _opening(spec, head, TIMING), out, deadline)
 
     def _trace(self, spec: JobSpec, tool: str, out: Path, end: float) -> None:
         from passblame.jobs.tracing import Tracer

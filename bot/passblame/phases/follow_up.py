@@ -9,13 +9,14 @@ from passblame.spec import JobKind, JobSpec, Phase, selecting
 
 def plan_follow_up(comparison: Comparison, spec: JobSpec) -> Planned | None:
     tests = tuple(sorted({*comparison.tests_to_explain, *comparison.tests_to_time}))
-    if not tests and not comparison.to_trace:
+    if not (tests or comparison.to_time or comparison.to_trace):
         return None
     job = replace(
         selecting(spec, tests),
         kind=JobKind.FOLLOW_UP if tests else JobKind.TRACE,
         reduce=False,
-        profile=bool(comparison.tests_to_time),
+        profile=comparison.to_time,
+        every_call=comparison.to_time,
         trace=comparison.to_trace,
     )
     return Planned(Phase.FOLLOW_UP, job)

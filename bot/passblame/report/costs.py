@@ -2,13 +2,22 @@
 
 import re
 import shlex
+from collections import Counter
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from passblame.compare.model import Change, Comparison, Profile, Row, Tracing
+from passblame.compare.model import Change, Comparison, Profile, Row, SlowerCall, Tracing
 from passblame.report.downloads import artifact_name
 from passblame.report.model import CellResult
-from passblame_runner.records import ARTIFACTS_FOLDER, Environment, Kind, Resources, Timing
+from passblame_runner.records import (
+    ARTIFACTS_FOLDER,
+    Environment,
+    Kind,
+    Part,
+    Resources,
+    Timed,
+    Timing,
+)
 
 if TYPE_CHECKING:
     from passblame.report.traces import TraceReport
@@ -19,6 +28,8 @@ Facts = dict[str, Any]
 _TELLING = ("registers", "spilled", "shared", "occupancy")
 # Below these the GPU's state is not worth a word.
 _CLOCK_SPREAD, _CONTROL_DRIFT = 0.05, 0.01
+# And below these, a change in one of a call's launches.
+_PART_OF_CHANGE, _PART_OF_ITSELF = 0.05, 0.01
 
 
 def change_facts(change: Change | None) -> Facts | None:
@@ -37,6 +48,44 @@ def change_facts(change: Change | None) -> Facts | None:
         "head": asdict(after),
         "timing": _timing(change.timing),
     }
+
+
+def slower_call_facts(call: SlowerCall | None) -> Facts | None:
+    if call is None:
+        return None
+    attribution = call.attribution
+    return _call(call.timed) | {"owner": attribution.owner.value, "reason": attribution.reason}
+
+
+def _call(call: Timed) -> Facts:
+    return {
+        "function": call.function or None,
+        "module": call.module or None,
+        "formerly": list(call.formerly),
+        "test": call.test,
+        "shapes": list(call.shapes),
+        "benched": call.benched,
+        "timing": _timing(call.timing),
+        "alone_us": call.alone_us,
+        "untimed": call.untimed and call.untimed.value,
+        "side": call.side,
+        "detail": call.detail,
+        "parts": [asdict(part) | {"change": _fate(part, call.timing)} for part in call.parts],
+    }
+
+
+def _fate(part: Part, timing: Timing | None) -> str | None:
+    """Only the whole call has a verdict. A part is held to a plain threshold."""
+    if timing is None:
+        return None
+    if not (part.base_count and part.head_count):
+        return "added" if part.head_count else "removed"
+    if part.base_count != part.head_count:
+        return "more" if part.head_count > part.base_count else "fewer"
+    gained, loss = part.head_us - part.base_us, abs(timing.head_us - timing.base_us)
+    if abs(gained) >= max(_PART_OF_CHANGE * loss, _PART_OF_ITSELF * part.base_us):
+        return "slower" if gained > 0 else "faster"
+    return "renamed" if part.formerly else "same"
 
 
 def _changed_settings(before: Resources, after: Resources) -> list[Facts]:
@@ -63,7 +112,7 @@ def _timing(timing: Timing | None) -> Facts | None:
 def profile_facts(profile: Profile | None, most: int | None) -> Facts | None:
     if profile is None:
         return None
-    timings = [row.timing for row in profile.rows if row.timing]
+    timings = [each.timing for each in profile.calls or profile.rows if each.timing]
     return {
         "on_gpu": profile.on_gpu,
         "count": len(profile.rows),
@@ -73,6 +122,18 @@ def profile_facts(profile: Profile | None, most: int | None) -> Facts | None:
         "throttled": sorted({reason for timing in timings for reason in timing.throttled}),
         "other_processes": max((timing.other_processes for timing in timings), default=0),
         "launches": [_row(row) for row in profile.rows[:most]],
+        "calls": None if profile.calls is None else _calls(profile.calls, most),
+    }
+
+
+def _calls(calls: tuple[Timed, ...], most: int | None) -> Facts:
+    return {
+        "count": len(calls),
+        "timed_alone": sum(call.alone_us is not None for call in calls),
+        "paces": dict(Counter(call.timing.pace.value for call in calls if call.timing)),
+        "untimed": dict(Counter(call.untimed.value for call in calls if call.untimed)),
+        "first_untimed": next((_call(call) for call in calls if call.untimed), None),
+        "listed": [_call(call) for call in calls[:most]],
     }
 
 

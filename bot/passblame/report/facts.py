@@ -67,7 +67,8 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
     if finding.status.on_head and finding.problem.fault not in GONE:
         tests = (*(retried.needs if retried else ()), cause.tests[0])
         command = _command(comparison.head, tests, finding)
-    if finding.change and finding.change.after.blocks:  # it takes both sides to show
+    # It takes both sides to show.
+    if finding.call or (finding.change and finding.change.after.blocks):
         test = _operand(cause.tests[0])
         command = costs.triage_command(comparison, finding.kind, base_commit, test)
     return {
@@ -102,6 +103,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "log": problem.log,
         "reproducer": _reproducer(problem, cause.cell),
         "change": costs.change_facts(finding.change),
+        "call": costs.slower_call_facts(finding.call),
         "rows": [benchmarks.shift_facts(shift) for shift in finding.rows[:rows]],
         "command": None if finding.rows or finding.loss else command,
     }

@@ -112,7 +112,11 @@ def _add_trace_tables(values: Facts, report: Report, causes: list[Cause]) -> Non
         traced, shown = trace_report(tracing), set()
         for finding in (cause.finding for cause in causes if cause.cell is cell):
             slower = finding.is_open and finding.kind is Kind.SLOWDOWN
-            if slower and (name := traced_name(tracing, finding.kernel_name or "")):
+            if (
+                slower
+                and finding.kernel_name
+                and (name := traced_name(tracing, finding.kernel_name))
+            ):
                 findings[finding.id]["trace"] = traces.template_values(traced, name)
                 shown.add(name)
         rest = [each for each in traced.comparison.kernels if each.name not in shown]

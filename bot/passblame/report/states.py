@@ -65,7 +65,9 @@ def _blame(f: Facts, culprit: Facts) -> tuple[str | None, str | None]:
         return "stage" if name in _WHOLE_STAGES else "pass", name
     if culprit:
         return "stage" if culprit["stage"] else "compiler", culprit["stage"]
-    return "change" if f["change"] else "kernel" if f["kind"] == "kernel-fault" else None, None
+    if f["change"] or f["call"]:
+        return "change", None
+    return "kernel" if f["kind"] == "kernel-fault" else None, None
 
 
 def _proof(f: Facts, culprit: Facts) -> str | None:
@@ -124,6 +126,7 @@ def of_report(r: Facts) -> Facts:
         "launches": launches["not_judged"],
         "configs": r["configs"]["not_judged"],
         "rows": rows and rows["not_judged"],
+        "calls": (untimed := sum(map(_untimed_calls, cells))),
     }
     caveat = next((name for name, count in gaps.items() if count), None)
     counted = "rows" if rows else "tests" if r["imported"] else "launches"
@@ -132,6 +135,7 @@ def of_report(r: Facts) -> Facts:
         "standing": _standing(r, caveat),
         "lead": _lead(r),
         "caveat": caveat,
+        "untimed_calls": untimed,
         "counted": "launches" if launches["judged"] else counted,
         "tests_run": r["tests"].get("passed", 0) + r["tests"].get("failed", 0),
         # With one cell and nothing found, why it gave no results is all that there is to say.
@@ -140,6 +144,11 @@ def of_report(r: Facts) -> Facts:
         "more_than_compiler_differs": any(d["name"] not in compilers for d in r["differences"]),
         "rows": rows and rows | _of_totals(rows),
     }
+
+
+def _untimed_calls(cell: Facts) -> int:
+    calls = cell["profile"] and cell["profile"]["calls"]
+    return sum(calls["untimed"].values()) if calls else 0
 
 
 def _standing(r: Facts, caveat: str | None) -> str:

@@ -30,6 +30,7 @@ _COUNTED = {
     "test": "tests",
     "launch": "launches",
     "pair": "pairs",
+    "timed": "timed",
     "trace": "traces",
     "measurement": "measurements",
     "source": "sources",

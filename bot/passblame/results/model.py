@@ -10,6 +10,7 @@ from passblame_runner.records import (
     Pair,
     Source,
     Test,
+    Timed,
     Trace,
 )
 
@@ -31,6 +32,7 @@ class Section:
     traces: tuple[Trace, ...] = ()
     measurements: tuple[Measurement, ...] = ()
     sources: tuple[Source, ...] = ()
+    timed: tuple[Timed, ...] = ()
 
     @property
     def complete(self) -> bool:

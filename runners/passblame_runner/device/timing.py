@@ -14,7 +14,7 @@ from passblame_runner.device.conditions import Conditions
 from passblame_runner.device.gpu import Gpu, Hung
 from passblame_runner.device.kernel import Kernel, relocated
 from passblame_runner.device.runnable import Runnable
-from passblame_runner.device.statistics import LOOKS, estimate
+from passblame_runner.paces import LOOKS, estimate
 from passblame_runner.records import Timing
 
 Inputs = list[NDArray[np.uint8]]  # a contender's bytes, buffer by buffer

@@ -1,10 +1,15 @@
-"""Launches the kernel of make_tiles.py through the driver, so that it needs no CUTLASS DSL."""
+"""Launches the kernel of make_tiles.py, or with TVM set that of make_tvm_tiles.py.
+
+It goes through the driver, so that it needs neither compiler.
+"""
 
 import ctypes
 import os
 from pathlib import Path
 
-NAME = b"kernel_cutlass_tiles_ptrf32gmemalign16__0"
+CUBIN, NAME = "tiles.cubin", b"kernel_cutlass_tiles_ptrf32gmemalign16__0"
+if os.environ.get("TVM"):
+    CUBIN, NAME = "tvm_tiles.cubin", b"tiles_kernel"
 
 
 def test_tiles():
@@ -17,7 +22,7 @@ def test_tiles():
     call("cuInit", 0)
     call("cuDevicePrimaryCtxRetain", ctypes.byref(context), 0)
     call("cuCtxSetCurrent", context)
-    cubin = Path(__file__).with_name("tiles.cubin").read_bytes()
+    cubin = Path(__file__).with_name(CUBIN).read_bytes()
     call("cuModuleLoadData", ctypes.byref(module), cubin)
     call("cuModuleGetFunction", ctypes.byref(kernel), module, NAME)
     values = (ctypes.c_float * 128)()

@@ -5,7 +5,7 @@ from dataclasses import replace
 from passblame.compare import Basis, Finding
 from passblame.compare.identity import finding_id
 from passblame.compare.lost import GONE
-from passblame.compare.model import Change, Retried, Tally
+from passblame.compare.model import Change, Retried, SlowerCall, Tally
 from passblame.compare.shifts import Loss, Shift
 from passblame.history import Series
 from passblame_runner.records import (
@@ -86,6 +86,14 @@ def _costs(finding, word):
         basis = Basis.RETUNED if owner is Owner.AUTOTUNER else Basis.RIGHT_ON_BASE
         slower = finding(Problem(Kind.SLOWDOWN, "", by.culprit), basis, change=change)
         yield f"slower, {owner}", slower, "12.4% slower"
+    parts = pairing.part("aten::to" + word, 0, 9.92), pairing.part(formerly="old" + word)
+    call = pairing.call(*parts, function="pool" + word, formerly=("a" + word,), benched=True)
+    call, problem = replace(call, shapes=("f" + word,)), Problem(Kind.SLOWDOWN, "")
+    for owner in (Owner.PR, Owner.UNKNOWN):
+        slower = finding(problem, kernel=None, call=SlowerCall(call, Attribution(owner)))
+        yield f"slower call, {owner}", slower, "is added, for 9.9 µs"
+    call = SlowerCall(replace(call, parts=(pairing.part(head=89.92), parts[0])), change.attribution)
+    yield "slower kernel of a call", finding(problem, change=change, call=call), "spills 0 → 96"
     change = replace(change, timing=None)
     yield "spills", finding(Problem(Kind.RESOURCES, ""), change=change), "Register spills"
     too_large = Problem(Kind.RESOURCES, "needs 300 KB of shared memory" + word)

@@ -1,6 +1,6 @@
 """What one cell of a scheduled run came to, and what is kept of it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -42,7 +42,7 @@ class ScheduledCellRun:
             nothing_ran = doubt.gap is Gap.NO_TEST and not empty_shard
             if doubt.side != "base" and (nothing_ran or doubt.gap in (Gap.BROKE, Gap.DAMAGED)):
                 return cls(cell, place, None, doubt.detail or doubt.gap.value, {})
-        return cls(cell, place, comparison, None, readings(_numbers(cell)))
+        return cls(cell, place, comparison, None, readings([*_numbers(cell), *_times(comparison)]))
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -83,6 +83,14 @@ def _lost_later_job(cell: RunCell) -> str | None:
     with cell.database.read() as db:
         last = stored.last_runs(db, cell.run.subject_id, cell.name, BROKEN_RUNS)
     return None if sum(each.broken is not None for each in last) == BROKEN_RUNS else error
+
+
+def _times(comparison: Comparison) -> Iterator[Measurement]:
+    gpu = comparison.head.gpu if comparison.head else None
+    for call in (comparison.profile.calls or ()) if comparison.profile else ():
+        if time := call.timing.head_us if call.timing else call.alone_us:
+            name = f"{call.test} {call.function}#{call.ordinal}"
+            yield Measurement(name, time, "us", Better.LOWER, call.function, gpu=gpu, method="call")
 
 
 def _numbers(cell: RunCell) -> list[Measurement]:

@@ -9,7 +9,7 @@ from passblame.compare import Finding, Status
 from passblame.service.schedules.cell_runs import ScheduledCellRun
 from passblame.spec import Phase
 from passblame_runner import losses
-from passblame_runner.records import PAIRING, Launch, Resources
+from passblame_runner.records import PAIRING, Launch, Pace, Resources, Timed
 
 # A number is back when this share of its loss is left. Well under half, so that noise does not
 # close what is still slow.
@@ -55,6 +55,10 @@ class TrackedFinding:
                 return replace(self, target=Target.of(heir, cell_run.cell.head), sight=Sight.WRONG)
         elif self.target.evidence is Evidence.ROWS:
             sight = _rows(self.target, memory["levels"], cell_run)
+        elif self.target.evidence is Evidence.TIME and _calls(cell_run) is not None:
+            sight, memory = _call(self.target, memory, cell_run)
+        elif "ordinal" not in memory:  # a call that was not timed tonight
+            sight = Sight.UNKNOWN
         else:
             sight, memory = _launch(self.target, memory, cell_run)
         told = sight in (Sight.WRONG, Sight.RIGHT, Sight.ABSENT)
@@ -77,6 +81,10 @@ class TrackedFinding:
 
 
 def _remember(cell_run: ScheduledCellRun, finding: Finding, target: Target) -> dict[str, Any]:
+    if finding.call and (timing := finding.call.timed.timing):
+        timed = finding.call.timed
+        which = {"benched": timed.benched, "shapes": list(timed.shapes[:1])}
+        return which | {"ratio": timing.ratio, "left": timing.ratio}
     if (change := finding.change) is None:
         return {
             "levels": {row.series.id: [row.base, row.head] for row in finding.rows[:MAX_SERIES]}
@@ -113,6 +121,29 @@ def _rows(target: Target, levels: dict[str, list[float]], cell_run: ScheduledCel
     # One row in ten may be noise.
     still = sum(share > LEFT_WHEN_FIXED for share in left)
     return Sight.WRONG if still > len(left) // 10 else Sight.RIGHT
+
+
+def _calls(cell_run: ScheduledCellRun) -> tuple[Timed, ...] | None:
+    profile = cell_run.comparison.profile if cell_run.comparison else None
+    return profile.calls if profile else None
+
+
+def _call(
+    target: Target, memory: dict[str, Any], cell_run: ScheduledCellRun
+) -> tuple[Sight, dict[str, Any]]:
+    """Each night is timed against the one before, so the ratios multiply."""
+    own = replace(target, tests=target.tests[:1]).calls_among(_calls(cell_run) or ())
+    if not own:
+        tests = {test.id: test for test in cell_run.cell.head.tests}
+        return not_launched(target.tests[0], tests).sight, memory
+    which = memory.get("benched"), memory.get("shapes")
+    timing = max(own, key=lambda call: (call.benched, list(call.shapes[:1])) == which).timing
+    if timing is None or not timing.ratio:
+        return Sight.UNKNOWN, memory
+    # The noise of the nights that changed nothing must not add up.
+    left = memory["left"] * (1 if timing.pace is Pace.SAME else timing.ratio)
+    back = left <= memory["ratio"] ** LEFT_WHEN_FIXED
+    return Sight.RIGHT if back else Sight.WRONG, memory | {"left": left}
 
 
 def _launch(
