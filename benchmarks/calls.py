@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from passblame_runner.records import Pace, Timed
@@ -25,7 +26,9 @@ def job() -> tuple[Timed, ...]:
         shutil.copy(SUITE, Path(project, "test_calls.py"))
         section = timed(Path(project), slow_down, Path(scratch))
     assert section.complete and section.end and section.environment, section.end
-    print(f"{section.environment.gpu}: {len(section.timed)} calls in {section.end.seconds:.0f} s")
+    held = sum({call.test: call.timing.seconds for call in section.timed if call.timing}.values())
+    found = Counter((call.test.partition("[")[0], outcome(call)) for call in section.timed)
+    print(f"{section.environment.gpu}: {held:.0f} s for {dict(found)}", flush=True)
     return section.timed
 
 
@@ -34,7 +37,9 @@ def outcome(call: Timed) -> str:
 
 
 def main(jobs: int) -> None:
-    calls = [call for _ in range(jobs) for call in job()]
+    with ProcessPoolExecutor(jobs) as pool:  # they take turns, by the GPU's lock
+        started = [pool.submit(job) for _ in range(jobs)]
+        calls = [call for each in started for call in each.result()]
     equal = [call for call in calls if "test_equal" in call.test]
     timings = [call.timing for call in equal if call.timing]
     alarms = sum(each.pace in (Pace.SLOWER, Pace.FASTER) for each in timings)
@@ -42,13 +47,13 @@ def main(jobs: int) -> None:
     print(f"Equal calls of {least:.0f} to {most:.0f} µs: {dict(Counter(map(outcome, equal)))}")
     print(f"{alarms} alarms in {len(equal)} comparisons")
     slower = [call for call in calls if "test_slower" in call.test]
-    for test in dict.fromkeys(call.test for call in slower):
-        own = [call for call in slower if call.test == test]
+    for shapes in dict.fromkeys(call.shapes for call in slower):
+        own = [call for call in slower if call.shapes == shapes]
         found = [call.timing for call in own if call.timing]
         us = statistics.median([each.base_us for each in found] or [0])
         ratio = statistics.median([each.ratio for each in found] or [1])
-        name = test.partition("[")[2].rstrip("]")
-        print(f"{name:12} {us:4.0f} µs {ratio - 1:+.1%} {dict(Counter(map(outcome, own)))}")
+        name = " ".join([*(part.name for part in own[0].parts[:1]), *shapes])
+        print(f"{name:40} {us:4.0f} µs {ratio - 1:+.1%} {dict(Counter(map(outcome, own)))}")
     caught = sum(outcome(call) == Pace.SLOWER for call in slower)
     print(f"{caught} of {len(slower)} slowdowns caught")
 

@@ -1,5 +1,7 @@
 """The suite of `benchmarks.calls`. With MORE, the calls of `test_slower` do some 3% more work."""
 
+import itertools
+
 import pytest
 import torch
 import triton
@@ -99,13 +101,12 @@ def run(function, scale, slowed):
         y.backward(torch.ones_like(y))
 
 
-@pytest.mark.parametrize("function", SHAPES)
-@pytest.mark.parametrize("scale", [0.125, 0.25, 0.5, 1, 1.25, 1.5, 2, 3, 4, 6])
-def test_equal(function, scale):
-    run(function, scale, False)
+@pytest.mark.parametrize("scales", [(0.125, 2), (0.25, 3), (0.5, 4), (1, 1.5), (1.25, 6)])
+def test_equal(scales):
+    for function, scale in itertools.product(SHAPES, scales):
+        run(function, scale, False)
 
 
-@pytest.mark.parametrize("function", SHAPES)
-@pytest.mark.parametrize("scale", [1, 2, 4])
-def test_slower(function, scale):
-    run(function, scale, True)
+def test_slower():
+    for function, scale in itertools.product(SHAPES, (1, 2, 4)):
+        run(function, scale, True)

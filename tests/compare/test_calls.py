@@ -121,6 +121,13 @@ def test_timing_that_broke_is_not_clean():
     assert [(d.gap, d.detail) for d in comparison.doubts] == [(Gap.NOT_TIMED, broke.end.error)]
 
 
+def test_a_job_that_was_killed_before_it_came_to_the_calls_is_not_clean():
+    whole = follow_up(*sides(), calls=[COPY])
+    cut = Results(tuple(each for each in whole.sections if each.environment.side != TIMING))
+    comparison = compare(*sides(), profiling=PROFILE, follow_up=cut)
+    assert [doubt.gap for doubt in comparison.doubts] == [Gap.NOT_TIMED]
+
+
 def test_calls_answer_for_a_suite_whose_kernels_are_not_tritons():
     both = [section(passed(), side=name, device="cuda") for name in ("base", "head")]
     verdicts = [timed(both, *calls).verdict for calls in ([], [call(part())], [COPY])]

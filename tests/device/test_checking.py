@@ -130,7 +130,7 @@ def test_a_miscompile_gets_its_pass_and_reproducer_from_a_survey(tmp_path):
     case, answer = TESTS / "cases" / "chunk-offsets" / "case.py", truth("chunk-offsets")
     section = on_the_fake(tmp_path, suite=case, triton=answer["bad"][-1], options=["--reduce"])
     problem = problems_of(section, "")[0]
-    assert problem.culprit.name == answer["culprit"] and problem.reproducer
+    assert problem.culprit.name == answer["pass"] and problem.reproducer
 
 
 def test_records_wait_for_their_checks_in_order(tmp_path):

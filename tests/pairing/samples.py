@@ -82,9 +82,10 @@ def call(*parts, **fields):
 
 def follow_up(base, head, *pairs, traces=(), calls=None):
     """With no `calls`, as a release that timed launches alone stored it."""
-    timed = None
+    timed, opening = None, environment(PAIRING, runner_version="0.1.0")
     if calls is not None:
+        opening = environment(PAIRING)
         timed = Section(environment(TIMING), end=End(0, 0, timed=len(calls)), timed=tuple(calls))
-    pairing = Section(environment(PAIRING), end=End(0, 0, pairs=len(pairs)), pairs=pairs)
+    pairing = Section(opening, end=End(0, 0, pairs=len(pairs)), pairs=pairs)
     tracing = Section(environment(TRACING), end=End(0, 0, traces=len(traces)), traces=traces)
     return Results(tuple(filter(None, (base, head, pairing, timed, tracing))))

@@ -1,6 +1,7 @@
 """Short ways to write records, for the tests of results, comparisons and reports."""
 
 from passblame.results import Section
+from passblame_runner import __version__
 from passblame_runner.records import (
     Confidence,
     Culprit,
@@ -26,7 +27,7 @@ TEST = "tests/test_pool.py::test_no_events"
 
 
 def environment(side="head", version="3.8.0", **fields):
-    usual = {"device": "cpu", "arch": "sm_90", "runner_version": "0.1.0"}
+    usual = {"device": "cpu", "arch": "sm_90", "runner_version": __version__}
     return Environment(side, None, "3.11.7", "triton", version, **(usual | fields))
 
 

@@ -51,7 +51,7 @@ _OPTIONS = (
     click.option(
         "--profile/--no-profile",
         default=None,
-        help="Time the launches on the GPU, and list their resources.",
+        help="Time the calls on the GPU, and list the launches' resources.",
     ),
     click.option(
         "--trace",

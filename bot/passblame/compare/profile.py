@@ -9,6 +9,7 @@ from passblame_runner.matching import key_of
 from passblame_runner.records import PAIRING, TIMING, TRACING, Pace, Timed, Trace, Untimed
 
 FOLLOW_UP = "follow-up"  # the side of its doubts
+_TIMED_NO_CALLS = "0.1.0"  # a release whose stored runs are still shown
 _AS_PLANNED = (Untimed.IDENTICAL, Untimed.WRONG)
 _INTEREST = {Pace.SLOWER: 0, Pace.FASTER: 1, Pace.UNSURE: 2, Pace.SAME: 3}
 
@@ -73,10 +74,9 @@ def timing_doubt(
 ) -> Doubt | None:
     """Timing that was asked for, had a GPU and did not happen is not a clean result."""
     timing = follow_up.side(TIMING)
-    if profile.calls is None and follow_up.side(PAIRING).environment:
+    opened = (follow_up.side(name).environment for name in (PAIRING, TRACING))
+    if any(each and each.runner_version == _TIMED_NO_CALLS for each in opened):
         return _doubt_about_launches(profile, follow_up, has_base)
-    if profile.calls is None and follow_up.side(TRACING).environment:
-        return None  # as above, where no launch differed
     if not timing.complete:
         return Doubt(FOLLOW_UP, Gap.NOT_TIMED, *_breakdown(timing))
     calls, differing = profile.calls or (), set(tests_to_time(changes))
@@ -94,7 +94,6 @@ def timing_doubt(
 
 
 def _doubt_about_launches(profile: Profile, follow_up: Results, has_base: bool) -> Doubt | None:
-    """For the stored results of a release that timed launches and no calls."""
     launched = (row for row in profile.rows if not row.launch.stages)
     missed = [row for row in launched if row.untimed and row.untimed not in _AS_PLANNED]
     if not missed:
