@@ -5,6 +5,7 @@ A timer is a process that has collected one side's tests. A lap is one run of on
 
 import dataclasses
 import json
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,6 +13,9 @@ from passblame_runner.records import Location, Test
 
 ORDERS, REPLIES = "orders", "replies"  # the pipes' names
 MAX_CALLS = 2000  # distinct ones in a test
+_OF_THE_SUITE = re.compile(
+    r"(^|/)((conf)?test(s|ing)?|bench(es|marks?)?)([/_]|\.py$)|_(test|bench|benchmark)\.py$"
+)
 
 
 @dataclass(frozen=True)
@@ -63,7 +67,10 @@ class Call:
     inputs: tuple[str, ...] = ()  # tensors, the largest first, such as `float32[4, 100]`
     outputs: tuple[str, ...] = ()
     scalars: tuple[str, ...] = ()  # `name=value`, less those that have their default
-    size: int = 0  # bytes of its distinct tensors
+    variant: int = 0  # counts the calls that differ only in those
+    size: int = 0  # bytes of the tensors that it is given
+    backward: bool = False  # the test ran it
+    in_suite: bool = False  # some of its code is in the suite's files
     fed_by: tuple[str, ...] = ()  # functions whose results are among its inputs
     count: int = 1
     us: float = 0.0  # for which the GPU was busy with it
@@ -75,13 +82,9 @@ class Call:
         return any(each.own for each in self.work)
 
     @property
-    def backward(self) -> bool:
-        return any(each.backward for each in self.work)
-
-    @property
     def key(self) -> tuple[object, ...]:
-        """Equal in every lap."""
-        given = self.inputs, self.outputs, self.scalars
+        """Equal in every lap, though a scalar such as a seed may not be."""
+        given = self.inputs, self.outputs, self.variant
         return self.module, self.function, self.benched, *given, self.backward
 
 
@@ -92,11 +95,16 @@ class Lap:
     unmeasured: str | None = None  # why `calls` says nothing
     calls: tuple[Call, ...] = ()
     kernels: dict[str, str] = field(default_factory=dict)  # Triton's, with their `body`
-    file: str = ""  # a digest of the test's file
+    asked: str = ""  # a digest of the suite's code that ran, and of the values that it reads
     winners: tuple[Winner, ...] = ()  # of the tunings in this lap
     clock_mhz: int | None = None
     throttled: tuple[str, ...] = ()
     processes: int = 0  # on the GPU, other than this one
+
+
+def of_the_suite(path: str) -> bool:
+    """By its name alone, from the top of the checkout."""
+    return bool(_OF_THE_SUITE.search(path))
 
 
 def to_line(message: Any) -> bytes:

@@ -257,6 +257,13 @@ class Untimed(Word):
     NOISY = "noisy"  # a call's times varied too much to rule a slowdown out
 
 
+class Ask(Word):
+    """Why a change in a call's time may be its test's doing."""
+
+    OTHER = "other"  # the test was edited, and passes other arguments
+    ONLY_TESTS = "only-tests"  # nothing else was changed
+
+
 @dataclass(frozen=True)
 class Environment:
     side: str  # "base", "head", `PAIRING`, `TIMING` or `TRACING`
@@ -419,6 +426,7 @@ class Timed:
     timing: Timing | None = None
     alone_us: float | None = None
     on_base: bool = False  # the test passed there too
+    ask: Ask | None = None
     untimed: Untimed | None = None
     side: str | None = None  # on which it could not be timed, if on one alone
     detail: str | None = None  # of `untimed`

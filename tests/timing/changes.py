@@ -87,6 +87,7 @@ def outcomes(calls):
     found = {}
     for call in calls:
         outcome = call["untimed"] or (call["timing"]["pace"] if call["timing"] else "alone")
+        outcome = "suspected" if outcome == "slower" and call["ask"] else outcome
         if found.get(call["test"], "same") in ("same", "alone"):
             found[call["test"]] = (
                 outcome if outcome != "alone" else found.get(call["test"], outcome)

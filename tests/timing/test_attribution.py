@@ -26,8 +26,8 @@ def test_a_timeline_of_an_h200_gives_each_launch_its_op_span_and_node():
 def calls(*chain):
     """Each function, such as `suite test_a`, runs an op of 1 µs and then the next function.
 
-    The last launches a kernel of 100 µs. `checks` and `makes` say that it compares results, or
-    takes no tensor.
+    The last launches a kernel of 100 µs. `checks`, `makes` and `draws` say that it compares
+    results, takes no tensor, or draws random numbers.
     """
     spans, done = [], []
     for role, name, *traits in map(str.split, chain):
@@ -35,7 +35,8 @@ def calls(*chain):
         function = Function(name, "m", Location("m.py", 1), ROLES[role], checks)
         parent = spans[-1] if spans else None
         spans.append(Span(Form.FUNCTION, function, parent, takes_tensors="makes" not in traits))
-        done.append(Activity("aten::mul", "mul", False, len(done), 1, len(done), len(spans) - 1))
+        op = "aten::randn" if "draws" in traits else "aten::mul"
+        done.append(Activity(op, "op", False, len(done), 1, len(done), len(spans) - 1))
     done.append(Activity("kernel", "kernel", True, 50, 100, 50, len(spans) - 1))
     return [(call.function, call.us) for call in Attribution(spans, done).calls()]
 
@@ -50,7 +51,10 @@ def calls(*chain):
         (["suite outer", "suite inner"], ("outer", 102)),
         (["suite compare checks", "suite op"], ("op", 101)),
         (["suite case makes", "suite op"], ("op", 101)),
-        (["project case makes", "project op"], ("op", 101)),
+        (["project case makes draws", "project op"], ("op", 101)),
+        (["project table makes", "project op"], ("table", 102)),
+        (["project verify", "project compare checks", "project op"], ("op", 101)),
+        (["suite with_ref", "project op"], ("op", 101)),
         (["project mask makes"], ("mask", 101)),
         (["project guard.<locals>.wrapper", "project op"], ("op", 102)),
         ([], ("kernel", 100)),
@@ -62,6 +66,11 @@ def test_the_call_is_the_outermost_function_that_does_not_merely_drive(chain, fo
 
 def test_a_reference_is_no_call_even_with_a_kernel_of_its_own():
     assert calls("suite test_it", "suite norm_ref") == []
+
+
+def test_all_of_a_graph_that_the_test_replays_is_one_call():
+    done = [Activity("copy", "copy", False, 0, 100, 7), Activity("k", "k", True, 100, 50, 7)]
+    assert [(call.function, call.us) for call in Attribution([], done).calls()] == [("k", 150)]
 
 
 def test_work_that_overlaps_counts_once():

@@ -6,22 +6,27 @@ from dataclasses import replace
 
 import pytest
 
-from passblame.jobs.timing.matching import match
+from passblame.jobs.timing import only_tests_differ
+from passblame.jobs.timing.matching import Edit, match
 from passblame.jobs.timing.session import Session
 from passblame.jobs.timing.timers import Broken
 from passblame_runner.laps import Call, Lap, Ready, Winner, Work
-from passblame_runner.records import Outcome, Pace, Test, Untimed
+from passblame_runner.records import Ask, Outcome, Pace, Test, Untimed
 
 X = "float32[64, 64]"
 
 
 def call(function="f", kernel="k", us=50.0, backward=False, **fields):
     work = (Work(kernel, not kernel.startswith("aten::"), backward, 1, us),)
-    return Call(function, **{"inputs": (X,), "size": 100, "us": us, "work": work} | fields)
+    return Call(
+        function,
+        **{"inputs": (X,), "size": 100, "us": us, "work": work} | fields,
+        backward=backward,
+    )
 
 
 def matched(base, head, edited=True):
-    found = match(base, head, edited)
+    found = match(base, head, Edit(edited))
     return [tuple("+".join(c.function for c in side) for side in (m.base, m.head)) for m in found]
 
 
@@ -43,7 +48,10 @@ def matched(base, head, edited=True):
         ([call(), call("g", "l")], [call("g", "l")], ["gg"]),
         ([call("ref", "aten::mul")], [call("ref", "aten::mul")], []),
         ([call(), call("a", "aten::mul")], [call("g", "l"), call("b", "aten::mul")], ["fg"]),
-        ([call()], [call(inputs=("float32[128, 64]",))], [("", "f")]),
+        ([call()], [call(inputs=("float32[128, 64]",))], ["ff"]),
+        ([call()], [call("g", "l", inputs=("float32[128, 64]",))], [("", "g")]),
+        ([call()], [call(), call("g", "l", fed_by=("f",))], ["ff", ("", "g")]),
+        ([call()], [call(outputs=(X,)), call("g", "l", fed_by=("f",))], [("f", "f+g")]),
         ([call()], [call(benched=True)], [("", "f")]),
     ],
 )
@@ -51,16 +59,20 @@ def test_calls_match_through_renames_fusions_and_splits(base, head, pairs):
     assert matched(base, head) == [tuple(pair) for pair in pairs]
 
 
-@pytest.mark.parametrize("more", [{"size": 150}, {"scalars": ("steps=9",)}])
+@pytest.mark.parametrize("more", [{"inputs": (X, "int32[4]")}, {"scalars": ("steps=9",)}])
 def test_only_an_edited_test_can_ask_for_more(more):
     base = call(scalars=("steps=3",))
-    assert matched([base], [replace(base, **more)]) == [("", "f")]
-    assert matched([base], [replace(base, **more)], edited=False) == [("f", "f")]
+    edits = Edit(), Edit(test=True), Edit(only_tests=True)
+    asks = [match([base], [replace(base, **more)], edit)[0].ask for edit in edits]
+    assert asks == [None, Ask.OTHER, Ask.ONLY_TESTS]
 
 
 def test_a_backward_that_the_test_gained_is_left_out():
     sides = [call()], [call(backward=True)]
-    assert [match(*sides, edited)[0].forward_only for edited in (True, False)] == [True, False]
+    assert [match(*sides, Edit(edited))[0].forward_only for edited in (True, False)] == [
+        True,
+        False,
+    ]
 
 
 class Timers:
@@ -141,9 +153,46 @@ def test_a_timer_that_dies_costs_one_test():
     assert (kept.timing.pace, timers.restarts) == (Pace.SAME, 1)
 
 
+def test_a_slowdown_that_went_with_the_timers_is_not_cleared():
+    def us(name, test):
+        if test == MANY[1]:
+            raise Broken("it died")
+        return 100 if name == "head" and not timers.restarts else 50
+
+    found, _ = (timers := Timers(us, MANY[:2])).timed()
+    assert (found.timing, found.untimed, found.side) == (None, Untimed.FAILED, "head")
+
+
+@pytest.mark.parametrize(("ratio", "suspected"), [(0.5, False), (2, False), (3, True)])
+def test_a_test_that_doubles_its_tensors_may_double_the_time(ratio, suspected):
+    larger = Lap(calls=(call(us=50 * ratio, inputs=("float32[128, 64]",), size=200),), asked="new")
+    (found,) = Timers(lambda name, _: larger if name == "head" else 50).timed()
+    assert (found.ask, bool(found.timing), bool(found.alone_us)) == (
+        "other",
+        suspected,
+        not suspected,
+    )
+
+
+@pytest.mark.parametrize(
+    ("head", "only"),
+    [
+        ({"tests/test_a.py": None, "README.md": "2"}, True),
+        ({"tests/test_b.py": "1", "lib/__pycache__/ops.pyc": None}, True),
+        ({"tests/test_a.py": "2", "lib/configs.json": "2"}, False),
+        ({"tests/test_a.py": "2", "lib/ops.py": None}, False),
+        ({"tests/requirements.txt": "1"}, False),
+        ({}, False),
+    ],
+)
+def test_any_other_file_may_be_the_projects(head, only):
+    base = {"tests/test_a.py": "1", "lib/ops.py": "1", "README.md": "1"}
+    assert only_tests_differ(base, base | head) is only
+
+
 def test_a_call_that_comes_and_goes_is_not_timed():
     laps = iter(range(1000))
-    (found,) = Timers(lambda *_: Lap(calls=(call(scalars=(f"n={next(laps)}",)),))).timed()
+    (found,) = Timers(lambda *_: Lap(calls=(call(inputs=(f"int32[{next(laps)}]",)),))).timed()
     assert (found.untimed, found.timing) == (Untimed.FAILED, None)
 
 

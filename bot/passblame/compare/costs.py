@@ -1,7 +1,7 @@
 """Base's binaries and times against head's: `resources` and `slowdown` findings."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from passblame_runner import losses
 from passblame_runner.matching import Key, MatchedLaunch, Matcher, key_of
 from passblame_runner.records import (
     PAIRING,
+    Ask,
     Attribution,
     Kind,
     Launch,
@@ -78,7 +79,8 @@ class Changes:
             slower |= {kernel.cause} if kernel else set()
             yield found
         # A launch answers for itself only where no call of its kernel was timed.
-        timed, faster = self._kernels_in(*Pace), self._kernels_in(Pace.FASTER)
+        timed = self._kernels_in(lambda call: bool(call.timing) or call.ask is Ask.ONLY_TESTS)
+        faster = self._kernels_in(lambda call: has_pace(call, Pace.FASTER))
         for key, matched in self._changed.items():
             timing = None if _in_test(matched.head) in timed else self._timing(key)
             if timing and timing.pace is Pace.SLOWER:
@@ -99,8 +101,8 @@ class Changes:
             if found.change and found.change.losses and not (timing and timing.pace is Pace.FASTER):
                 yield found
 
-    def _kernels_in(self, *paces: Pace) -> set[tuple[str, str]]:
-        calls = (call for call in self._calls if call.timing and call.timing.pace in paces)
+    def _kernels_in(self, wanted: Callable[[Timed], bool]) -> set[tuple[str, str]]:
+        calls = filter(wanted, self._calls)
         return {(call.test, part.name) for call in calls for part in call.parts if part.own}
 
     @cached_property
@@ -119,7 +121,7 @@ class Changes:
             x for p in slower_kernels(call) for x in self._by_test.get((call.test, p.name), ())
         ]
         launches.sort(key=lambda each: -(t.ratio if (t := self._timing(each[0])) else 0))
-        for key, matched in launches:
+        for key, matched in () if call.ask else launches:
             found = self._occurrence(Kind.SLOWDOWN, key, matched)
             assert found.change
             # The calls' timers tune for themselves, so another run's choice says nothing of them.
@@ -133,11 +135,13 @@ class Changes:
                     rank=(found.rank[0], -call.timing.ratio),
                 ), matched
         attribution = Attribution(Owner.PR)
-        if not (self._one_compiler and self._one_torch):
+        if call.ask:
+            attribution = Attribution(Owner.UNKNOWN)
+        elif not (self._one_compiler and self._one_torch):
             attribution = Attribution(Owner.UNKNOWN, reason="the sides' compilers or torch differ")
         return Occurrence(
             ids=own,
-            basis=Basis.RIGHT_ON_BASE,
+            basis=Basis.OTHER_ARGUMENTS if call.ask else Basis.RIGHT_ON_BASE,
             test=call.test,
             problem=Problem(Kind.SLOWDOWN, words),
             location=call.location,

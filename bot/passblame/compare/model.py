@@ -65,6 +65,7 @@ class Basis(Word):
     WORSE_FAILURE = "worse-failure"  # or in the same way, but by far less or less often
     OTHER_CONFIG = "other-config"  # base has the fault, but not with this autotune config
     OTHER_VALUES = "other-values"  # or on values of which nothing says that they are no worse
+    OTHER_ARGUMENTS = "other-arguments"  # a slower call, whose edited test asks something else
     RETRY_UNSURE = "retry-unsure"  # the retries neither convict nor clear
     BASE_NOT_JUDGED = "base-not-judged"
     HEAD_NOT_JUDGED = "head-not-judged"
@@ -92,6 +93,7 @@ _STATUS = {
     Basis.WORSE_FAILURE: Status.NEW,
     Basis.OTHER_CONFIG: Status.NEW,
     Basis.OTHER_VALUES: Status.SUSPECTED,
+    Basis.OTHER_ARGUMENTS: Status.SUSPECTED,
     Basis.RETRY_UNSURE: Status.SUSPECTED,
     Basis.BASE_NOT_JUDGED: Status.SUSPECTED,
     Basis.HEAD_NOT_JUDGED: Status.SUSPECTED,

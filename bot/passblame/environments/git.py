@@ -77,6 +77,19 @@ def copy_working_folder(root: Path, folder: Path) -> None:
             copy_working_folder(source, target)
 
 
+def versions(folder: Path) -> dict[str, str | None] | None:
+    """Git's id for each file, or None for one that is new or edited.
+
+    Git runs what a folder's settings name, so ask before tested code could write to it.
+    """
+    staged = ask_git(folder, "ls-files", "-z", "--stage")
+    edited = ask_git(folder, "ls-files", "-z", "--modified", "--others", "--exclude-standard")
+    if staged is None or edited is None:
+        return None
+    entries = (entry.partition("\t") for entry in staged.split("\0") if entry)
+    return {path: id for id, _, path in entries} | dict.fromkeys(filter(None, edited.split("\0")))
+
+
 def _venvs(folder: str, names: list[str]) -> list[str]:
     return [name for name in names if os.path.exists(f"{folder}/{name}/pyvenv.cfg")]
 

@@ -37,6 +37,7 @@ class Execution:
     while_running: Callable[[], None] = lambda: None  # work to do once the runner has started
     _workspaces: dict[Side, Workspace] = field(default_factory=dict)
     _code: dict[Side, Path | SetupError] = field(default_factory=dict)
+    _files: dict[Side, dict[str, str | None] | None] = field(default_factory=dict)
 
     def run(self, spec: JobSpec, out: Path) -> None:
         """Write `out/results.jsonl`, with a closed section for each side whatever happens.
@@ -54,6 +55,8 @@ class Execution:
             # All fetching is over before any tested code runs.
             for side in spec.sides:
                 self._fetch(spec, side, end)
+                if len(spec.sides) > 1 and spec.cell.device != "cpu":
+                    self._list_files(side)
             if spec.sides[0].recipe.command:
                 from passblame.jobs.benchmark import CommandJob
 
@@ -102,6 +105,14 @@ class Execution:
         except OSError as error:
             self._code[side] = SetupError(f"could not check the code out: {error}")
 
+    def _list_files(self, side: Side) -> None:
+        """For a later job that times calls. Not once tested code has run."""
+        from passblame.environments.git import versions
+
+        folder = self._code[side] if side.commit else self.host.root
+        if side not in self._files and isinstance(folder, Path) and not self._workspaces:
+            self._files[side] = versions(folder)
+
     def _run_side(
         self, spec: JobSpec, side: Side, out: Path, deadline: float, saved: SavedLaunches | None
     ) -> None:
@@ -120,7 +131,7 @@ class Execution:
         self._section(spec, head, PAIRING, out, deadline, command)
 
     def _time(self, spec: JobSpec, out: Path, deadline: float) -> None:
-        from passblame.jobs.timing import Place, time_calls
+        from passblame.jobs.timing import Place, only_tests_differ, time_calls
 
         def place(side: Side) -> Place:
             workspace = self._workspace(spec, side, deadline)
@@ -129,7 +140,10 @@ class Execution:
 
         self.host.progress("timing the calls")
         head = next(side for side in spec.sides if side.name == "head")
-        time_calls(spec, place, _opening(spec, head, TIMING), out, deadline)
+        base = next((side for side in spec.sides if side.name == "base"), head)
+        files = self._files.get(base), self._files.get(head)
+        only_tests = base.recipe == head.recipe and only_tests_differ(*files)
+        time_calls(spec, place, only_tests, _opening(spec, head, TIMING), out, deadline)
 
     def _trace(self, spec: JobSpec, tool: str, out: Path, end: float) -> None:
         from passblame.jobs.tracing import Tracer

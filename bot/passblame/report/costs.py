@@ -67,6 +67,7 @@ def _call(call: Timed) -> Facts:
         "benched": call.benched,
         "timing": _timing(call.timing),
         "alone_us": call.alone_us,
+        "ask": call.ask and call.ask.value,
         "untimed": call.untimed and call.untimed.value,
         "side": call.side,
         "detail": call.detail,

@@ -5,7 +5,8 @@ rules. A kernel that no call launches is a call by itself.
 """
 
 import bisect
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -16,6 +17,7 @@ from passblame_runner.timer.model import Activity, Form, Function, Span
 from passblame_runner.timer.roles import Role
 
 _body_at = lru_cache(maxsize=4096)(sites.body_at)
+_DRAWS = re.compile(r"aten::(rand|normal|uniform)")
 
 
 @dataclass
@@ -23,7 +25,11 @@ class _Inside:
     """What is known of all that ran in a span."""
 
     own: bool = False
+    busy: bool = False
+    draws: bool = False  # random numbers, as set-up does
     checks: bool = False
+    suite_checks: bool = False
+    suite_launches: bool = False  # a function of the suite is on the way to a kernel, or is one
     best: Role = Role.SUITE  # of the functions in it that launch the project's kernels
     takes_tensors: bool = False  # one of those does, that is no kernel
     reference: bool = False
@@ -38,19 +44,24 @@ class _Occurrence:
 
 
 class Attribution:
-    def __init__(self, spans: Sequence[Span], activities: Sequence[Activity]) -> None:
+    def __init__(
+        self, spans: Sequence[Span], activities: Sequence[Activity], nodes: Collection[int] = ()
+    ) -> None:
+        """`nodes` are those that autograd ran."""
         self._spans = spans
         self._firsts = [span.first_node + span.applied for span in spans]
-        self._placed = list(self._place(activities))
+        placed = list(self._place(activities))
         self._inside = {span: _Inside() for span in spans}
-        for activity, home, _ in self._placed:
-            if home and activity.own:
-                self._inside[home].own = True
+        for activity, home, _ in placed:
+            if home:
+                inside = self._inside[home]
+                inside.busy, inside.own = True, inside.own or activity.own
+                inside.draws |= bool(_DRAWS.match(activity.name))
         for span in reversed(spans):
             self._tell_parent(span)
-        self._owners: dict[Span | None, Span | None] = {None: None}
-        for span in spans:
-            self._owners[span] = self._owners[span.parent] or (None if self._drives(span) else span)
+        self._placed = [x for x in placed if not any(map(self._is_reference, _outwards(x[1])))]
+        self._owners = self._find_owners()
+        self._backwards = {self._owners[self._maker(node)] for node in nodes}
         self._occurrences = self._gather()
 
     def functions(self) -> set[Function]:
@@ -64,11 +75,17 @@ class Attribution:
 
     def calls(self) -> list[Call]:
         alike: dict[object, list[Call]] = {}
+        variants: dict[object, dict[tuple[str, ...], int]] = {}
         for each in self._occurrences:
             forward = [activity for activity in each.work if activity.node is None]
             work = [Work(a.name, a.own, a.node is not None, 1, a.us) for a in each.work]
             call = replace(each.call, us=_busy(each.work), forward_us=_busy(forward))
-            call = replace(call, work=tuple(work))
+            call = replace(call, work=tuple(work), backward=len(forward) < len(work))
+            call = (
+                replace(call, backward=True) if each.span and each.span in self._backwards else call
+            )
+            known = variants.setdefault(call.key, {})
+            call = replace(call, variant=known.setdefault(call.scalars, len(known)))
             alike.setdefault(call.key, []).append(call)
         return [_together(calls) for calls in alike.values()]
 
@@ -79,7 +96,7 @@ class Attribution:
         for activity in activities:
             span = None if activity.span is None else self._spans[activity.span]
             home = span if activity.node is None else self._maker(activity.node)
-            if any(map(_is_ignored, (*_outwards(span), *_outwards(home)))):
+            if any(each.form is Form.IGNORED for each in (*_outwards(span), *_outwards(home))):
                 continue
             if span and span.form is Form.LAUNCH and activity.kernel == _name(span):
                 activity = replace(activity, name=activity.kernel, own=True)  # in place of an op
@@ -98,40 +115,75 @@ class Attribution:
 
     def _tell_parent(self, span: Span) -> None:
         own, function = self._inside[span], span.function
-        own.checks |= span.form is Form.BENCH or bool(function and function.checks)
+        of_the_suite = bool(function and function.role is Role.SUITE)
+        own.checks |= bool(function and function.checks)
+        own.suite_checks |= span.form is Form.BENCH or (of_the_suite and own.checks)
+        own.suite_launches |= of_the_suite and own.own
         if span.parent is None:
             return
         outer = self._inside[span.parent]
         outer.checks |= own.checks
-        outer.reference |= not own.own and roles.may_be_reference(_name(span))
-        if own.own:
+        outer.suite_checks |= own.suite_checks
+        outer.suite_launches |= own.suite_launches
+        outer.busy |= own.busy
+        outer.reference |= own.busy and (
+            self._is_reference(span) or (not own.own and roles.may_be_reference(_name(span)))
+        )
+        if own.own and not self._is_reference(span):
             outer.own = True
             outer.best = max(outer.best, own.best, function.role if function else Role.SUITE)
             if span.form is Form.FUNCTION:
                 outer.takes_tensors |= own.takes_tensors or span.takes_tensors
                 outer.first = span
 
+    def _is_reference(self, span: Span) -> bool:
+        """One of the suite's may have kernels of its own, but does not call the project."""
+        function, inside = span.function, self._inside[span]
+        if function is None or span.form is not Form.FUNCTION or function.checks:
+            return False
+        own = function.role is inside.best is Role.SUITE
+        return own and span.takes_tensors and roles.is_reference(function.name)
+
+    def _find_owners(self) -> dict[Span | None, Span | None]:
+        owners: dict[Span | None, Span | None] = {None: None}
+        forward = None
+        for span in self._spans:
+            owners[span] = owners[span.parent] or (None if self._drives(span) else span)
+            if span.applied and not owners[span.parent]:
+                if _name(span).endswith(".setup_context"):  # the rest of `forward`
+                    owners[span] = owners[forward]
+                forward = span
+        return owners
+
     def _drives(self, span: Span) -> bool:
         """Whether it is the test's own doing, or a library's on the way to the project."""
         function, inside = span.function, self._inside[span]
-        if function is None or inside.checks:
+        if function is None or inside.suite_checks or inside.best > function.role:
             return True
         if span.form is Form.LAUNCH:
             return False
-        if function.role is Role.SUITE and (inside.reference or not span.takes_tensors):
-            return True
-        return inside.best > function.role or (not span.takes_tensors and inside.takes_tensors)
+        if function.role is Role.SUITE:
+            return inside.reference or not span.takes_tensors
+        # The project may have a harness of its own. Its functions may also check their arguments.
+        handed = (word for each in span.scalars for word in each.split("="))
+        return (
+            (inside.checks and roles.is_checker(function.name))
+            or (inside.reference and any(map(roles.is_reference, handed)))
+            or (inside.draws and inside.takes_tensors and not span.takes_tensors)
+        )
 
     def _gather(self) -> list[_Occurrence]:
         described = self._describe()
         found: dict[object, _Occurrence] = {}
         benched: dict[Span, list[tuple[Activity, _Occurrence | None]]] = {}
+        # All of a CUDA graph's work has one launch, and is named for its first kernel of our own.
+        firsts = {each.launch: each for each, _, _ in reversed(self._placed) if each.own}
         for activity, home, bench in self._placed:
             owner, occurrence = self._owners[home], None
             if owner:
                 occurrence = found.setdefault(owner, _Occurrence(described[owner], owner))
-            elif activity.own or activity.launch in found:
-                alone = _Occurrence(_launched_directly(activity, home))
+            elif activity.launch in firsts:
+                alone = _Occurrence(_launched_directly(firsts[activity.launch], home))
                 occurrence = found.setdefault(activity.launch, alone)
             if bench:
                 benched.setdefault(bench, []).append((activity, occurrence))
@@ -153,7 +205,7 @@ class Attribution:
                 named = inner
             assert named.function
             function = named.function
-            sizes = {each.address: each.size for each in (*span.inputs, *span.outputs)}
+            sizes = {each.address: each.size for each in (*span.inputs, *span.state)}
             fed_by = {makers[each.address] for each in span.inputs if each.address in makers}
             described[span] = Call(
                 function=function.name,
@@ -162,7 +214,8 @@ class Attribution:
                 body=_body_at(function.location),
                 inputs=tuple(each.text for each in span.inputs),
                 outputs=tuple(each.text for each in span.outputs),
-                scalars=(*named.scalars, f"strided tensors={sum(t.strided for t in span.inputs)}"),
+                scalars=(*named.scalars, *_traits(span)),
+                in_suite=self._inside[span].suite_launches,
                 size=sum(sizes.values()),
                 fed_by=tuple(sorted(fed_by)),
             )
@@ -174,7 +227,15 @@ class Attribution:
 def _launched_directly(activity: Activity, home: Span | None) -> Call:
     """Its arguments are not known, so the largest tensor at hand stands for them."""
     held = next((span.held for span in _outwards(home) if span.held), ())
-    return Call(activity.name, inputs=tuple(each.text[each.text.index("[") :] for each in held))
+    inputs = tuple(each.text[each.text.index("[") :] for each in held)
+    return Call(activity.name, inputs=inputs, size=sum(t.size for t in held), in_suite=True)
+
+
+def _traits(span: Span) -> Iterator[str]:
+    """Of its tensors, as they count among its scalars."""
+    for trait in ("strided", "wants_gradient"):
+        if count := sum(getattr(each, trait) for each in span.inputs):
+            yield f"{trait}={count} {trait}"
 
 
 def _outwards(span: Span | None) -> Iterator[Span]:
@@ -185,13 +246,6 @@ def _outwards(span: Span | None) -> Iterator[Span]:
 
 def _name(span: Span) -> str:
     return span.function.name if span.function else ""
-
-
-def _is_ignored(span: Span) -> bool:
-    if (function := span.function) is None:
-        return span.form is Form.IGNORED
-    own = span.form is Form.FUNCTION and function.role is Role.SUITE and not function.checks
-    return own and span.takes_tensors and roles.is_reference(function.name)
 
 
 def _busy(activities: Sequence[Activity]) -> float:

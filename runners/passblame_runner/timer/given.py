@@ -7,8 +7,10 @@ import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
+
+from passblame_runner.timer.roles import TOOLS
 
 MAX_ITEMS, MAX_DEPTH = 64, 3
 
@@ -19,6 +21,7 @@ class Tensor:
     size: int  # in bytes
     address: int
     strided: bool = False
+    wants_gradient: bool = False
 
 
 def arguments_of(frame: FrameType) -> dict[str, Any]:
@@ -42,8 +45,16 @@ def _tensors(values: Iterable[Any], depth: int) -> Iterator[Tensor]:
             yield from _tensors(value, depth - 1)
         elif depth and issubclass(kind, dict):
             yield from _tensors(value.values(), depth - 1)
-        elif depth and hasattr(kind, "__dataclass_fields__"):
-            yield from _tensors(getattr(value, "__dict__", {}).values(), depth - 1)
+        elif depth and _is_a_users(kind):
+            yield from _tensors(_fields(value).values(), depth - 1)
+
+
+def _is_a_users(kind: type) -> bool:
+    return str(kind.__module__).partition(".")[0] not in TOOLS or kind is SimpleNamespace
+
+
+def _fields(owner: Any) -> dict[str, Any]:
+    return vars(owner) if type(owner).__dictoffset__ else {}
 
 
 def _described(tensor: Any) -> Iterator[Tensor]:
@@ -52,7 +63,8 @@ def _described(tensor: Any) -> Iterator[Tensor]:
         size = math.prod(shape) * int(getattr(tensor, "itemsize", 4))
         address = tensor.data_ptr() if hasattr(tensor, "data_ptr") else id(tensor)
         strided = hasattr(tensor, "is_contiguous") and not tensor.is_contiguous()
-        yield Tensor(f"{str(tensor.dtype).rpartition('.')[2]}{shape}", size, int(address), strided)
+        text = f"{str(tensor.dtype).rpartition('.')[2]}{shape}"
+        yield Tensor(text, size, int(address), strided, getattr(tensor, "requires_grad", False))
     except Exception:  # a nested tensor has no shape, and a sparse one no address
         return
 
@@ -63,16 +75,34 @@ def holds_tensors(owner: Any) -> bool:
     return issubclass(type(owner), torch.nn.Module | torch.optim.Optimizer)
 
 
+def state_of(owner: Any) -> tuple[tuple[Tensor, ...], tuple[str, ...]]:
+    """The tensors and the settings of a method's object."""
+    fields = _fields(owner)
+    if issubclass(type(owner), sys.modules["torch"].nn.Module):
+        tensors = tensors_in(owner.parameters())
+    else:
+        tensors = tensors_in(fields.get("param_groups") or fields.values())
+    own = {f"self.{k}": v for k, v in fields.items() if k != "training" and k[:1] != "_"}
+    return tensors, (*_scalars(own), *(f"self={each.text}" for each in tensors[:1]))
+
+
 def scalars_of(frame: FrameType, arguments: Mapping[str, Any]) -> tuple[str, ...]:
     """Those that the caller chose. A default is the function's own, and may be what changed."""
     if (defaults := _defaults(frame, arguments.get("self"))) is None:
         return ()
+    return _scalars(
+        {k: v for k, v in arguments.items() if k not in defaults or defaults[k] is not v}
+    )
+
+
+def _scalars(values: Mapping[str, Any]) -> tuple[str, ...]:
+    plain = int | float | enum.Enum | sys.modules["torch"].dtype
     return tuple(
-        f"{name}={value}"[:80]
-        for name, value in arguments.items()
-        if issubclass(type(value), int | float | enum.Enum)
+        f"{name}={value.__name__ if inspect.isfunction(value) else value}"[:80]
+        for name, value in itertools.islice(values.items(), MAX_ITEMS)
+        if issubclass(type(value), plain)
+        or inspect.isfunction(value)
         or (type(value) is str and value.isidentifier())  # not a temporary file's name
-        if name not in defaults or defaults[name] is not value
     )
 
 

@@ -17,6 +17,7 @@ class Function:
     location: Location
     role: Role
     checks: bool = False  # it is a test, or compares results
+    resumes: bool = False  # it is a generator
 
 
 class Form(Enum):
@@ -38,6 +39,7 @@ class Span:
     parent: "Span | None" = None
     inputs: tuple[Tensor, ...] = ()
     outputs: tuple[Tensor, ...] = ()
+    state: tuple[Tensor, ...] = ()  # of a method's object
     held: tuple[Tensor, ...] = ()  # the largest among its variables
     scalars: tuple[str, ...] = ()
     takes_tensors: bool = True

@@ -7,13 +7,12 @@ from collections.abc import Collection
 from enum import IntEnum
 from types import CodeType
 
+from passblame_runner.laps import of_the_suite
+
 # These launch kernels or run tests for others, and none of their functions is ever the call.
 TOOLS = frozenset(
     {*sys.stdlib_module_names, "__mp_main__", "passblame_runner", "pytest", "_pytest", "pluggy"}
     | {"torch", "triton", "numpy", "sympy", "tvm", "tvm_ffi", "cutlass", "cuda", "cupy", "numba"}
-)
-_OF_THE_SUITE = re.compile(
-    r"(^|/)((conf)?test(s|ing)?|bench(es|marks?)?)([/_]|\.py$)|_(test|bench|benchmark)\.py$"
 )
 _COMPARISON = re.compile(r"(assert_\w*)?(all|is)?close|(assert_\w*|array_)?equal|assert\w*Equal")
 _CHECKER = re.compile(r"check|assert|verify|compare|test", re.IGNORECASE)
@@ -39,7 +38,7 @@ def role_of(path: str, module: str, top: str, tests: Collection[str]) -> Role | 
     if not os.path.isfile(path) or package == "passblame_runner":
         return None
     inside = path.startswith(os.path.join(top, "")) and "-packages/" not in path
-    if inside and _OF_THE_SUITE.search(os.path.relpath(path, top)):
+    if inside and of_the_suite(os.path.relpath(path, top)):
         return Role.SUITE
     # A project may well have a module named as one of Python's is.
     if package in (TOOLS - sys.stdlib_module_names if inside else TOOLS):
@@ -52,7 +51,11 @@ def checks(code: CodeType, role: Role) -> bool:
     if code.co_name == "<module>" or (role is Role.SUITE and code.co_name.startswith("test")):
         return role is Role.SUITE
     compares = any(_COMPARISON.fullmatch(name) for name in code.co_names if name != "close")
-    return compares and (role is Role.SUITE or bool(_CHECKER.search(code.co_name)))
+    return compares and (role is Role.SUITE or is_checker(code.co_name))
+
+
+def is_checker(function: str) -> bool:
+    return bool(_CHECKER.search(function.rpartition(".")[2]))
 
 
 def is_reference(function: str) -> bool:

@@ -15,12 +15,13 @@ import torch
 
 from passblame_runner.records import Location
 from passblame_runner.timer import given, roles
+from passblame_runner.timer.asked import Asked
 from passblame_runner.timer.model import MARK, Form, Function, Span
 from passblame_runner.timer.roles import Role
 
 MAX_SPANS = 1000  # of one function in a lap. Its further calls are left out.
-_RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-_INLINED = ("<listcomp>", "<setcomp>", "<dictcomp>")
+_ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+_INLINED = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
 
 class _Tool(Enum):
@@ -53,12 +54,14 @@ class Spans:
     _calls: Collection[Function] = ()
     _in_call: Span | None = None
     _following: bool = False
+    _asked: Asked = field(default_factory=Asked)
 
     @contextlib.contextmanager
     def following(self, calls: Collection[Function]) -> Iterator[list[Span]]:
         """`calls` are the functions that start on a cold cache, as an earlier lap found them."""
         self._spans, self._open, self._counts = [], [], Counter()
         self._calls, self._in_call, self._following = calls, None, True
+        self._asked = Asked()
         self._hide_from_dynamo()
         earlier = sys.gettrace()
         sys.settrace(self._enter)
@@ -77,6 +80,16 @@ class Spans:
         finally:
             if close:
                 close()
+
+    def asked(self) -> str:
+        """In the last lap."""
+
+        def of_the_suite(holder: Any) -> bool:
+            module = vars(inspect.getmodule(holder) or holder)
+            where = str(module.get("__file__")), str(module.get("__name__"))
+            return roles.role_of(*where, self.top, self.test_files) is Role.SUITE
+
+        return self._asked.digest(self.top, of_the_suite)
 
     def flush_unseen(self) -> None:
         with self.around(Form.IGNORED):
@@ -109,7 +122,7 @@ class Spans:
 
     def _classify(self, code: CodeType, module: str) -> Function | _Tool | None:
         if id(code) not in self._known:
-            skipped = code.co_flags & _RESUMABLE or code.co_name in _INLINED
+            skipped = code.co_flags & _ASYNCHRONOUS or code.co_name in _INLINED
             tool = _TOOLS.get((module, code.co_name))
             self._known[id(code)] = tool or (None if skipped else self._function(code, module))
             self._kept.append(code)
@@ -121,7 +134,8 @@ class Spans:
             return None
         name = getattr(code, "co_qualname", code.co_name)
         place = Location(os.path.abspath(code.co_filename), code.co_firstlineno)
-        return Function(name, module, place, role, roles.checks(code, role))
+        resumes = bool(code.co_flags & inspect.CO_GENERATOR)
+        return Function(name, module, place, role, roles.checks(code, role), resumes)
 
     def _span(self, frame: FrameType, found: Function | _Tool) -> Span | None:
         if found is _Tool.BACKWARD:
@@ -129,17 +143,26 @@ class Spans:
         arguments = given.arguments_of(frame)
         owner = arguments.get("self")
         if isinstance(found, Function):
+            if found.role is Role.SUITE:
+                self._asked.note(frame)
+                if found.resumes:  # a fixture
+                    return None
             function, form = found, Form.FUNCTION
         else:
             function, form = self._kernel(owner), Form.LAUNCH
         self._counts[function] += 1
         if self._counts[function] > MAX_SPANS:
             return Span(Form.IGNORED) if function in self._calls and not self._in_call else None
-        span = Span(form, function, inputs=given.tensors_in(arguments.values()))
+        span = Span(
+            form, function, inputs=given.tensors_in(v for k, v in arguments.items() if k != "self")
+        )
         if form is Form.FUNCTION:
             span.scalars = given.scalars_of(frame, arguments)
             method = owner is not None and function.role is not Role.SUITE
-            span.takes_tensors = bool(span.inputs) or method or given.holds_tensors(owner)
+            if method := method or given.holds_tensors(owner):
+                span.state, settings = given.state_of(owner)
+                span.scalars += settings
+            span.takes_tensors = bool(span.inputs) or method
             span.applied = self._is_applied(frame)
         return span
 

@@ -2,7 +2,7 @@
 
 import bisect
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from passblame_runner.timer.model import MARK, Activity
@@ -11,6 +11,8 @@ Event = dict[str, Any]
 
 _ON_THE_GPU = ("kernel", "gpu_memcpy", "gpu_memset")
 _LAUNCHES = ("cuda_runtime", "cuda_driver")
+_NUMBER, _THREAD = "Sequence number", "Fwd thread id"  # of an autograd node
+_ACCUMULATES = "evaluate_function: torch::autograd::AccumulateGrad"
 _TORCHS = re.compile(r"\b(at|c10)::|^nccl")
 _DECORATION = re.compile(r"^void |\(anonymous namespace\)::")
 
@@ -51,7 +53,10 @@ def activities(events: Iterable[Event]) -> list[Activity]:
         by_thread.setdefault(None if event["name"].startswith(MARK) else event["tid"], []).append(
             event
         )
-    marks = _Ranges(by_thread.pop(None, ()))
+    marked = by_thread.pop(None, [])
+    marks = _Ranges(marked)
+    for thread, ops in by_thread.items():
+        _trace_nodes_back(ops, of_the_test=any(each["tid"] == thread for each in marked[:1]))
     threads = {thread: _Ranges(ops) for thread, ops in by_thread.items()}
     found = []
     for event in (each for kind in _ON_THE_GPU for each in kinds.get(kind, ())):
@@ -63,9 +68,37 @@ def activities(events: Iterable[Event]) -> list[Activity]:
     return sorted(found, key=lambda each: each.start)
 
 
+def nodes_run(events: Iterable[Event]) -> set[int]:
+    """By autograd, whether or not they gave the GPU any work."""
+    return {node for event in events if (node := _node(event)) is not None}
+
+
+def _node(op: Event) -> int | None:
+    about = op.get("args") or {}
+    return about.get(_NUMBER) if about.get(_THREAD) else None
+
+
+def _trace_nodes_back(ops: Sequence[Event], of_the_test: bool) -> None:
+    """One thread's ops. Those of nodes that no call made get the node that led to them."""
+    running, last = _Ranges(op for op in ops if _node(op) is not None), None
+    made: dict[int, Event | None] = {}
+    for op in sorted(ops, key=lambda op: op["ts"]):
+        about = op["args"]
+        if (node := _node(op)) is not None:
+            # Each thread numbers its own nodes, and a GPU's backward has a thread to itself.
+            maker = made.get(node)
+            if maker and (of_the_test or maker["args"][_THREAD] != about[_THREAD]):
+                op["args"] = maker["args"]
+            last = op
+        elif last and op["name"].endswith(_ACCUMULATES):  # which copies an ill laid out gradient
+            op["args"] = last["args"]
+        elif _NUMBER in about:  # it may make a node, for a second backward
+            made[about[_NUMBER]] = next(reversed(running.around(op["ts"])), None)
+
+
 def _activity(event: Event, ops: list[Event], marks: list[Event], placed: bool) -> Activity:
     torchs = [op["name"] for op in ops if op["name"].startswith("aten::")] if placed else []
-    nodes = [op["args"] for op in ops if op["args"].get("Fwd thread id")]
+    nodes = [node for op in ops if (node := _node(op)) is not None]
     is_kernel = event["cat"] == "kernel"
     kernel = re.split(r"[<(]", _DECORATION.sub("", event["name"]))[0].strip()[:200]
     return Activity(
@@ -76,5 +109,5 @@ def _activity(event: Event, ops: list[Event], marks: list[Event], placed: bool) 
         us=event["dur"],
         launch=event["args"].get("correlation", 0),
         span=int(marks[0]["name"].removeprefix(MARK)) if marks else None,
-        node=nodes[-1].get("Sequence number") if nodes else None,
+        node=nodes[-1] if nodes else None,
     )

@@ -2,7 +2,6 @@
 
 import contextlib
 import gc
-import hashlib
 import json
 import os
 import random
@@ -10,6 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from passblame_runner.timer.attribution import Attribution
 from passblame_runner.timer.benchmarks import Benchmarks
 from passblame_runner.timer.model import Function
 from passblame_runner.timer.spans import Spans
-from passblame_runner.timer.timeline import activities
+from passblame_runner.timer.timeline import activities, nodes_run
 from passblame_runner.timer.tuning import Tuning
 from passblame_runner.worker.worker import USUAL_SEED
 
@@ -44,6 +44,7 @@ class Timer:
         self._spans = Spans(str(top), self._files, lambda: self._gpu.flush(), self._wait)
         self._benchmarks, self._tuning = Benchmarks(self._spans), Tuning()
         self._calls: dict[str, set[Function]] = {}  # by test
+        self._asked: dict[str, str] = {}
 
     def meet_triton(self) -> None:
         self._benchmarks.install()
@@ -87,9 +88,7 @@ class Timer:
         for seed in (random.seed, np.random.seed, torch.manual_seed):
             seed(USUAL_SEED)
         if not order.timed:
-            lap = runnable.run()
-            file = hashlib.sha256(runnable.file.read_bytes()).hexdigest()
-            return replace(lap, file=file, winners=self._tuning.winners())
+            return replace(runnable.run(), winners=self._tuning.winners())
         lap = replace(self._timed(order.test, runnable), winners=self._tuning.winners())
         if (seen := self._gpu.conditions()) is None:
             return lap
@@ -102,8 +101,13 @@ class Timer:
 
     def _timed(self, test: str, runnable: Runnable) -> Lap:
         known = self._calls.setdefault(test, set())
+        # Profilers cannot nest, and the attempt can end the process.
+        refusal = RuntimeError("it starts a profiler of its own")
+        no_other = mock.patch.object(
+            torch.autograd.profiler.profile, "__init__", side_effect=refusal
+        )
         try:
-            with self._gpu.recording() as events, self._spans.following(known) as spans:
+            with self._gpu.recording() as events, no_other, self._spans.following(known) as spans:
                 self._spans.flush_unseen()
                 lap = runnable.run()
                 self._spans.flush_unseen()
@@ -113,12 +117,15 @@ class Timer:
         # The first and last flush stand for all between them.
         if not {0, len(spans) - 1} <= {each.span for each in done}:
             return replace(lap, unmeasured="the torch profiler did not see all of the GPU's work")
-        attribution = Attribution(spans, done)
+        attribution = Attribution(spans, done, nodes_run(events))
         known |= attribution.functions()
         calls = attribution.calls()
         if len(calls) > laps.MAX_CALLS:
             return replace(lap, unmeasured=f"it makes over {laps.MAX_CALLS} distinct calls")
-        return replace(lap, calls=tuple(map(self._relative, calls)), kernels=attribution.kernels())
+        if test not in self._asked:
+            self._asked[test] = " ".join([self._spans.asked(), *runnable.test.values])
+        lap = replace(lap, asked=self._asked[test], kernels=attribution.kernels())
+        return replace(lap, calls=tuple(map(self._relative, calls)))
 
     def _relative(self, call: Call) -> Call:
         if (at := call.location) is None:

@@ -34,7 +34,7 @@ def test_alone_on_more_rows():
     assert_close(ops.unchanged(x), x * 2)
 
 
-def test_alone_asked_for_more():
+def test_suspected_asked_for_more():
     x = tensor()
     assert_close(ops.repeated(x, 1), x * 2)
 

@@ -8,16 +8,22 @@ from pathlib import Path
 
 from passblame.environments import SetupError
 from passblame.environments.process import Stopped
+from passblame.jobs.timing.changes import only_tests_differ
 from passblame.jobs.timing.session import Session
 from passblame.jobs.timing.timers import Broken, Place, Timers
 from passblame.spec import JobSpec, Side
 from passblame_runner.records import RESULTS_FILE, End, Environment, Record, to_line
 
-__all__ = ["Place", "time_calls"]
+__all__ = ["Place", "only_tests_differ", "time_calls"]
 
 
 def time_calls(
-    spec: JobSpec, place: Callable[[Side], Place], opening: Environment, out: Path, deadline: float
+    spec: JobSpec,
+    place: Callable[[Side], Place],
+    only_tests: bool,
+    opening: Environment,
+    out: Path,
+    deadline: float,
 ) -> None:
     """Appends a closed section, whatever happens."""
     began, session = time.monotonic(), None
@@ -26,7 +32,7 @@ def time_calls(
     try:
         with Timers({side.name: place(side) for side in spec.sides}, deadline) as timers:
             opening = replace(opening, device="cuda", gpu=timers.ready["head"].gpu)
-            session = Session(timers, spec.only_tests, spec.every_call, deadline)
+            session = Session(timers, spec.only_tests, spec.every_call, deadline, only_tests)
             session.run()
     except (SetupError, Broken) as failure:
         error, log = str(failure), failure.log

@@ -31,7 +31,10 @@ def sample(wanted: Sequence[Call], lap: Mapping[object, Call], forward_only: boo
     return Sample(sum(c.forward_us if forward_only else c.us for c in calls) / times, work)
 
 
-def parts(base: Sequence[Sample], head: Sequence[Sample]) -> tuple[Part, ...]:
+def parts(
+    base: Sequence[Sample], head: Sequence[Sample], bodies: Mapping[str, str]
+) -> tuple[Part, ...]:
+    """`bodies` are both sides' kernels'. Those whose code was edited too are paired by order."""
     before, after = _medians(base), _medians(head)
     formerly: dict[Name, Name] = {}
     for backward in (False, True):
@@ -39,6 +42,12 @@ def parts(base: Sequence[Sample], head: Sequence[Sample]) -> tuple[Part, ...]:
             [name for name in own if name not in other and name[1:] == (True, backward)]
             for own, other in ((before, after), (after, before))
         )
+        for name in list(come):
+            alike = (old for old in gone if bodies.get(old[0]) == (bodies.get(name[0]) or name))
+            if old := next(alike, None):
+                formerly[name] = old
+                gone.remove(old)
+                come.remove(name)
         if len(gone) == len(come):
             formerly |= zip(come, gone, strict=True)
     found = []

@@ -11,12 +11,13 @@ from passblame.jobs.timing.parts import Sample, parts, sample
 from passblame.jobs.timing.timers import CONTROL
 from passblame_runner import paces
 from passblame_runner.laps import Call, Lap
-from passblame_runner.records import Pace, Timed, Timing, Untimed
+from passblame_runner.records import Ask, Pace, Timed, Timing, Untimed
 
 MAX_SHAPES = 8
 # An unsure call is let pass if it is shown to be slower by less than so many least changes.
 TOLERABLE = 2
 MARGIN = 1.5  # least changes
+PLAIN = 1.1  # a ratio of first rounds that noise does not make
 
 
 def _by_key(lap: Lap) -> dict[object, Call]:
@@ -31,6 +32,7 @@ class Entry:
     samples: dict[str, list[Sample]] = field(default_factory=dict)
     estimate: paces.Estimate | None = None
     settled: bool = False
+    was_slower: bool = False  # plainly, in timers that have since been lost
 
     @property
     def rounds(self) -> int:
@@ -39,11 +41,20 @@ class Entry:
     def times(self, side: str) -> list[float]:
         return [each.us for each in self.samples.get(side, ())]
 
+    def is_alone(self) -> bool:
+        """Whether base has no time that says anything of head's."""
+        match, found = self.match, self.estimate
+        if not match.base or not match.ask or not found:
+            return not match.base
+        if match.ask is Ask.ONLY_TESTS:
+            return found.pace is not Pace.SAME
+        return found.low < match.growth * PLAIN
+
     @property
     def marginal(self) -> bool:
         """Whether it moved by so little that where one process has its code could be the cause."""
         found = self.estimate
-        if found is None or found.pace not in (Pace.SLOWER, Pace.FASTER):
+        if found is None or self.is_alone() or found.pace not in (Pace.SLOWER, Pace.FASTER):
             return False
         return abs(math.log(found.ratio)) < MARGIN * paces.OF_A_CALL.of(self.times("base"))
 
@@ -64,6 +75,8 @@ class Race:
     clocks: set[int] = field(default_factory=set)
     throttled: set[str] = field(default_factory=set)
     processes: int = 0
+    guessed: bool = False  # `base_test` is no more than the one that is gone
+    bodies: dict[str, str] = field(default_factory=dict)  # of both sides' kernels
 
     @property
     def open(self) -> list[Entry]:
@@ -88,6 +101,10 @@ class Race:
         self.throttled |= set(head.throttled[:10])
         self.processes = max(self.processes, head.processes)
         return whole
+
+    def lose_timers(self) -> None:
+        for entry in self.open:
+            entry.was_slower |= entry.rounds >= paces.SCREENING[0] and entry.suspicion > PLAIN
 
     def screen(self) -> None:
         for entry in self.open:
@@ -125,17 +142,24 @@ class Race:
                 shapes=first.inputs[:MAX_SHAPES],
                 ordinal=ordinals[first.function],
                 benched=first.benched,
-                parts=parts(entry.samples.get("base", ()), entry.samples.get("head", ())),
+                parts=parts(
+                    entry.samples.get("base", ()), entry.samples.get("head", ()), self.bodies
+                ),
+                ask=entry.match.ask,
             )
             ordinals[first.function] += 1
             yield self._with_result(timed, entry, timers)
 
     def _with_result(self, timed: Timed, entry: Entry, timers: int) -> Timed:
         done = replace(timed, untimed=None, side=None, detail=None)
-        if not entry.match.base and entry.rounds:
-            return replace(done, alone_us=median(entry.times("head")))
+        if entry.rounds and entry.is_alone():
+            own = parts((), entry.samples["head"], {})
+            return replace(done, alone_us=median(entry.times("head")), formerly=(), parts=own)
         if (found := entry.estimate) is None:
             return timed
+        if entry.was_slower and found.pace is not Pace.SLOWER:
+            why = "it was slower after the earlier tests, and is not by itself"
+            return replace(done, untimed=Untimed.FAILED, side="head", detail=why)
         base_us = median(entry.times("base") + entry.times(CONTROL))
         bearable = 1 + TOLERABLE * paces.OF_A_CALL.of([base_us])
         if found.pace is Pace.UNSURE and found.high > bearable:

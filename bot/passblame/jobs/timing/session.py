@@ -2,11 +2,13 @@
 
 import random
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
+from passblame.compare.identity import file_of
 from passblame.compare.renames import Renames
-from passblame.jobs.timing.matching import match
+from passblame.jobs.timing.matching import Edit, match
 from passblame.jobs.timing.race import Entry, Race
 from passblame.jobs.timing.timers import CONTROL, Broken, Late, Timers
 from passblame.results import Section
@@ -30,6 +32,7 @@ class Session:
     first: Sequence[str]  # the ids of the tests to begin with; none is all
     every: bool  # go on to the others
     deadline: float
+    only_tests: bool = False  # the sides differ in nothing else
     _races: list[Race] = field(default_factory=list)
     _surveys: dict[tuple[str, str], Lap] = field(default_factory=dict)  # by timer and test
     _winners: dict[tuple[str, str], Winner] = field(default_factory=dict)
@@ -92,6 +95,18 @@ class Session:
             known = originals()
         for race in self._races:
             race.base_test = known.get(race.test, race.test if race.test in old else None)
+        self._guess(old - new - set(known.values()))
+
+    def _guess(self, gone: set[str]) -> None:
+        """The one test that a file lost may be the one that it gained, renamed and edited."""
+        lost, gained = defaultdict(list), defaultdict(list)
+        for test in gone:
+            lost[file_of(test)].append(test)
+        for race in (each for each in self._races if not each.base_test):
+            gained[file_of(race.test)].append(race)
+        for file, (race, *others) in gained.items():
+            if len(lost[file]) == 1 and not others:
+                race.base_test, race.guessed = lost[file][0], True
 
     def _note_kernels(self, race: Race, side: str, launches: list[Launch]) -> None:
         lap = self._survey(side, race.test)
@@ -103,6 +118,8 @@ class Session:
     def _attempt(self, race: Race, step: Callable[..., None], *arguments: object) -> bool:
         if self._spent and time.monotonic() < self.deadline:
             self._surveys, self._told, self._spent = {}, {}, False
+            for each in self._races:
+                each.lose_timers()
             self.timers.restart()
         began = time.monotonic()
         try:
@@ -128,8 +145,9 @@ class Session:
         if before and before.unmeasured:
             raise _Spoilt(Untimed.FAILED, "base", before.unmeasured)
         before = before or Lap()
-        matches = match(before.calls, after.calls, edited=before.file != after.file)
-        race.entries = [Entry(each) for each in matches]
+        edit = Edit(before.asked != after.asked, self.only_tests, race.guessed)
+        race.entries = [Entry(each) for each in match(before.calls, after.calls, edit)]
+        race.bodies = before.kernels | after.kernels
         while race.open and min(entry.rounds for entry in race.open) < paces.SCREENING[-1]:
             self._round(race, ("base", "head"))
             race.screen()
@@ -170,7 +188,7 @@ class Session:
         if (side, test) not in self._surveys:
             found = first = self._lap(side, test, timed=False)
             for _ in range(0 if first.failure else MAX_SPOILT):
-                found = replace(self._lap(side, test), file=first.file)
+                found = self._lap(side, test)
                 if found.failure:
                     why = f"the test fails when it is run again: {found.failure}"
                     found = replace(found, failure=None, skipped=False, unmeasured=why)
