@@ -12,6 +12,11 @@ OVERRUN, WRONG, UNRESTORED = "out-of-bounds-write", "autotune-config", "autotune
 FAULTS = {
     "test_one_config_overruns": (OVERRUN, [128]),
     "test_overruns_only_in_a_later_call": (OVERRUN, [128]),
+    "test_pruned_by_what_is_not_in_the_key": (OVERRUN, [128]),
+    "test_wrong_where_an_earlier_test_did_not_look": (WRONG, [32]),
+    "test_one_config_leaves_values_for_the_next": (UNRESTORED, [32]),
+    "test_one_config_is_less_precise": (WRONG, [1]),
+    "test_zeroed_only_while_it_is_timed": (WRONG, [32]),
     "test_source_depends_on_warps": (OVERRUN, [64]),
     "test_subclass_overruns": (OVERRUN, [128]),
     "test_subclass_with_its_own_run_overruns": (OVERRUN, [128]),
@@ -75,7 +80,9 @@ def test_a_config_counts_for_what_was_done_to_it(tuned):
     assert (launch.verdict, sizes(launch.configs_left_out)) == ("agrees", [64])
     assert "%smid" in launch.configs_reason
     first, second = launches_of(tuned, "test_plain_output")
-    assert (len(first.configs_offered), second.configs_offered) == (6, first.configs[:1])
+    assert (len(first.configs), len(second.configs), len(second.configs_offered)) == (3, 1, 6)
+    (launch,) = launches_of(tuned, "test_the_call_is_not_made_again")
+    assert sizes(launch.configs_left_out) == [32]
 
 
 def test_no_cache_keeps_a_winner_that_was_never_timed(tuned, folder):
@@ -92,9 +99,7 @@ def test_every_release_tunes_alike(tuned, tmp_path, release):
 @pytest.mark.gpu
 def test_on_a_gpu_the_tuner_times_and_every_config_is_validated(tmp_path):
     section = run_suite(copy_suite(TUNED, tmp_path), device="cuda")
-    # Whether the later call overruns is up to the winner.
-    later = {"test_overruns_only_in_a_later_call": (OVERRUN, [128])}
-    assert faults(section) | later == FAULTS
+    assert faults(section) == FAULTS
     assert outcome_of(section, "test_in_place_unrestored").outcome is Outcome.FAILED
     assert failed(section) <= FAULTS.keys()
     first, _ = launches_of(section, "test_plain_output")

@@ -118,3 +118,17 @@ def test_one_odd_instance_shows(odd, how, sound, apart):
     found = scattered(tensor([*range(41), odd, *range(42, 64)], "i32"), how)
     assert (found.sound, found.apart) == (sound, apart)
     assert sound or 41 in np.concatenate(found.sample(1, 1e9))
+
+
+@triton.jit
+def to_slots(x, slots, out):
+    i = tl.arange(0, 64)
+    tl.store(out + tl.load(slots + tl.program_id(0)) * 64 + i, tl.load(x + i))
+
+
+@pytest.mark.parametrize("at", [11, 407, 650])
+def test_two_instances_that_write_the_same_bytes_are_in_the_smallest_sample(at):
+    slots = np.arange(1000, dtype=np.int32)
+    slots[at] += 200
+    found = surveyed(Launch(to_slots, (1000,), normal(64), tensor(slots), normal(1000, 64)))
+    assert not found.apart and {at, at + 200} <= set(np.concatenate(found.sample(0, 1e9)))

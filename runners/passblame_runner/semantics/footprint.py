@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 WORK_PER_RUN = 60.0  # of bytes that are written: each is sorted among the others
 MAX_RUNS = 1 << 23  # in one storage
+MAX_MEETINGS = 16  # in one storage, whose instances go into the sample
 TMA_UNIT = 16  # TMA also writes the padding after a row's last element
 
 
@@ -115,7 +116,7 @@ class Footprint:
         return spans.merged(*map(np.concatenate, zip(*runs, strict=True)))
 
     def may_be_shared(self, storage: Storage) -> bool:
-        """False only if no two instances touch the same byte of it."""
+        """False only if no two instances touch the same byte of it. Notes some that may race."""
         touches = self._touches[storage]
         if sum(touch.access.count_runs() for touch in touches) > MAX_RUNS:
             return True
@@ -124,5 +125,17 @@ class Footprint:
         runs = (touch.runs for touch in touches)
         owners, starts, ends = map(np.concatenate, zip(*runs, strict=True))
         order = np.argsort(starts, kind="stable")
-        owners, meets = owners[order], starts[order][1:] < np.maximum.accumulate(ends[order])[:-1]
-        return bool((meets & (owners[1:] != owners[:-1])).any())
+        writes = np.concatenate([np.full(len(t.runs[0]), t.use is Use.WRITE) for t in touches])
+        owners, starts, ends, writes = owners[order], starts[order], ends[order], writes[order]
+        meets = starts[1:] < np.maximum.accumulate(ends)[:-1]
+        if not (meets & (owners[1:] != owners[:-1])).any():
+            return False
+        # A write with what began before it, and anything with a write that did.
+        for how, (reach, later) in enumerate([(ends, writes), (ends * writes, True)]):
+            furthest = np.maximum.accumulate(reach)
+            earlier = np.maximum.accumulate(np.arange(len(reach)) * (reach == furthest))[:-1]
+            races = np.append(False, (starts[1:] < furthest[:-1]) & (owners[1:] != owners[earlier]))
+            at = np.flatnonzero(races & later)
+            at = at[:: 1 + len(at) // MAX_MEETINGS]
+            self._notable[storage, how] = [*owners[at].tolist(), *owners[earlier[at - 1]].tolist()]
+        return True

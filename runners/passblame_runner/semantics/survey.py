@@ -209,6 +209,6 @@ def _conclude(
     if whole and not machine.stray_write and not machine.broken_hint:
         writes = {storage.address: footprint.writes(storage) for storage in footprint.written}
     sound = whole and not machine.faults
-    apart = sound and not footprint.atomic
-    apart = apart and not any(map(footprint.may_be_shared, footprint.written))
+    shared = [footprint.may_be_shared(storage) for storage in footprint.written]
+    apart = sound and not footprint.atomic and not any(shared)
     return Survey(footprint, machine.grid, seen, launch.batch_size(program), writes, sound, apart)

@@ -68,10 +68,18 @@ def test_overruns_only_in_a_later_call():
     check_doubles(kernel, 64)
 
 
-def test_pruned_config_would_overrun():
-    def small(configs, arguments, **_):
-        return [each for each in configs if each.kwargs["BLOCK"] <= arguments["n"]]
+def small(configs, arguments, **_):
+    return [each for each in configs if each.kwargs["BLOCK"] <= arguments["n"]]
 
+
+def test_pruned_by_what_is_not_in_the_key():
+    pruning = {"early_config_prune": small}
+    kernel = tuned(unmasked, blocks(16, 32, 128), key=[], prune_configs_by=pruning)
+    check_doubles(kernel, 128)
+    check_doubles(kernel, 64)
+
+
+def test_pruned_config_would_overrun():
     pruning = {"early_config_prune": small}
     check_doubles(tuned(unmasked, blocks(16, 128, 32), prune_configs_by=pruning))
 
@@ -135,6 +143,86 @@ def test_configs_differ_where_nobody_looks():
     x, y = randn(N), torch.zeros(N, device="cuda")
     tuned(first_block_only, blocks(64, 32))[(1,)](x, y, N)
     assert torch.equal(y[:32], x[:32])
+
+
+WARMED = tuned(first_block_only, blocks(64, 32))
+
+
+def test_only_the_shape_is_looked_at():
+    y = torch.zeros(N, device="cuda")
+    WARMED[(1,)](randn(N), y, N)
+    assert y.shape == (N,)
+
+
+def test_wrong_where_an_earlier_test_did_not_look():
+    x, y = randn(N), torch.zeros(N, device="cuda")
+    x[0] = -1e9  # beside which the missing values are small
+    WARMED[(1,)](x, y, N)
+    assert torch.equal(y, x)
+
+
+@pytest.fixture(scope="module")
+def made_once():
+    x, y = randn(N), torch.zeros(N, device="cuda")
+    tuned(first_block_only, blocks(64, 32))[(1,)](x, y, N)
+    return x, y
+
+
+def test_the_call_is_not_made_again(made_once):
+    assert torch.equal(*made_once)
+
+
+@triton.jit
+def partial_sums(x, sums, n: tl.constexpr, BLOCK: tl.constexpr):
+    tl.static_assert(n >= BLOCK)
+    i = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(sums + tl.program_id(0), tl.sum(tl.load(x + i)))
+
+
+def check_sums(kernel, n=N):
+    x, sums = randn(n), torch.zeros(8, device="cuda")
+    kernel[grid](x, sums, n)
+    torch.testing.assert_close(sums.sum(), x.sum())
+
+
+def test_one_config_leaves_values_for_the_next():
+    check_sums(tuned(partial_sums, blocks(16, 32)))
+
+
+def test_a_config_fits_only_one_of_two_calls():
+    kernel = tuned(partial_sums, blocks(16, 32, 64), reset_to_zero=["sums"])
+    check_sums(kernel)
+    check_sums(kernel, 32)
+
+
+@triton.jit
+def stored_or_added(x, total, n, BLOCK: tl.constexpr):
+    part = tl.sum(tl.load(x + tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)))
+    if BLOCK == 64:
+        tl.store(total, part)
+    else:
+        tl.atomic_add(total, part)
+
+
+def test_zeroed_only_while_it_is_timed():
+    kernel = tuned(stored_or_added, blocks(64, 32), reset_to_zero=["total"])
+    for _ in range(2):
+        x, total = randn(N), torch.ones((), device="cuda")
+        kernel[grid](x, total, N)
+        torch.testing.assert_close(total, x.sum())
+
+
+@triton.jit
+def rounding(x, y, n, BLOCK: tl.constexpr):
+    for start in range(0, n, BLOCK):
+        value = 2 * tl.load(x + start + tl.arange(0, BLOCK))
+        tl.store(y + start + tl.arange(0, BLOCK), value * 1.0002 if BLOCK == 1 else value)
+
+
+def test_one_config_is_less_precise():
+    x, y = randn(N), torch.empty(N, device="cuda")
+    tuned(rounding, blocks(64, 1))[(1,)](x, y, N)
+    torch.testing.assert_close(y, 2 * x)
 
 
 @triton.jit

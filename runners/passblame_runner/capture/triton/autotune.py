@@ -5,7 +5,7 @@ import math
 import sys
 import threading
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,11 +13,12 @@ from triton.runtime.autotuner import Autotuner
 
 from passblame_runner.arguments import ALL_CONFIGS
 from passblame_runner.capture.triton.config_reruns import Reruns, Tuned
+from passblame_runner.capture.triton.later_calls import Choice, Firsts
 from passblame_runner.capture.triton.launches import Launches
 from passblame_runner.capture.triton.sources import Sources, shadowed
 from passblame_runner.capture.triton.trials import Trials, fits
 from passblame_runner.capture.triton.tuning import Tuning, described, name_of
-from passblame_runner.capture.triton.untimed import Choice, NeedsTimes, NoTime, check_configs
+from passblame_runner.capture.triton.untimed import NeedsTimes, NoTime, check_configs
 from passblame_runner.recording.configs import Check, Tried
 from passblame_runner.recording.recorder import OpenLaunch
 from passblame_runner.records import config_id
@@ -44,9 +45,10 @@ class Tuner:
     ) -> None:
         self._launches, self._sources = launches, sources
         self._spread, self._asked = max(configs - 1, 0), frozenset(asked)
-        self.reruns = Reruns(launches.recorder)
+        self.reruns = Reruns(launches.recorder, launches.device.real)
         self._calls: dict[int, _Call] = {}  # by their tuners' ids
         self._choices: WeakKeyDictionary[Any, dict[object, Choice]] = WeakKeyDictionary()
+        self._firsts = Firsts()
         self._lent: dict[Any, dict[Any, Any]] = {}  # untimed winners in Triton's caches, by tuner
         self._lock = threading.RLock()
 
@@ -97,9 +99,9 @@ class Tuner:
         __tracebackhide__ = True
         given, tuner, launch_kernel = call.given, call.given.tuner, call.given.jit.run
         if forced := self._forced(call):
-            first = (call.launch.kernel, described(given.key)) not in self.reruns.reset
-            self.reruns.reset.add((call.launch.kernel, described(given.key)))
-            return self._launch(call, given, forced, tuned=first)
+            return self._launch_forced(call, *forced)
+        if self._launches.device.real and (choice := self._firsts.of(given)):
+            self._check_later_on_the_gpu(call, choice)
 
         def launch(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
@@ -108,6 +110,8 @@ class Tuner:
                     raise NeedsTimes  # it had but one config to time
                 best = getattr(tuner, "best_config", None)
                 call.launch.configs.launched = best and name_of(best)
+                if call.trials:
+                    self._remember(call, Choice(call.offered), call.trials)
                 call.trials = None  # and its copies
             return launch_kernel(*args, **kwargs)
 
@@ -120,14 +124,58 @@ class Tuner:
             pass
         return self._choose_and_launch(call)
 
-    def _forced(self, call: _Call) -> Any:
-        """Only where pruning allows it."""
-        name, given = self.reruns.forced.get(call.launch.kernel), call.given
-        if name is None:
-            return None
-        given.tuner.nargs = dict(zip(given.tuner.arg_names, given.args, strict=False))
-        allowed = given.tuner.prune_configs(given.kwargs)
-        return next((config for config in allowed if name_of(config) == name), None)
+    def _forced(self, call: _Call) -> list[Any] | None:
+        """Only where it could have won."""
+        name = self.reruns.forced.get(call.launch.kernel)
+        return self._allowed(call, [name])[:1] if name else None
+
+    def _allowed(self, call: _Call, names: Collection[str]) -> list[Any]:
+        tuning, first = call.given.by_its_tuner(later=True), self._firsts.of(call.given)
+        allowed = [*tuning.tuner.prune_configs(tuning.kwargs), *(first.configs if first else ())]
+        named = {name: each for each in allowed if (name := name_of(each)) in names}
+        return [each for each in named.values() if fits(self._launches, tuning, each)]
+
+    def _launch_forced(self, call: _Call, config: Any) -> Any:
+        __tracebackhide__ = True
+        reruns, given = self.reruns, call.given
+        first = (key := (call.launch.kernel, described(given.key))) not in reruns.reset
+        reruns.reset.add(key)
+        for other in (
+            self._allowed(call, reruns.timed_first) if first and reruns.timed_first else ()
+        ):
+            given.by_its_tuner(later=False).timed_once(other, lambda run: run())
+        return self._launch(call, given, config, tuned=first)
+
+    def _remember(self, call: _Call, choice: Choice, trials: Trials | None) -> None:
+        choice.checked.append(((call.timed or call.given).shapes, self._launches.recorder.test))
+        choice.differed |= bool(trials and len(trials.groups) > 1)
+        # A GPU's tuner has timed anew only if its cache had no such key.
+        self._firsts.note(call.given, choice, anew=self._launches.device.real)
+
+    def _is_due(self, tuning: Tuning, choice: Choice) -> bool:
+        test, real = self._launches.recorder.test, self._launches.device.real
+        return self._checks(tuning) and choice.is_due(tuning.shapes, test, real)
+
+    def _check_later_on_the_gpu(self, call: _Call, choice: Choice) -> None:
+        saver, given = self._launches.saver, call.given
+        only_timed = saver and saver.wants_arguments
+        if only_timed or given.key not in given.tuner.cache or not self._is_due(given, choice):
+            return
+        try:
+            trials = self._trials(call, given.by_its_tuner(later=True), first=False)
+            try:
+                for config in choice.configs:
+                    trials.whole(config)
+            finally:
+                trials.tensors.put(trials.start)
+        except sys.modules["torch"].OutOfMemoryError:
+            for config in choice.configs:
+                call.launch.configs.tried.setdefault(
+                    name_of(config), Tried(Check.NONE, reason=NO_ROOM)
+                )
+            return
+        self._note(trials, lambda: None)
+        self._remember(call, choice, trials)
 
     def _prune(self, tuner: Any, prune: Any, /, *args: Any, **kwargs: Any) -> Any:
         configs = list(prune(*args, **kwargs))
@@ -184,16 +232,20 @@ class Tuner:
         choices, key = self._choices.setdefault(tuner, {}), (described(tuning.key), *names)
         first = key not in choices
         tuner.nargs = dict(zip(tuner.arg_names, tuning.args, strict=False))
-        choice = choices.get(key) or Choice(self._first_that_fits(call, tuning, configs))
+        choice = choices.get(key) or Choice(configs, self._first_that_fits(call, tuning, configs))
         winner = configs[names.index(choice.winner)]
         rest = [
             c for c, name in zip(configs, names, strict=True) if name not in launch.configs.tried
         ]
+        if earlier := self._firsts.of(call.given):
+            rest += [config for config in earlier.configs if name_of(config) not in names]
         ordered = [winner, *(config for config in rest if config is not winner)]
-        shapes = described(tuple(v for name, v in tuning.arguments.items() if name != "grid"))
-        if self._checks(tuning) and rest and choice.is_due(shapes):
-            self._check_untimed(call, ordered, choice, first, lambda: choices.pop(key, None))
-            choice.checked |= set() if launch.tainted else {shapes}
+        if rest and self._is_due(tuning, choice):
+            trials = self._check_untimed(
+                call, ordered, choice, first, lambda: choices.pop(key, None)
+            )
+            if not launch.tainted:
+                self._remember(call, choice, trials)
         if not tuning.kwargs.get("warmup"):
             choices[key] = choice
         if type(tuner) is Autotuner and type(tuner.cache) is dict:
@@ -219,9 +271,9 @@ class Tuner:
         choice: Choice,
         first: bool,
         forget: Callable[[], Any],
-    ) -> None:
+    ) -> Trials | None:
         assert call.timed
-        tuning, launch = call.timed, call.launch
+        tuning, launch = replace(call.timed, later=bool(choice.checked)), call.launch
         asked = [each for each in configs[1:] if self._is_asked(launch.kernel, each)]
         unchecked = not (choice.checked or launch.tainted)
         if launch.tainted:  # its inputs are not the real ones, so only a compile can be judged
@@ -234,6 +286,7 @@ class Tuner:
             trials.tensors.put(trials.start)
             if first:
                 trials.leave_as_timed(configs[0])
+        return trials
 
     def _is_asked(self, kernel: str, config: Any) -> bool:
         return not self._asked.isdisjoint((ALL_CONFIGS, config_id(kernel, name_of(config))))
@@ -250,7 +303,8 @@ class Tuner:
         return trials
 
     def _note(self, trials: Trials, forget: Callable[[], Any]) -> None:
-        self.reruns.calls.append(Tuned(trials.launch, trials.groups, forget))
+        watched = frozenset(trials.tensors.names[at] for at in trials.watched)
+        self.reruns.calls.append(Tuned(trials.launch, trials.groups, forget, watched))
 
     def _checks(self, tuning: Tuning) -> bool:
         launches = self._launches

@@ -1,12 +1,13 @@
 """Runs a test again with one config forced. Results that differ nominate, and the test convicts."""
 
 import dataclasses
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 from passblame_runner.capture.front import Again
-from passblame_runner.capture.triton.trials import NOT_RERUN, Group
+from passblame_runner.capture.triton.trials import NOT_RERUN, Group, unrestored
 from passblame_runner.recording.recorder import OpenLaunch, Recorder
 from passblame_runner.records import UNRESTORED, WRONG_CONFIG, Kind, Problem, Site
 
@@ -23,13 +24,23 @@ class Tuned:
     launch: OpenLaunch
     groups: list[Group]
     forget: Callable[[], None]  # so that the next such call tunes again
+    watched: frozenset[str]  # the arguments that the timing runs write to, if any does
+
+    @property
+    def spoilt(self) -> str | None:
+        """An argument in which one config may leave values that the next does not write over."""
+        if any(problem.fault == UNRESTORED for _, problem in self.launch.configs.found):
+            return None
+        return next((x for each in self.groups for x in each.uneven if x in self.watched), None)
 
 
 @dataclass
 class Reruns:
     recorder: Recorder
+    real: bool
     calls: list[Tuned] = field(default_factory=list)
     forced: Forced = field(default_factory=dict)  # while a test runs again
+    timed_first: Sequence[str] = ()  # the configs that then run before the forced one
     reset: set[object] = field(default_factory=set)  # the forced tunings that it has begun
     _outcomes: dict[tuple[str, str], str | None] = field(default_factory=dict)  # by kernel, config
 
@@ -44,7 +55,7 @@ class Reruns:
             )
             for group in groups:
                 if (key := (kernel, group.names[0])) not in outcomes and len(outcomes) < MAX_RERUNS:
-                    outcomes[key] = self._forcing({kernel: group.names[0]}, failure)
+                    outcomes[key] = self._outcome(call, group, failure, failed)
             right = next(
                 (each for each in groups if outcomes.get((kernel, each.names[0])) == ""), None
             )
@@ -54,6 +65,20 @@ class Reruns:
                     for name in group.names:
                         shown = failed and name == configs.launched
                         configs.found.append((name, dataclasses.replace(problem, fails_test=shown)))
+
+    def _outcome(
+        self, call: Tuned, group: Group, failure: Callable[[], str | None], failed: bool
+    ) -> str | None:
+        """By itself, since what others leave may also hide its fault. That run is the control."""
+        forced, configs = {call.launch.kernel: group.names[0]}, call.launch.configs
+        others, spoilt = [each.names[0] for each in call.groups if each is not group], call.spoilt
+        after_others = spoilt and self._forcing(forced, failure, others)
+        alone = self._forcing(forced, failure)
+        if spoilt and after_others and alone == "":
+            problem = unrestored(spoilt)
+            shown = failed and configs.launched in group.names
+            configs.found += [(name, _shown(problem) if shown else problem) for name in group.names]
+        return alone
 
     def end_test(self) -> None:
         """A config whose results are not the winner's is judged only by a run of the test."""
@@ -81,13 +106,16 @@ class Reruns:
             for found in (call.launch.configs.found for call in calls):
                 found[:] = [(name, _shown(problem)) for name, problem in found]
 
-    def _forcing(self, forced: Forced, run: Callable[[], T]) -> T | None:
-        """None if the test did not see its kernels' values."""
+    def _forcing(self, forced: Forced, run: Callable[[], T], first: Sequence[str] = ()) -> T | None:
+        """None if the test did not see its kernels' values, or did not make the call again."""
         calls, self.calls, self.forced, self.reset = self.calls, [], forced, set()
+        self.timed_first = first
+        if self.real:  # or `torch.empty` gives a wrong config the right one's results
+            sys.modules["torch"].cuda.empty_cache()
         try:
             with self.recorder.aside():
                 ending = run()
-                return None if self.recorder.incomplete else ending
+                return None if self.recorder.incomplete or (forced and not self.reset) else ending
         finally:
             self.calls, self.forced = calls, {}
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
-# Against the largest value, and wide enough for another order of summing.
+# Against a value and the typical one together, and wide enough for another order of summing.
 TOLERANCES = {
     "torch.float64": 1e-9,
     "torch.float32": 1e-3,
     "torch.float16": 1e-2,
     "torch.bfloat16": 4e-2,
 }
+FINE = {"torch.float64": 1e-12, "torch.float32": 2e-5}  # where all of the work is in that type
 PIECE = 1 << 22  # elements compared at a time
 
 Snapshot = Sequence[Any]  # a tensor of integers for each argument, never changed
@@ -66,18 +67,29 @@ class Tensors:
                     found[at] = max(found[at], gap.max().item())
         return found
 
-    def differing(self, one: Snapshot, other: Snapshot) -> str | None:
+    def differing(self, one: Snapshot, other: Snapshot, finely: bool) -> str | None:
         """A tensor in which two configs' results are further apart than rounding explains."""
-        for at, distance in enumerate(self.distances(one, other)):
-            tolerance = TOLERANCES.get(str(self._dtypes[at]), 0)
-            if distance and distance > tolerance * self._largest(at, one):
+        tolerances = TOLERANCES | FINE if finely else TOLERANCES
+        for at in self.changed(one, other):
+            if (tolerance := tolerances.get(str(self._dtypes[at]))) is None:
                 return self.names[at]
+            with self._plainly():
+                for a, b in zip(self._values(at, one), self._values(at, other), strict=True):
+                    sizes = a.nan_to_num(0, 0, 0).abs()
+                    # Not the largest, since one value such as a mask's -1e9 would hide all others.
+                    typical = sizes[sizes > 0].median().nan_to_num(0)
+                    near = (a - b).abs() <= tolerance * (sizes + typical)
+                    if not (near | (a == b) | (a.isnan() & b.isnan())).all():
+                        return self.names[at]
         return None
 
-    def _largest(self, at: int, snapshot: Snapshot) -> float:
-        with self._plainly():
-            pieces = self._values(at, snapshot)
-            return float(max(each.nan_to_num(0, 0, 0).abs().max().item() for each in pieces))
+    def unevenly_written(self, start: Snapshot, one: Snapshot, other: Snapshot) -> Iterator[str]:
+        """The tensors in which one config writes what the other leaves alone."""
+        for at in self.changed(one, other):
+            with self._plainly():
+                uneven = ((one[at] == start[at]) != (other[at] == start[at])).any().item()
+            if uneven:
+                yield self.names[at]
 
     def _values(self, at: int, snapshot: Snapshot) -> Iterator[Any]:
         for piece in snapshot[at].flatten().split(PIECE):

@@ -1,7 +1,7 @@
 """Checks the configs of one call. Each starts from the tensors as the caller gave them."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +18,7 @@ from passblame_runner.records import UNRESTORED, Kind, Problem, Site
 from passblame_runner.semantics import DEFAULT_BUDGET
 
 MAX_GROUPS = 9  # of one call; each costs a copy of the results, a compile and a run of the test
+FINE_GROUPS = 3  # that a small difference may start. Mixed precision makes many of those.
 NOT_RERUN = "its results differ from the other configs', and the test was not run with it"
 
 
@@ -27,6 +28,7 @@ class Group:
 
     names: list[str]
     buffer: str | None  # in which they differ from the first group
+    uneven: Sequence[str] = ()  # buffers of which the two write different parts
 
 
 @dataclass
@@ -134,7 +136,7 @@ class Trials:
 
     def _record(self, config: Any, seen: _Seen, fits: bool) -> None:
         name, configs, tried = name_of(config), self.launch.configs, seen.tried
-        found = [_unrestored(self.tensors.names[at]) for at in seen.unrestored]
+        found = [unrestored(self.tensors.names[at]) for at in seen.unrestored]
         group = seen.group or (self._group_of(seen.results) if seen.results else None)
         fresh = group is not None and not group.names
         if fresh and len(self.groups) == MAX_GROUPS:
@@ -164,10 +166,13 @@ class Trials:
     def _group_of(self, results: Snapshot) -> Group:
         buffers = []
         for group, theirs in zip(self.groups, self._results, strict=True):
-            buffers.append(self.tensors.differing(theirs, results))
+            buffers.append(self.tensors.differing(theirs, results, len(self.groups) < FINE_GROUPS))
             if buffers[-1] is None:
                 return group
-        return Group([], next(iter(buffers), None))
+        if not buffers:
+            return Group([], None)
+        uneven = self.tensors.unevenly_written(self.start, self._results[0], results)
+        return Group([], buffers[0], list(uneven))
 
     def _unjudged(self, budget: float) -> Way:
         def way(run: Callable[[], Any]) -> None:
@@ -210,7 +215,7 @@ def _trying(launches: Launches, trial: Trial) -> Iterator[None]:
         launches.trial = before
 
 
-def _unrestored(argument: str) -> Problem:
+def unrestored(argument: str) -> Problem:
     return Problem(
         Kind.KERNEL_FAULT,
         f"the autotuner's timing runs change `{argument}`, and the launch that follows them gives "

@@ -3,7 +3,8 @@
 import inspect
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +25,7 @@ class Tuning:
     args: Sequence[Any]
     kwargs: dict[str, Any]
     bench: Callable[..., Any] | None = None  # the tuner's own `_bench`
+    later: bool = False  # the call takes a winner unseen, so the tuner's hooks do not run
 
     @cached_property
     def jit(self) -> Any:
@@ -43,6 +45,16 @@ class Tuning:
         dtypes = (str(value.dtype) for value in own.values() if hasattr(value, "dtype"))
         return *(own[name] for name in self.tuner.keys if name in own), *dtypes
 
+    @cached_property
+    def shapes(self) -> object:
+        """And scalars."""
+        return described(tuple(value for name, value in self.arguments.items() if name != "grid"))
+
+    def by_its_tuner(self, later: bool) -> "Tuning":
+        """For a call in which the tuner times nothing of its own accord."""
+        self.tuner.nargs = dict(zip(self.tuner.arg_names, self.args, strict=False))
+        return replace(self, bench=object.__getattribute__(self.tuner, "_bench"), later=later)
+
     def timed_once(self, config: Any, way: Way) -> bool:
         """As the tuner does to time it, hooks and all. False if it passes over the config."""
         assert self.bench
@@ -57,7 +69,11 @@ class Tuning:
             call()
             return [0.0] * 3
 
-        with shadowed(self.tuner, "do_bench", once), shadowed(self.jit, "run", first):
+        with ExitStack() as stack:
+            stack.enter_context(shadowed(self.tuner, "do_bench", once))
+            stack.enter_context(shadowed(self.jit, "run", first))
+            for hook in ("pre_hook", "post_hook") if self.later else ():
+                stack.enter_context(shadowed(self.tuner, hook, lambda *_, **__: None))
             self.bench(*self.args, config=config, **self.kwargs)
         return bool(launched)
 

@@ -1,15 +1,11 @@
 """Tuning with no clock: every config is checked, and the first that can launch wins."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from passblame_runner.capture.triton.trials import Trials
 from passblame_runner.semantics import DEFAULT_BUDGET
 
-# A later call with the same key takes the winner unseen, and that could have been any config.
-# So many of them, with other shapes or scalars, get the sources' runs too.
-MAX_LATER_CALLS = 16
 # For all the sources of one call, and the least for each. A larger launch is sampled.
 FIRST_BUDGET, LATER_BUDGET, LEAST_BUDGET = (
     2 * DEFAULT_BUDGET,
@@ -31,17 +27,6 @@ class NoTime:
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __bool__ = __float__ = __format__ = _refuse
     __getitem__ = __iter__ = __len__ = __round__ = __neg__ = __add__ = __radd__ = _refuse
     __sub__ = __rsub__ = __mul__ = __rmul__ = __truediv__ = __rtruediv__ = _refuse
-
-
-@dataclass
-class Choice:
-    """Stands for an entry of the tuner's cache."""
-
-    winner: str
-    checked: set[object] = field(default_factory=set)  # the calls, by their shapes and scalars
-
-    def is_due(self, call: object) -> bool:
-        return call not in self.checked and len(self.checked) <= MAX_LATER_CALLS
 
 
 def check_configs(
