@@ -20,10 +20,10 @@ DIST_INFO = re.compile(r"(.+?)-([^-]+)\.dist-info")
 
 
 def describe(
-    side: str, commit: str | None, device: str, arch: str
+    side: str, commit: str | None, device: str, arch: str, found: cards.Visible | None = None
 ) -> tuple[Environment, str | None]:
     """The environment with its device chosen, and why it cannot run, if it cannot."""
-    packages, found = _packages(), cards.visible()
+    packages, found = _packages(), found or cards.visible()
     card = next(iter(found.cards), None)
     # A guess, until `restate` knows what the suite used.
     known = [front.describe(None, packages) for front in FRONTS.values()]

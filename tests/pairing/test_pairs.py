@@ -1,26 +1,39 @@
 """The pairing step on real compiles. Head's compiler is this one, with some passes patched."""
 
 import contextlib
+import json
 import os
 import time
+import warnings
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from triton._C.libtriton import passes
 
-from passblame_runner import device
+from passblame_runner import cards, device
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.compilers.triton.pipeline import TritonPipeline, target_for
+from passblame_runner.pairing.__main__ import main
 from passblame_runner.pairing.pairs import Pairing
 from passblame_runner.pairing.sides import SavedSide
-from passblame_runner.records import Confidence, Edit, Launch, Owner, Pace, Untimed, Verdict
+from passblame_runner.records import (
+    Confidence,
+    Edit,
+    Launch,
+    Owner,
+    Pace,
+    Untimed,
+    Verdict,
+    to_line,
+)
 from passblame_runner.saved import write
 from passblame_runner.saved.read import SavedLaunch
 from passblame_runner.saved.write import Saver
 from passblame_runner.semantics.model import Call, Storage, Tensor
 from tests.compilers.kernels import matmul_source
 from tests.pairing.samples import timing
+from tests.results.samples import environment
 
 MEMORY = Storage(1 << 40, np.arange(64, dtype=np.uint8))
 CALL = Call((1, 1, 1), (*(Tensor(name, MEMORY, 0, "f16", (32,), (1,)) for name in "abc"), 32))
@@ -176,3 +189,15 @@ def test_a_launch_past_the_budget_is_saved_without_its_tensors(base, tmp_path, m
     *kept, over = (SavedLaunch.find(tmp_path, "test", "matmul", ordinal) for ordinal in range(3))
     assert [bytes(each.call().arguments[0].storage.data) for each in kept] == [bytes(range(64))] * 2
     assert over.lacking and over.kernel().binary.metadata["name"] == "matmul"
+
+
+def test_the_step_leaves_the_driver_to_its_forks(tmp_path, monkeypatch):
+    opening = environment("head", device="cuda", gpu="NVIDIA H100", driver="580.1")
+    (results := tmp_path / "sides.jsonl").write_text(to_line(opening))
+    folders = [f"--{name}={tmp_path}" for name in ("base", "head", "out")]
+    monkeypatch.setattr("sys.argv", ["pairing", str(results), *folders])
+    monkeypatch.setattr(cards, "visible", lambda: pytest.fail("it has called cuInit"))
+    with warnings.catch_warnings():
+        main()
+    written = json.loads((tmp_path / "results.jsonl").read_text().splitlines()[0])
+    assert (written["device"], written["gpu"], written["driver"]) == ("cuda", opening.gpu, "580.1")

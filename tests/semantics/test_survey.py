@@ -6,7 +6,16 @@ import triton
 import triton.language as tl
 
 from passblame_runner import calls
-from passblame_runner.semantics import NotJudged, Reference, Sample, Storage, load, spans
+from passblame_runner.semantics import (
+    NotJudged,
+    Reference,
+    Sample,
+    Storage,
+    execute,
+    load,
+    races,
+    spans,
+)
 from passblame_runner.semantics.survey import Outline, survey
 from tests.device import recorder
 from tests.harness import TESTS
@@ -132,3 +141,19 @@ def test_two_instances_that_write_the_same_bytes_are_in_the_smallest_sample(at):
     slots[at] += 200
     found = surveyed(Launch(to_slots, (1000,), normal(64), tensor(slots), normal(1000, 64)))
     assert not found.apart and {at, at + 200} <= set(np.concatenate(found.sample(0, 1e9)))
+
+
+@triton.jit
+def rows_to_slots(x, slots, out):
+    row, i = tl.program_id(0), tl.arange(0, 64)
+    tl.store(out + tl.load(slots + row) * 64 + i, tl.load(x + row * 64 + i))
+
+
+@pytest.mark.parametrize("same", [False, True])
+def test_two_stores_race_though_there_was_no_room_to_keep_their_values(monkeypatch, same):
+    monkeypatch.setattr(races, "MAX_KEPT_BYTES", 1024)
+    slots, x = np.arange(1000, dtype=np.int32), np.arange(64_000, dtype=np.float32) * (not same)
+    slots[407] += 9
+    launch = Launch(rows_to_slots, (1000,), tensor(x), tensor(slots), normal(1000, 64))
+    faults = execute(load(launch.source), launch.call).faults
+    assert [each.kind.value for each in faults] == ["race"] * (not same)

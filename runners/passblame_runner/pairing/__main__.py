@@ -29,7 +29,8 @@ def main() -> None:
     options, began = parse_arguments(), time.monotonic()
     warnings.simplefilter("ignore")  # the compiler has given them to the tests already
     sides = read_sides(options.results, {"base": options.base, "head": options.head})
-    environment, _ = describe(PAIRING, None, sides["head"].device, options.arch)
+    # The driver is not asked. Once it has been, no fork of this process could use the GPU.
+    environment, _ = describe(PAIRING, None, sides["head"].device, options.arch, sides["head"].gpus)
     deadline = began + options.seconds
     pairing = Pairing(sides["base"], sides["head"], options.profile, options.same_code, deadline)
     options.out.mkdir(parents=True, exist_ok=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from passblame_runner.cards import Card, Visible
 from passblame_runner.matching import key_of
 from passblame_runner.records import Launch, Outcome, Resources, Verdict
 from passblame_runner.saved.read import SavedLaunch
@@ -17,6 +18,7 @@ class SavedSide:
     launches: list[Launch] = field(default_factory=list)
     failed: set[str] = field(default_factory=set)
     device: str = "cpu"
+    gpus: Visible = field(default_factory=Visible)  # the one that it ran on
 
     def saved(self, launch: Launch) -> SavedLaunch | None:
         """A repeat was saved as the launch that it repeats."""
@@ -49,6 +51,8 @@ def read_sides(results: Path, folders: dict[str, Path]) -> dict[str, SavedSide]:
             if record["type"] == "environment":
                 if side := sides.get(record["side"]):
                     side.device = record["device"]
+                    if gpu := record.get("gpu"):
+                        side.gpus = Visible((Card(gpu, record["arch"]),), record.get("driver"))
             elif side and record["type"] == "launch":
                 side.launches.append(_launch(record))
             elif side and record["type"] == "test" and record["outcome"] == Outcome.FAILED:

@@ -78,6 +78,8 @@ def execute(
             _uncover(program, call, machine, batches)
         if machine.log:
             races = list(machine.log.races())
+            if machine.log.unsure and not program.order_matters:
+                races += _races_among(program, call, machine, sorted(machine.log.unsure))
             machine.log = None
             _report_races(program, call, machine, batches, races)
     execution = Execution(machine, batches, list(machine.faults.values()) if check_faults else [])
@@ -134,6 +136,14 @@ def _uncover(program: Program, call: Call, machine: Machine, batches: list[Ids])
         machine.faults |= {
             cause: last.faults[cause] for cause in last.faults if cause in last.used - certain
         }
+
+
+def _races_among(program: Program, call: Call, machine: Machine, ids: list[int]) -> list[Race]:
+    """Runs a few instances again by themselves, so that what they store can be kept."""
+    again, size = start(program, call, Mode.FAULTS, allowance(machine)), launch.batch_size(program)
+    again.log = log = AccessLog()
+    repeat(program, call, again, np.split(np.array(ids), range(size, len(ids), size)))
+    return [race for race in log.races() if race.entry.use is not Use.READ]
 
 
 def _report_races(

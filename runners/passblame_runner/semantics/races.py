@@ -78,6 +78,8 @@ class AccessLog:
     def __init__(self) -> None:
         self.entries: dict[Buffer, list[Entry]] = defaultdict(list)
         self._bytes: dict[Buffer, int] = defaultdict(int)
+        # Instances that write one element in no order, with values that were not kept.
+        self.unsure: set[int] = set()
         self._kept = 0
         self._time = 0
         self._acquires: list[tuple[Array, int]] = []
@@ -146,6 +148,7 @@ class AccessLog:
                     instances = int(events.instance[first]), int(events.instance[second])
                     position = int(events.position[first])
                     yield Race(buffer, *pair, instances, position, writers)
+        self.unsure |= events.unsure
 
 
 def _times(moments: list[tuple[Array, int]], instances: Array, default: int) -> Array:
@@ -219,6 +222,7 @@ class _Events:
     """Every access to a sample of the shared elements, by element and then by time."""
 
     def __init__(self, entries: list[Entry], shared: Array) -> None:
+        self.unsure: set[int] = set()
         watched = np.zeros(len(shared), bool)
         watched[_some(np.flatnonzero(shared), 256)] = True
         # Each statement adds some of its own, or one that shares much would crowd out the others.
@@ -276,7 +280,11 @@ class _Events:
                 _, from_end = np.unique(self.instance[rivals][::-1], return_index=True)
                 differs = np.zeros(len(rivals), bool)
                 differs[len(rivals) - 1 - from_end] = True
-                differs &= self.known[rivals] & self.known[event]
+                known = self.known[rivals] & self.known[event]
+                plain_store = self.use[rivals] == Use.WRITE
+                if len(unknown := rivals[differs & plain_store & ~known & ~ordered]):
+                    self.unsure |= set(self.instance[[event, unknown[0]]].tolist())
+                differs &= known
                 differs &= self.value[rivals] != self.value[event]
                 differs |= self.use[rivals] == Use.ATOMIC
             else:
