@@ -70,6 +70,7 @@ class Call:
     variant: int = 0  # counts the calls that differ only in those
     size: int = 0  # bytes of the tensors that it is given
     backward: bool = False  # the test ran it
+    streams: int = 1  # that its work ran on
     in_suite: bool = False  # some of its code is in the suite's files
     fed_by: tuple[str, ...] = ()  # functions whose results are among its inputs
     count: int = 1

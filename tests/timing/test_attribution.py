@@ -20,6 +20,7 @@ def test_a_timeline_of_an_h200_gives_each_launch_its_op_span_and_node():
     (clone,) = (each for each in done if each.name == "aten::clone")
     assert (forward.name, forward.node, backward.name) == ("scale", None, "scale")
     assert backward.node == clone.node is not None and backward.span == clone.span != forward.span
+    assert {each.stream for each in done} == {7}
     assert done[0].span == 0 and done[0].kernel == "at::native::vectorized_elementwise_kernel"
 
 

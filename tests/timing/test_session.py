@@ -190,6 +190,12 @@ def test_any_other_file_may_be_the_projects(head, only):
     assert only_tests_differ(base, base | head) is only
 
 
+@pytest.mark.parametrize(("head", "untimed"), [(1, Untimed.FAILED), (2, None), (3, None)])
+def test_a_call_on_fewer_streams_is_not_cleared(head, untimed):
+    timers = Timers(lambda name, _: Lap(calls=(call(streams=head if name == "head" else 2),)))
+    assert [each.untimed for each in timers.timed()] == [untimed]
+
+
 def test_a_call_that_comes_and_goes_is_not_timed():
     laps = iter(range(1000))
     (found,) = Timers(lambda *_: Lap(calls=(call(inputs=(f"int32[{next(laps)}]",)),))).timed()

@@ -84,6 +84,7 @@ class Attribution:
             call = (
                 replace(call, backward=True) if each.span and each.span in self._backwards else call
             )
+            call = replace(call, streams=len({activity.stream for activity in each.work}))
             known = variants.setdefault(call.key, {})
             call = replace(call, variant=known.setdefault(call.scalars, len(known)))
             alike.setdefault(call.key, []).append(call)

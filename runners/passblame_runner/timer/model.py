@@ -61,3 +61,4 @@ class Activity:
     launch: int  # equal for those of one CUDA graph
     span: int | None = None  # the innermost one that was open at its launch
     node: int | None = None  # the autograd node whose backward launched it
+    stream: int = 0

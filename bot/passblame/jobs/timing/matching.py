@@ -32,6 +32,12 @@ class Match:
         return any(call.own for call in (*self.base, *self.head))
 
     @property
+    def loses_streams(self) -> bool:
+        """A timer launches so slowly that base's streams may not overlap as they do in use."""
+        base, head = (max(call.streams for call in side) for side in (self.base, self.head))
+        return head < base
+
+    @property
     def growth(self) -> float:
         """How much longer head may take, for being given larger tensors."""
         base, head = (max(call.size for call in side) for side in (self.base, self.head))

@@ -160,6 +160,9 @@ class Race:
         if entry.was_slower and found.pace is not Pace.SLOWER:
             why = "it was slower after the earlier tests, and is not by itself"
             return replace(done, untimed=Untimed.FAILED, side="head", detail=why)
+        if entry.match.loses_streams and not entry.match.ask and found.pace is not Pace.SLOWER:
+            why = "it runs on fewer streams than on base, and a loss of overlap cannot be timed"
+            return replace(done, untimed=Untimed.FAILED, side="head", detail=why)
         base_us = median(entry.times("base") + entry.times(CONTROL))
         bearable = 1 + TOLERABLE * paces.OF_A_CALL.of([base_us])
         if found.pace is Pace.UNSURE and found.high > bearable:
