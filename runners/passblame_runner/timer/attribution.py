@@ -84,7 +84,9 @@ class Attribution:
             call = (
                 replace(call, backward=True) if each.span and each.span in self._backwards else call
             )
-            call = replace(call, streams=len({activity.stream for activity in each.work}))
+            # A CUDA graph spreads itself over streams as the driver likes.
+            streams = {activity.launch: activity.stream for activity in reversed(each.work)}
+            call = replace(call, streams=len(set(streams.values())))
             known = variants.setdefault(call.key, {})
             call = replace(call, variant=known.setdefault(call.scalars, len(known)))
             alike.setdefault(call.key, []).append(call)

@@ -110,5 +110,5 @@ def _activity(event: Event, ops: list[Event], marks: list[Event], placed: bool) 
         launch=event["args"].get("correlation", 0),
         span=int(marks[0]["name"].removeprefix(MARK)) if marks else None,
         node=nodes[-1] if nodes else None,
-        stream=event["args"].get("stream", 0),
+        stream=event["tid"],
     )
