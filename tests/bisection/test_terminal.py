@@ -54,6 +54,7 @@ def history(tmp_path):
     return made
 
 
+@pytest.mark.full("runs a suite at many commits")
 def test_a_merge_is_blamed_with_its_pull_request_past_a_broken_commit(history, tmp_path):
     history.git("checkout", "-qb", "topic")
     history.commit("limits.py", "MOST = 2\n")

@@ -74,6 +74,7 @@ def test_triage_names_the_pass_behind_a_new_pin_and_replay_shows_it(tmp_path):
     assert (shown.returncode, "Triton 3.8.0" in shown.stdout) == (1, True)
 
 
+@pytest.mark.full("runs a suite three times")
 def test_a_known_finding_blocks_nothing(tmp_path):
     folder = example_with_new_pin(tmp_path)
     arguments = ("--with", "triton==3.8.0", "--out", str(tmp_path / "out"))

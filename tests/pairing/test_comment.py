@@ -4,6 +4,8 @@ import gzip
 import json
 import re
 
+import pytest
+
 from tests.github_standin.fixtures import hub  # noqa: F401
 from tests.service.bots import get
 from tests.service.world import CONFIG_PATH, start_bot  # noqa: F401
@@ -23,6 +25,7 @@ FILES = {
 }
 
 
+@pytest.mark.full("runs a suite through the service")
 def test_the_slower_range_reaches_the_comment(hub, start_bot):  # noqa: F811
     repo = hub.create_repo("example/tiles", FILES, private=True)
     bot = start_bot(local_jobs=1, public_url="https://bot.example")

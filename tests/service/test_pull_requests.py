@@ -52,6 +52,7 @@ OVER_READ = ("x_ptr + i, mask=i < n", "x_ptr + i")
 PTX = '    y += tl.inline_asm_elementwise("mov.u32 $0, %pm0;", "=r,r", [i], tl.int32, False, 1)\n'
 SUM = ("out_ptr + i, x + y, mask=i < n", "out_ptr + i, tl.sum(x, 0) + y, mask=i < n")
 RATE = "    assert abs((ops.add(x, 0 * y) < p).float().mean().item() - p) < 0.05\n"
+DRAW = '    torch.rand(8, device="cuda")\n'  # without which two of the rates are missed
 RATES = ("def test_add()", '@pytest.mark.parametrize("p", [0.3, 0.4, 0.5, 0.6])\ndef test_add(p)')
 
 
@@ -114,9 +115,7 @@ HARMFUL = {
     ),
 }
 HARMLESS = {
-    "draws": Kind(
-        [before("    x, y = ", '    torch.rand(8, device="cuda")\n')], [RATES, (CHECK, RATE)]
-    ),
+    "draws": Kind([(DRAW, "")], [before("    x, y = ", DRAW), RATES, (CHECK, RATE)]),
     "removed": Kind([(OPS, ""), (TEST, "")]),
     "renamed": Kind(
         [("add_kernel", "sum_kernel"), ("x_ptr", "left"), ("test_add", "test_sum")], [OVER_READ]

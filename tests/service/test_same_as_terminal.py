@@ -3,6 +3,8 @@
 import json
 import subprocess
 
+import pytest
+
 from passblame.report import View, render
 from passblame.service.runs.stored_report import stored_report
 from tests.harness import TESTS
@@ -15,6 +17,7 @@ SUITE += "\n\ndef test_limit():\n    assert LIMIT == 4\n"
 CONFIG = "tests: test_idle.py\nreduce: false\n"
 
 
+@pytest.mark.full("runs a suite some ten times")
 def test_two_commits_give_equal_findings_after_a_retry_and_a_follow_up(hub, start_bot, tmp_path):
     files = {CONFIG_PATH: CONFIG, "test_idle.py": f"LIMIT = 4\n{SUITE}"}
     repo = hub.create_repo("example/idle", files, private=True)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.capture.tvm.releases import NO_TORCH, USUAL, packages
 from tests.github_standin import files_of
 from tests.service.world import CONFIG_PATH
@@ -12,6 +14,7 @@ CONFIG = "tests: [tests, -k, low_half]\nrequirements: requirements.txt\n"
 SECONDS = 600
 
 
+@pytest.mark.full("installs TVM, and runs a suite four times")
 def test_a_new_stride_exposes_a_bug_in_the_simplifier(hub, start_bot):
     packages()
     repo = hub.create_repo("example/ring", EXAMPLE | NO_TORCH | {CONFIG_PATH: CONFIG}, private=True)

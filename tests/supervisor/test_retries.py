@@ -1,5 +1,7 @@
 """A retry runs tests with other seeds, and in their real order."""
 
+import pytest
+
 from passblame_runner.recording.selection import Selection
 from tests.supervisor.suites import by_name, outcomes, run
 
@@ -107,6 +109,7 @@ def test_a_failure_that_needs_an_earlier_test_names_it(tmp_path):
         assert test.site.function == name and "assert 'sign' not in" in test.log
 
 
+@pytest.mark.full("runs a suite many times")
 def test_it_may_need_two_tests_or_an_import(tmp_path):
     tests = by_name(in_order(tmp_path, "test_of_two", "test_of_an_import"))
     assert tests["test_of_two"][1].needs == ("test_a.py::test_leaks", "test_a.py::test_half")

@@ -92,6 +92,9 @@ def _costs(finding, word):
     for owner in (Owner.PR, Owner.UNKNOWN):
         slower = finding(problem, kernel=None, call=SlowerCall(call, Attribution(owner)))
         yield f"slower call, {owner}", slower, "is added, for 9.9 µs"
+    edited = SlowerCall(call, Attribution(Owner.UNKNOWN))
+    slower = finding(problem, Basis.OTHER_ARGUMENTS, kernel=None, call=edited)
+    yield "slower call of an edited test", slower, "passes other arguments"
     call = SlowerCall(replace(call, parts=(pairing.part(head=89.92), parts[0])), change.attribution)
     yield "slower kernel of a call", finding(problem, change=change, call=call), "spills 0 → 96"
     change = replace(change, timing=None)
