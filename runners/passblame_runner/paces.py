@@ -1,14 +1,14 @@
 """From paired times, of a launch or a call, to a verdict. It needs no GPU."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
 from numpy.typing import NDArray
 
-from passblame_runner.records import Pace
+from passblame_runner.records import Pace, Timing
 
 FALSE_ALARMS = 0.01  # the chance of one in a whole job, shared out over its kernels and looks
 LOOKS = (24, 48, 96, 192, 384)  # the rounds after which the samples are judged
@@ -45,6 +45,30 @@ class Estimate:
     high: float
     control: float
     settled: bool  # more rounds would change nothing worth their time
+
+    def timing(
+        self,
+        base_us: float,
+        rounds: int,
+        seconds: float,
+        clocks: Collection[int],
+        throttled: Collection[str],
+        other_processes: int,
+    ) -> Timing:
+        return Timing(
+            pace=self.pace,
+            ratio=self.ratio,
+            low=self.low,
+            high=self.high,
+            base_us=base_us,
+            head_us=base_us * self.ratio,
+            control=self.control,
+            rounds=rounds,
+            seconds=seconds,
+            clock_mhz=(min(clocks), max(clocks)) if clocks else (),
+            throttled=tuple(sorted(throttled)),
+            other_processes=other_processes,
+        )
 
 
 def screen(base: Sequence[float], head: Sequence[float]) -> Estimate | None:

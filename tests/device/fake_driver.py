@@ -19,7 +19,6 @@ class FakeDriver:
         self.version, self.context = version, context
         self.launches = []
         self.status = OK  # of every stream
-        self.copied = 0  # bytes, to the host
         self._allocations = []
 
     def __getattr__(self, name):
@@ -60,7 +59,6 @@ class FakeDriver:
         return OK, ctypes.addressof(self._allocations[-1])
 
     def cuMemcpyDtoH(self, host, device, size):
-        self.copied += size
         return self.cuMemcpyHtoD(host, device, size)
 
     def cuMemcpyHtoD(self, device, host, size):

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from passblame.compare import Basis, Comparison, Finding, Status
+from passblame.compare.calls import has_pace
 from passblame.compare.configs import checked
 from passblame.compare.identity import digests, failure_ids, file_of, named_in
 from passblame.compare.index import NOT_RUN, problems_of
@@ -208,7 +209,7 @@ def look_between(target: Target, comparison: Comparison, head: Section) -> Seen:
 
 
 def _in_calls(target: Target, comparison: Comparison, calls: list[Timed]) -> Seen:
-    slower = {call.test for call in calls if call.timing and call.timing.pace is Pace.SLOWER}
+    slower = {call.test for call in calls if has_pace(call, Pace.SLOWER)}
     if slower:
         found = (f for f in comparison.findings if f.call and slower.intersection(f.tests))
         culprits = (f.problem.culprit for f in found if target.is_about(f.kernel))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from passblame.compare.identity import Ids, code_digest, finding_id
 from passblame.results import Section
-from passblame_runner.records import Kind, Outcome, Pace, Part, Timed, Untimed
+from passblame_runner.records import Kind, Outcome, Pace, Part, Timed, Timing, Untimed
 
 MOST = 0.5  # of a call's loss. A kernel that has this much of it is the cause.
 NOT_SEEN = "no call was seen to launch its kernels"
@@ -55,13 +55,16 @@ def _passed(side: Section) -> set[str]:
     return {test.id for test in side.tests} - failed
 
 
-def _checked(call: Timed) -> Timed:
+def are_sound(timing: Timing | None, *others: float) -> bool:
     """JSON as Python reads it can hold NaN."""
-    t = call.timing
-    times = [t.ratio, t.low, t.high, t.base_us, t.head_us, t.control, t.seconds] if t else []
-    for part in call.parts:
-        times += [part.base_count, part.head_count, part.base_us, part.head_us]
-    sound = all(math.isfinite(each) and each >= 0 for each in (*times, call.alone_us or 0))
-    if sound and (t or call.untimed or call.alone_us is not None):
+    t = timing
+    times = (t.ratio, t.low, t.high, t.base_us, t.head_us, t.control, t.seconds) if t else ()
+    return all(math.isfinite(each) and each >= 0 for each in (*times, *others))
+
+
+def _checked(call: Timed) -> Timed:
+    of_parts = (x for p in call.parts for x in (p.base_count, p.head_count, p.base_us, p.head_us))
+    sound = are_sound(call.timing, call.alone_us or 0, *of_parts)
+    if sound and (call.timing or call.untimed or call.alone_us is not None):
         return call
     return replace(call, timing=None, alone_us=None, parts=(), untimed=Untimed.FAILED)

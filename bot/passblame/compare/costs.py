@@ -1,11 +1,10 @@
 """Base's binaries and times against head's: `resources` and `slowdown` findings."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-from passblame.compare.calls import call_ids, has_pace, slower_kernels
+from passblame.compare.calls import are_sound, call_ids, has_pace, slower_kernels
 from passblame.compare.identity import Ids, problem_ids
 from passblame.compare.matching import Occurrence
 from passblame.compare.model import Basis, Change, SlowerCall
@@ -242,9 +241,6 @@ def _build(side: Section | None) -> tuple[str | None, ...]:
 
 
 def _checked(pair: Pair) -> Pair:
-    """JSON as Python reads it can hold NaN."""
-    t = pair.timing
-    times = (t.ratio, t.low, t.high, t.base_us, t.head_us, t.control, t.seconds) if t else ()
-    if all(math.isfinite(each) and each >= 0 for each in (*times, pair.alone_us or 0)):
+    if are_sound(pair.timing, pair.alone_us or 0):
         return pair
     return replace(pair, timing=None, alone_us=None)

@@ -6,7 +6,7 @@ from passblame.compare.costs import Changes
 from passblame.compare.model import Doubt, Gap, Profile, Row, Tracing
 from passblame.results import Results, Section
 from passblame_runner.matching import key_of
-from passblame_runner.records import PAIRING, TIMING, TRACING, Pace, Timed, Trace, Untimed
+from passblame_runner.records import PAIRING, TIMING, TRACING, Pace, Timed, Timing, Trace, Untimed
 
 FOLLOW_UP = "follow-up"  # the side of its doubts
 _TIMED_NO_CALLS = "0.1.0"  # a release whose stored runs are still shown
@@ -56,15 +56,18 @@ def profile_of(changes: Changes, calls: tuple[Timed, ...] | None, on_gpu: bool) 
     )
 
 
+def _interest_of_timing(timing: Timing | None) -> tuple[float, float]:
+    return (_INTEREST[timing.pace], -abs(timing.ratio - 1)) if timing else (4, 0)
+
+
 def _interest_of_call(call: Timed) -> tuple[object, ...]:
     """What was missed comes right after what is slower."""
-    timing = call.timing
-    pace = (_INTEREST[timing.pace], -abs(timing.ratio - 1)) if timing else (4, 0)
-    return (*((0.5, 0) if call.untimed else pace), -(call.alone_us or 0), call.test)
+    pace = (0.5, 0) if call.untimed else _interest_of_timing(call.timing)
+    return (*pace, -(call.alone_us or 0), call.test)
 
 
 def _interest(row: Row) -> tuple[object, ...]:
-    pace = (_INTEREST[row.timing.pace], -abs(row.timing.ratio - 1)) if row.timing else (4, 0)
+    pace = _interest_of_timing(row.timing)
     unchanged = row.before is not None and row.before.binary == row.after.binary
     return (*pace, unchanged, -(row.alone_us or 0), *key_of(row.launch))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from passblame.environments import SetupError
 from passblame.environments.process import Stopped
 from passblame.environments.workspace import Workspace
+from passblame.jobs.errors import error_and_log
 from passblame.jobs.fresh_results import watching
 from passblame.results import ResultsError, Section, limits
 from passblame.results.formats.files import import_files, imported_environment
@@ -45,7 +46,7 @@ class CommandJob:
         try:
             self._rounds(sides, end)
         except Stopped as signal:
-            _blame(sides, SetupError(f"the job was stopped by {signal}"))
+            _blame(sides, SetupError(*error_and_log(signal)))
             raise
         except Exception as failure:
             _blame(sides, SetupError(f"the job broke: {failure!r:.300}"))

@@ -2,7 +2,6 @@
 
 import tempfile
 import time
-import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from passblame.environments import SetupError
 from passblame.environments.process import Stopped
 from passblame.environments.workspace import Builder, Host, Workspace
+from passblame.jobs.errors import error_and_log
 from passblame.jobs.pairing import SavedLaunches
 from passblame.spec import JobKind, JobSpec, Side
 from passblame_runner import __version__
@@ -74,7 +74,7 @@ class Execution:
                 self._trace(spec, spec.trace, out, end)
         except Stopped as signal:
             for side in waiting:
-                closing = End(0, 0, f"the job was stopped by {signal}")
+                closing = End(0, 0, *error_and_log(signal))
                 _close(_opening(spec, side, side.name), None, out, closing)
             raise
         finally:
@@ -186,14 +186,13 @@ class Execution:
             if done.code is None:
                 what = "the pairing" if name == PAIRING else "the tests"
                 error = f"{what} ran past the job's time limit of {_spoken(spec.budget_seconds)}"
-        except SetupError as failure:
-            error, log = str(failure), failure.log
-            self.host.progress(f"{side.name}: {error}")
         except Stopped as signal:
-            error = f"the job was stopped by {signal}"
+            error, log = error_and_log(signal)
             raise
         except Exception as failure:
-            error, log = f"the job broke: {failure!r:.300}", traceback.format_exc()
+            error, log = error_and_log(failure)
+            if isinstance(failure, SetupError):
+                self.host.progress(f"{side.name}: {error}")
         finally:
             side_out = None if side_out is None or side_out.is_symlink() else side_out
             seconds = round(time.monotonic() - began, 3)

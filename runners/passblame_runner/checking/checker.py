@@ -10,7 +10,7 @@ from functools import lru_cache
 from multiprocessing.connection import Connection
 
 from passblame_runner.artifacts import one_line
-from passblame_runner.blame.by_execution.judge import Judgement, own_faults
+from passblame_runner.blame.by_execution.judge import Judgement, not_judged, own_faults
 from passblame_runner.checking.copies import Copy, Opened
 from passblame_runner.checking.staging import view_of
 from passblame_runner.semantics import Difference, NotJudged, Program, Reference, load
@@ -32,10 +32,6 @@ def check(source: Program, opened: Opened) -> tuple[Judgement, Finding | None]:
     except NotJudged as error:
         return dataclasses.replace(judgement, reason=one_line(str(error))), None
     return judgement, (reference, difference) if difference else None
-
-
-def not_judged(error: NotJudged) -> Judgement:
-    return Judgement(reason=one_line(str(error)), unsupported=error.ops)
 
 
 def serve(line: Connection, staging_file: int) -> None:

@@ -9,9 +9,9 @@ from typing import Any
 
 from passblame_runner.artifacts import head
 from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
-from passblame_runner.blame.by_execution.judge import Judge, Judgement, own_faults
+from passblame_runner.blame.by_execution.judge import Judge, Judgement, not_judged, own_faults
 from passblame_runner.blame.by_execution.on_device import Replays, blame_on_device, saved
-from passblame_runner.checking.checker import check, not_judged
+from passblame_runner.checking.checker import check
 from passblame_runner.checking.copies import Opened
 from passblame_runner.checking.plan import MAX_COPIED_BYTES
 from passblame_runner.compilers.cubin import read_cubin

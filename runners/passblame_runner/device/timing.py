@@ -41,20 +41,12 @@ def time_pair(
                 found = estimate(samples[0], samples[1], samples[2], comparisons)
                 if late or found.settled or len(samples[0]) == LOOKS[-1]:
                     break
-    base_us = statistics.median(samples[0] + samples[2])
-    clocks = conditions.clocks
-    return Timing(
-        pace=found.pace,
-        ratio=found.ratio,
-        low=found.low,
-        high=found.high,
-        base_us=base_us,
-        head_us=base_us * found.ratio,
-        control=found.control,
+    return found.timing(
+        base_us=statistics.median(samples[0] + samples[2]),
         rounds=len(samples[0]),
         seconds=time.monotonic() - started,
-        clock_mhz=(min(clocks), max(clocks)) if clocks else (),
-        throttled=tuple(sorted(conditions.throttled)),
+        clocks=conditions.clocks,
+        throttled=conditions.throttled,
         other_processes=conditions.other_processes,
     )
 

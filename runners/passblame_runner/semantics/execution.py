@@ -142,7 +142,7 @@ def _races_among(program: Program, call: Call, machine: Machine, ids: list[int])
     """Runs a few instances again by themselves, so that what they store can be kept."""
     again, size = start(program, call, Mode.FAULTS, allowance(machine)), launch.batch_size(program)
     again.log = log = AccessLog()
-    repeat(program, call, again, np.split(np.array(ids), range(size, len(ids), size)))
+    repeat(program, call, again, launch.in_batches(np.array(ids), size))
     return [race for race in log.races() if race.entry.use is not Use.READ]
 
 

@@ -29,6 +29,10 @@ def as_array(batch: Ids) -> Array:
     return np.arange(batch.start, batch.stop, batch.step) if isinstance(batch, range) else batch
 
 
+def in_batches(ids: Array, size: int) -> list[Array]:
+    return np.split(ids, range(size, len(ids), size))
+
+
 def batch_size(program: Program) -> int:
     if program.may_wait:
         return 1

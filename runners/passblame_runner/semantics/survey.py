@@ -147,7 +147,7 @@ class Survey:
             notable = notable[seen[np.searchsorted(seen, notable)] == notable]
             if len(more := np.union1d(ids, notable)) * each <= most:
                 ids = more
-        return np.split(ids, range(self.batch_size, len(ids), self.batch_size))
+        return launch.in_batches(ids, self.batch_size)
 
 
 def _corners(grid: tuple[int, int, int]) -> Iterator[int]:

@@ -77,20 +77,25 @@ class Attribution:
         alike: dict[object, list[Call]] = {}
         variants: dict[object, dict[tuple[str, ...], int]] = {}
         for each in self._occurrences:
-            forward = [activity for activity in each.work if activity.node is None]
-            work = [Work(a.name, a.own, a.node is not None, 1, a.us) for a in each.work]
-            call = replace(each.call, us=_busy(each.work), forward_us=_busy(forward))
-            call = replace(call, work=tuple(work), backward=len(forward) < len(work))
-            call = (
-                replace(call, backward=True) if each.span and each.span in self._backwards else call
-            )
-            # A CUDA graph spreads itself over streams as the driver likes.
-            streams = {activity.launch: activity.stream for activity in reversed(each.work)}
-            call = replace(call, streams=len(set(streams.values())))
+            call = self._with_work(each)
             known = variants.setdefault(call.key, {})
             call = replace(call, variant=known.setdefault(call.scalars, len(known)))
             alike.setdefault(call.key, []).append(call)
         return [_together(calls) for calls in alike.values()]
+
+    def _with_work(self, occurrence: _Occurrence) -> Call:
+        work, span = occurrence.work, occurrence.span
+        forward = [activity for activity in work if activity.node is None]
+        # A CUDA graph spreads itself over streams as the driver likes.
+        streams = {activity.launch: activity.stream for activity in reversed(work)}
+        return replace(
+            occurrence.call,
+            us=_busy(work),
+            forward_us=_busy(forward),
+            work=tuple(Work(a.name, a.own, a.node is not None, 1, a.us) for a in work),
+            backward=len(forward) < len(work) or (span is not None and span in self._backwards),
+            streams=len(set(streams.values())),
+        )
 
     def _place(
         self, activities: Sequence[Activity]

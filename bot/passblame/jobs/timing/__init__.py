@@ -1,16 +1,15 @@
 """A follow-up job's timing of calls. Each side's tests run in a timer, and these take turns."""
 
 import time
-import traceback
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from passblame.environments import SetupError
 from passblame.environments.process import Stopped
+from passblame.jobs.errors import error_and_log
 from passblame.jobs.timing.changes import only_tests_differ
 from passblame.jobs.timing.session import Session
-from passblame.jobs.timing.timers import Broken, Place, Timers
+from passblame.jobs.timing.timers import Place, Timers
 from passblame.spec import JobSpec, Side
 from passblame_runner.records import RESULTS_FILE, End, Environment, Record, to_line
 
@@ -34,13 +33,11 @@ def time_calls(
             opening = replace(opening, device="cuda", gpu=timers.ready["head"].gpu)
             session = Session(timers, spec.only_tests, spec.every_call, deadline, only_tests)
             session.run()
-    except (SetupError, Broken) as failure:
-        error, log = str(failure), failure.log
     except Stopped as signal:
-        error = f"the job was stopped by {signal}"
+        error, log = error_and_log(signal)
         raise
     except Exception as failure:
-        error, log = f"the job broke: {failure!r:.300}", traceback.format_exc()
+        error, log = error_and_log(failure)
     finally:
         timed = session.records() if session else []
         closing = End(0, 0, error, log, round(time.monotonic() - began, 3), timed=len(timed))

@@ -11,7 +11,7 @@ from passblame.jobs.timing.parts import Sample, parts, sample
 from passblame.jobs.timing.timers import CONTROL
 from passblame_runner import paces
 from passblame_runner.laps import Call, Lap
-from passblame_runner.records import Ask, Pace, Timed, Timing, Untimed
+from passblame_runner.records import Ask, Pace, Timed, Untimed
 
 MAX_SHAPES = 8
 # An unsure call is let pass if it is shown to be slower by less than so many least changes.
@@ -170,18 +170,12 @@ class Race:
             if not entry.settled:
                 return replace(timed, detail=timed.detail or f"after {entry.rounds} rounds")
             return replace(done, untimed=Untimed.NOISY, detail=between)
-        timing = Timing(
-            pace=found.pace,
-            ratio=found.ratio,
-            low=found.low,
-            high=found.high,
+        timing = found.timing(
             base_us=base_us,
-            head_us=base_us * found.ratio,
-            control=found.control,
             rounds=entry.rounds,
             seconds=round(self.seconds, 3),
-            clock_mhz=(min(self.clocks), max(self.clocks)) if self.clocks else (),
-            throttled=tuple(sorted(self.throttled)[:10]),
+            clocks=self.clocks,
+            throttled=sorted(self.throttled)[:10],
             other_processes=max(0, self.processes + 1 - timers),
         )
         return replace(done, timing=timing)

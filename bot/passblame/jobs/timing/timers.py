@@ -41,12 +41,8 @@ class Place:
     arguments: tuple[str, ...]  # the end of its command line
 
 
-class Broken(Exception):
+class Broken(SetupError):
     """A timer has died, hangs or talks nonsense."""
-
-    def __init__(self, message: str, log: str | None = None) -> None:
-        super().__init__(message)
-        self.log = log
 
 
 class Late(Broken):

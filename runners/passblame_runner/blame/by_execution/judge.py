@@ -59,7 +59,7 @@ class Judge:
             reference = Reference(compiled.program(compiled.pipeline.source), call)
             execution = reference.execution
         except NotJudged as error:
-            return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
+            return not_judged(error, whole=False)
         judgement = own_faults(execution)
         problems = list(judgement.problems)
         try:
@@ -78,7 +78,7 @@ class Judge:
         try:
             execution = compiled.run(call)
         except NotJudged as error:
-            return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
+            return not_judged(error, whole=False)
         execution.commit()
         return dataclasses.replace(earlier, repeat=True, whole=not execution.sampled)
 
@@ -121,6 +121,10 @@ class Judge:
             problem, blame, compiled, call, self.artifacts, self.reduce_seconds
         )
         return dataclasses.replace(problem, reproducer=reproducer)
+
+
+def not_judged(error: NotJudged, whole: bool = True) -> Judgement:
+    return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=whole)
 
 
 def own_failure(error: Exception) -> str:

@@ -99,7 +99,7 @@ class Tuner:
         __tracebackhide__ = True
         given, tuner, launch_kernel = call.given, call.given.tuner, call.given.jit.run
         if forced := self._forced(call):
-            return self._launch_forced(call, *forced)
+            return self._launch_forced(call, forced)
         if self._launches.device.real and (choice := self._firsts.of(given)):
             self._check_later_on_the_gpu(call, choice)
 
@@ -124,10 +124,10 @@ class Tuner:
             pass
         return self._choose_and_launch(call)
 
-    def _forced(self, call: _Call) -> list[Any] | None:
+    def _forced(self, call: _Call) -> Any:
         """Only where it could have won."""
         name = self.reruns.forced.get(call.launch.kernel)
-        return self._allowed(call, [name])[:1] if name else None
+        return next(iter(self._allowed(call, [name])), None) if name else None
 
     def _allowed(self, call: _Call, names: Collection[str]) -> list[Any]:
         tuning, first = call.given.by_its_tuner(later=True), self._firsts.of(call.given)
@@ -140,10 +140,9 @@ class Tuner:
         reruns, given = self.reruns, call.given
         first = (key := (call.launch.kernel, described(given.key))) not in reruns.reset
         reruns.reset.add(key)
-        for other in (
-            self._allowed(call, reruns.timed_first) if first and reruns.timed_first else ()
-        ):
-            given.by_its_tuner(later=False).timed_once(other, lambda run: run())
+        if first and reruns.timed_first:
+            for other in self._allowed(call, reruns.timed_first):
+                given.by_its_tuner(later=False).timed_once(other, lambda run: run())
         return self._launch(call, given, config, tuned=first)
 
     def _remember(self, call: _Call, choice: Choice, trials: Trials | None) -> None:
@@ -157,8 +156,7 @@ class Tuner:
         return self._checks(tuning) and choice.is_due(tuning.shapes, test, real)
 
     def _check_later_on_the_gpu(self, call: _Call, choice: Choice) -> None:
-        saver, given = self._launches.saver, call.given
-        only_timed = saver and saver.wants_arguments
+        given, only_timed = call.given, self._launches.saves_arguments
         if only_timed or given.key not in given.tuner.cache or not self._is_due(given, choice):
             return
         try:
@@ -203,8 +201,8 @@ class Tuner:
 
     def _check_on_the_gpu(self, call: _Call, tuning: Tuning, config: Any) -> None:
         """It leaves the tensors as it found them, which is as the timing so far has left them."""
-        tried, name, saver = call.launch.configs.tried, name_of(config), self._launches.saver
-        if saver and saver.wants_arguments:
+        tried, name = call.launch.configs.tried, name_of(config)
+        if self._launches.saves_arguments:
             tried[name] = Tried(Check.NONE, reason=ONLY_TIMED)
         elif self._checks(tuning):
             try:

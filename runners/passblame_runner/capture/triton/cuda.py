@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from passblame_runner import calls
-from passblame_runner.blame.by_execution.judge import Judge, Judgement
+from passblame_runner.blame.by_execution.judge import Judge, Judgement, not_judged
 from passblame_runner.capture.triton.devices import Memory, Run
 from passblame_runner.capture.triton.kernels import Compiled
 from passblame_runner.checking import capacity
-from passblame_runner.checking.checker import not_judged
 from passblame_runner.checking.copies import Copier
 from passblame_runner.checking.explanation import Launched, own_problem
 from passblame_runner.checking.plan import MAX_COPIED_BYTES, plan

@@ -72,6 +72,11 @@ class Launches:
         self._crashes: dict[str, Problem] = {}
         self._judged: dict[tuple[str, bytes, bool], Judgement] = {}
 
+    @property
+    def saves_arguments(self) -> bool:
+        """As a job does that times launches."""
+        return bool(self.saver and self.saver.wants_arguments)
+
     @contextmanager
     def open(self, jit: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[OpenLaunch]:
         function = jit
@@ -243,7 +248,7 @@ class Launches:
 
     def _fetched(self, call: Call, memory: Memory) -> Call | None:
         """With all its bytes, if they are to be saved and can be."""
-        if self.saver and self.saver.wants_arguments:
+        if self.saves_arguments:
             with suppress(NotJudged):
                 memory.fetch(tensor.storage for tensor in calls.tensors(call))
                 return call

@@ -6,9 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-from passblame_runner.artifacts import one_line
 from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
-from passblame_runner.blame.by_execution.judge import Judgement, own_faults
+from passblame_runner.blame.by_execution.judge import Judgement, not_judged, own_faults
 from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.devices import Device
 from passblame_runner.capture.triton.launches import Grid, check_grid
@@ -53,7 +52,7 @@ class SourceLaunch:
             program = self.kernel.program(self.kernel.pipeline.source)
             execution = execute(program, call, budget=budget, check_faults=check_faults)
         except NotJudged as error:
-            return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=False)
+            return not_judged(error, whole=False)
         device.commit(execution)
         return own_faults(execution)
 
