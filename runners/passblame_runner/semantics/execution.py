@@ -42,8 +42,8 @@ class Execution:
                 np.copyto(buffer.storage.data, buffer.data)
 
 
-def start(program: Program, call: Call, mode: Mode, limit: float) -> Machine:
-    return Machine(Memory(call), call.grid, program.aliases, mode, limit)
+def start(program: Program, call: Call, mode: Mode, limit: float, exact: bool = False) -> Machine:
+    return Machine(Memory(call), call.grid, program.aliases, mode, limit, exact)
 
 
 def repeat(program: Program, call: Call, machine: Machine, batches: Sequence[Ids]) -> Machine:
@@ -105,7 +105,9 @@ def _run(
     total, size = math.prod(call.grid), launch.batch_size(program)
     for ends_only in (False, True):
         # A sample was chosen by an estimate of its work, and not as it runs.
-        machine = start(program, call, mode, budget * (1 if ends_only else 3 if sample else 1.25))
+        limit = budget * (1 if ends_only else 3 if sample else 1.25)
+        # No test sees a sample's values, and its estimate leaves out a GPU's slower arithmetic.
+        machine = start(program, call, mode, limit, exact=bool(sample))
         machine.fills, machine.needs_held = fills, bool(sample)
         machine.log = AccessLog() if machine.thorough and total > 1 else None
         batches = sample or launch.within_budget(machine, size, budget)
@@ -128,7 +130,7 @@ def _uncover(program: Program, call: Call, machine: Machine, batches: list[Ids])
         if not used or len(undefined) < 2 or undefined <= certain:
             return
         unmarked |= used & certain or used
-        last = start(program, call, Mode.VALUES, work)
+        last = start(program, call, Mode.VALUES, work, machine.exact)
         last.racy_reads, last.unmarked = machine.racy_reads, unmarked
         with contextlib.suppress(NotJudged):
             repeat(program, call, last, batches)
@@ -140,9 +142,9 @@ def _uncover(program: Program, call: Call, machine: Machine, batches: list[Ids])
 
 def _races_among(program: Program, call: Call, machine: Machine, ids: list[int]) -> list[Race]:
     """Runs a few instances again by themselves, so that what they store can be kept."""
-    again, size = start(program, call, Mode.FAULTS, allowance(machine)), launch.batch_size(program)
+    again = start(program, call, Mode.FAULTS, allowance(machine), machine.exact)
     again.log = log = AccessLog()
-    repeat(program, call, again, launch.in_batches(np.array(ids), size))
+    repeat(program, call, again, launch.in_batches(np.array(ids), launch.batch_size(program)))
     return [race for race in log.races() if race.entry.use is not Use.READ]
 
 
@@ -150,7 +152,7 @@ def _report_races(
     program: Program, call: Call, machine: Machine, batches: list[Ids], races: list[Race]
 ) -> None:
     reads = [race for race in races if race.entry.use is Use.READ]
-    probe = start(program, call, Mode.VALUES, allowance(machine))
+    probe = start(program, call, Mode.VALUES, allowance(machine), machine.exact)
     if reads:
         # A read that races does no harm if its value is thrown away, so follow it.
         for race in reads:

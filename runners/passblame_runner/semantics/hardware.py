@@ -56,6 +56,7 @@ DIVISION = Accuracy(2)
 INLINE_PTX = Accuracy(2.0**13, absolute=2.0**-20, absolute_per_unit=2.0**-21)  # as `tanh.approx`
 _BY_NAME = {
     **dict.fromkeys(("exp", "fast_exp"), Accuracy(4, ulps_per_unit=1.5)),
+    "fdivide": DIVISION,
     "fast_exp10": Accuracy(4, ulps_per_unit=4),
     **dict.fromkeys(("fast_sin", "fast_cos"), _FAST),
     **dict.fromkeys(("fast_log", "fast_log2", "fast_log10", "log2"), Accuracy(absolute=2.0**-20)),

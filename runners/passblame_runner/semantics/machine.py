@@ -64,6 +64,7 @@ class Machine:
         aliases: dict[str, str],
         mode: Mode,
         limit: float,
+        exact: bool = False,
     ) -> None:
         self.memory = memory
         self.grid = grid
@@ -71,6 +72,9 @@ class Machine:
         self.on_device = mode is Mode.DEVICE
         self.bounding = mode is Mode.BOUNDS or self.on_device
         self.thorough = mode is Mode.FAULTS
+        # Dots, sums and fast functions keep the precision that a GPU loses. Bounds start from that.
+        self.exact = exact or self.bounding
+        self.approximated = False  # an op has run that would give other values if it were exact
         self.limit = limit
         self.work = 0.0
         self.log: AccessLog | None = None
@@ -103,6 +107,11 @@ class Machine:
         """Gives up at once on work that is sure to exceed the budget."""
         if self.work + work > self.limit:
             raise OutOfWork
+
+    def approximates(self) -> bool:
+        """Whether an op is to lose precision as a GPU does. Only one that would lose any asks."""
+        self.approximated = not self.exact
+        return self.approximated
 
     @property
     def least_open_mark(self) -> float:

@@ -26,7 +26,11 @@ class Sample:
 
 
 class Reference:
-    """The source module's meaning for one launch. Commit its execution only after comparing."""
+    """The source module's meaning for one launch. Commit its execution only after comparing.
+
+    The execution loses precision as a GPU does, and what agrees with it is right. A pass may move
+    those losses, so what does not agree is judged again, with the source's exact arithmetic.
+    """
 
     def __init__(
         self,
@@ -48,7 +52,7 @@ class Reference:
         """None if `other` is a legal compile of the source, as far as this launch shows."""
         if self._source.unreliable:
             return None
-        machine = start(other, self._call, Mode.VALUES, allowance(self._source))
+        machine = start(other, self._call, Mode.VALUES, allowance(self._source), self._source.exact)
         try:
             found = self._module_difference(repeat(other, self._call, machine, self._batches))
         except NotJudged as obstacle:
@@ -58,14 +62,15 @@ class Reference:
                 found = Difference(f"in the compiled kernel, {obstacle}")
             if not found or self._bounds(Mode.BOUNDS).unreliable:
                 raise
+        if found and (self._source.approximated or machine.approximated):
+            self._run_exactly(self._batches)
+            return self.compare(other)
         if not found or not self._program.order_matters or all(len(b) == 1 for b in self._batches):
             return found
         # In a batch, a pass that reshapes a loop changes whose atomic comes first, and so who gets
         # which ticket. One instance after another, both modules see the same order.
-        singles = [range(i, i + 1) for batch in self._batches for i in batch]
-        machine = start(self._program, self._call, Mode.VALUES, self._budget)
-        self._source = repeat(self._program, self._call, machine, singles)
-        self._batches, self._bounded = singles, {}
+        self._run_exactly([range(i, i + 1) for batch in self._batches for i in batch])
+        self._bounded = {}
         return self.compare(other)
 
     def compare_memory(
@@ -76,7 +81,7 @@ class Reference:
         `strays` gives the start of a page that changed, and that no instance writes.
         """
         source, sampled = self._source, self.execution.sampled
-        if source.unreliable or source.broken_hint or source.stray_write:
+        if source.unreliable or source.stray_write or self.execution.machine.broken_hint:
             return None
         if sampled and self._program.order_matters:
             return None
@@ -84,6 +89,9 @@ class Reference:
             expected = source.memory.buffers.get(storage.address) or Buffer(storage, storage.data)
             actual = Buffer(storage, np.frombuffer(data, np.uint8))
             if len(storage.data) and (found := self._differ(expected, actual, Mode.DEVICE, None)):
+                if source.approximated:
+                    self._run_exactly(self._batches)
+                    return self.compare_memory(results, strays)
                 return None if self._bounds(Mode.DEVICE).unreliable else found
         for storage, first in (strays or {}).items():
             name = source.memory.buffer(storage).whole.name
@@ -92,6 +100,11 @@ class Reference:
                 f"{min(first + PAGE, len(storage.data)) - 1:,}, where the source writes nothing"
             )
         return None
+
+    def _run_exactly(self, batches: Sequence[Ids]) -> None:
+        limit = max(self._budget, allowance(self._source))
+        machine = start(self._program, self._call, Mode.VALUES, limit, exact=True)
+        self._source, self._batches = repeat(self._program, self._call, machine, batches), batches
 
     def _bounds(self, mode: Mode) -> Machine:
         """The source again, with an error bound on every value."""

@@ -1,4 +1,4 @@
-"""Matrix products. They are computed at full precision, whatever their `inputPrecision` allows."""
+"""Matrix products, and their error bounds."""
 
 import math
 
@@ -9,28 +9,16 @@ from passblame_runner.semantics.affine import dense
 from passblame_runner.semantics.formats import FORMATS, Array, Format
 from passblame_runner.semantics.machine import Frame, worst
 from passblame_runner.semantics.nodes import Node
+from passblame_runner.semantics.ops import tensor_cores
 from passblame_runner.semantics.ops.shapes import unpack_fp4
 from passblame_runner.semantics.ops.table import op, unsupported
+from passblame_runner.semantics.ops.tensor_cores import BF16X3, BF16X6, IEEE, TF32, TF32X3, matmul
 from passblame_runner.semantics.regions import Meaning
 from passblame_runner.semantics.values import Value, marked, spread
 
 # By `inputPrecision`: what splitting float32 operands into narrower parts may lose.
-_SPLIT_ERROR = {1: 2.0**-20, 3: 2.0**-14, 4: 2.0**-20}  # tf32x3, bf16x3, bf16x6
+_SPLIT_ERROR = {TF32X3: 2.0**-20, BF16X3: 2.0**-14, BF16X6: 2.0**-20}
 _SCALED_TYPES = {0: "f8E4M3FN", 1: "f8E5M2", 4: "f4E2M1FN", 5: "bf16", 6: "f16"}
-
-
-def _matmul(a: Array, b: Array) -> Array:
-    # numpy hands a matrix to BLAS only if one of its axes is contiguous.
-    a, b = (m if _suits_blas(m) else np.ascontiguousarray(m) for m in (a, b))
-    return a @ b
-
-
-def _suits_blas(matrix: Array) -> bool:
-    rows, columns = matrix.shape[-2:]
-    return matrix.strides[-2:] in (
-        (columns * matrix.itemsize, matrix.itemsize),
-        (matrix.itemsize, rows * matrix.itemsize),
-    )
 
 
 def product(node: Node, depth: int) -> Meaning:
@@ -42,28 +30,35 @@ def product(node: Node, depth: int) -> Meaning:
     )
     working = np.float64 if format.bits == 64 or not format.is_float else np.float32
     slack = (4 + 2 * math.sqrt(depth)) * float(np.finfo(working).eps)
-    operand, precision = node.operands[0].element, node.integer("inputPrecision", 2)
+    operand, precision = node.operands[0].element, node.integer("inputPrecision", IEEE)
     if operand.name == "f32":
         slack += _SPLIT_ERROR.get(precision, 0)
     if format.is_narrow:
         slack += format.epsilon
     on_device = slack * hardware.TENSOR_CORE_FACTOR
-    if operand.name == "f32" and precision == 0:
+    if operand.name == "f32" and precision == TF32:
         on_device += hardware.TF32_TRUNCATION
     truncation = depth * hardware.FP8_ACCUMULATION if operand.bits == 8 else 0
     on_device += truncation
+    lossy = tensor_cores.lossy(node)
+
+    def exactly(a: Array, b: Array, c: Array) -> Array:
+        result = matmul(a, b)
+        if not format.is_float:
+            result = result.astype(np.int64).astype(format.dtype)
+        result = np.add(result, c, out=result if len(result) >= len(c) else None)
+        return format.round(result) if format.is_float else result
 
     def run(frame: Frame, *operands: Value) -> Value:
         (a, a_mark), (b, b_mark), (c, c_mark) = map(frame.split, operands)
         a = spread(dense(a).astype(working, copy=False), a_shape)
         b = spread(dense(b).astype(working, copy=False), b_shape)
         c = dense(c)
-        result = _matmul(a, b)
-        if not format.is_float:
-            result = result.astype(np.int64).astype(format.dtype)
-        result = np.add(result, c, out=result if len(result) >= len(c) else None)
-        if format.is_float:
-            result = format.round(result)
+        if lossy and frame.machine.approximates():
+            frame.machine.spend(lossy.cost * node.result.size * depth * frame.size)
+            result = lossy.multiply(a, b, c)
+        else:
+            result = exactly(a, b, c)
         if frame.machine.bounding and format.is_float:
             own = on_device if frame.machine.on_device else slack
             error = bounds.total(_error(np.abs(a), np.abs(b), a_mark, b_mark, own), c_mark)
@@ -86,10 +81,10 @@ def product(node: Node, depth: int) -> Meaning:
 
 def _error(a: Array, b: Array, a_error: Array | None, b_error: Array | None, slack: float) -> Array:
     """Takes the operands' absolute values."""
-    error = _matmul(a * slack if a_error is None else a * slack + a_error, b)
+    error = matmul(a * slack if a_error is None else a * slack + a_error, b)
     if b_error is not None:
         wider = a if a_error is None else a + a_error
-        error = error + _matmul(wider, spread(b_error, b.shape[1:]))
+        error = error + matmul(wider, spread(b_error, b.shape[1:]))
     return bounds.settled(error)
 
 

@@ -8,7 +8,7 @@ from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.machine import Frame
 from passblame_runner.semantics.nodes import Node
-from passblame_runner.semantics.ops import special
+from passblame_runner.semantics.ops import approximations, special
 from passblame_runner.semantics.ops.casts import nan_is_open, open_where
 from passblame_runner.semantics.ops.table import elementwise, op
 from passblame_runner.semantics.regions import Meaning
@@ -51,12 +51,21 @@ ARITHMETIC: dict[str, tuple[Function, float, bounds.Rule | None]] = {
 }
 
 
+def _approximated(node: Node, name: str, exact: Meaning) -> Meaning:
+    """The op as a GPU computes it, unless the run is exact."""
+    if name not in approximations.FUNCTIONS or node.result.element.name != "f32":
+        return exact
+    on_gpu = elementwise(node, approximations.FUNCTIONS[name], cost=node.cost / node.result.size)
+    return lambda frame, *xs: (on_gpu if frame.machine.approximates() else exact)(frame, *xs)
+
+
 @op(*ARITHMETIC)
 def arithmetic(node: Node) -> Meaning:
     function, ulps, rule = ARITHMETIC[node.op.name]
     accuracy = hardware.DIVISION if rule is None else None
     rule = rule or bounds.by_trial(function)
-    return elementwise(node, function, ulps=ulps, rule=rule, accuracy=accuracy)
+    exact = elementwise(node, function, ulps=ulps, rule=rule, accuracy=accuracy)
+    return _approximated(node, node.op.name, exact)
 
 
 @op("arith.remf")
@@ -85,11 +94,12 @@ def library_function(node: Node, name: str, fast: bool = False) -> Meaning:
     function = special.FUNCTIONS[name]
     cost = special.COSTS.get(name, 1.5)
     ulps = 0 if name in special.EXACT else 1 if node.result.element.is_narrow else 4
-    accuracy = hardware.accuracy(f"fast_{name}" if fast else name) if ulps else hardware.Accuracy(0)
+    variant = f"fast_{name}" if fast else name
+    accuracy = hardware.accuracy(variant) if ulps else hardware.Accuracy(0)
     rule = bounds.by_trial(function)
     meaning = elementwise(node, function, cost=cost, ulps=ulps, rule=rule, accuracy=accuracy)
     if name not in hardware.LOST_ON_SUBNORMALS:
-        return meaning
+        return _approximated(node, variant, meaning)
     return lambda frame, *xs: meaning(
         frame, *(open_where(frame, x, hardware.below_normal) for x in xs)
     )
@@ -98,7 +108,7 @@ def library_function(node: Node, name: str, fast: bool = False) -> Meaning:
 @op(*(f"math.{name}" for name in _MATH.split()))
 def mathematics(node: Node) -> Meaning:
     name = node.op.name.removeprefix("math.")
-    return library_function(node, _ALIASES.get(name, name))
+    return _approximated(node, node.op.name, library_function(node, _ALIASES.get(name, name)))
 
 
 @op("tt.clampf")

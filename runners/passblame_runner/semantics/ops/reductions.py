@@ -15,6 +15,7 @@ from passblame_runner.semantics.machine import Frame, worst
 from passblame_runner.semantics.nodes import Body, Node
 from passblame_runner.semantics.ops.control import returned
 from passblame_runner.semantics.ops.shapes import moving
+from passblame_runner.semantics.ops.sums import Order
 from passblame_runner.semantics.ops.table import op
 from passblame_runner.semantics.regions import Meaning
 from passblame_runner.semantics.values import Value, marked, spread
@@ -66,6 +67,7 @@ def _simple(node: Node, scan: bool) -> Meaning | None:
     axis, ufunc, is_sum = node.integer("axis") + 1, _UFUNCS[name], name == "arith.addf"
     direction = (slice(None),) * axis + (slice(None, None, -1 if node.flag("reverse") else 1),)
     node.cost = (3.0 if scan else 0.7) * node.operands[0].size
+    order = Order.of(node.operands[0], axis - 1) if is_sum else None
 
     def over(ufunc: np.ufunc, array: Array, dtype: Any) -> Array:
         if ufunc is np.maximum and array.shape[axis] == 1:
@@ -80,10 +82,13 @@ def _simple(node: Node, scan: bool) -> Meaning | None:
     def run(frame: Frame, operand: Value) -> Value:
         value, mark = frame.split(operand)
         value = dense(value)
-        # Summing in float64 makes the result all but independent of the order.
-        result = over(ufunc, value, np.float64 if is_sum else value.dtype)
-        if is_sum:
-            result = format.round(result)
+        if order is None:
+            result = over(ufunc, value, value.dtype)
+        elif frame.machine.approximates():
+            whole = spread(value, shape)
+            result = order.running(whole[direction])[direction] if scan else order.total(whole)
+        else:  # summing in float64 makes the result all but independent of the order
+            result = format.round(over(ufunc, value, np.float64))
         bounding = frame.machine.bounding
         if mark is not None:
             mark = over(np.add if bounding and ufunc is np.add else np.maximum, mark, mark.dtype)

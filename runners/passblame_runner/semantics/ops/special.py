@@ -134,6 +134,7 @@ FUNCTIONS: dict[str, Function] = {
     "erfinv": _in_double(_erfinv),
     "exp10": _in_double(lambda x: np.power(10.0, x)),
     "fdim": lambda a, b: np.maximum(a - b, 0),
+    "fdivide": np.divide,
     "fmax": np.fmax,
     "fmin": np.fmin,
     "j0": _in_double(lambda x: _bessel_j(0, x)),
