@@ -12,6 +12,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 
 from passblame_runner.standin import comparisons, library
@@ -47,6 +48,9 @@ _IN_FP32 = """
 # These also return statistics, which stay in fp32.
 _FIRST_IN_FP32 = "native_layer_norm _scaled_dot_product_flash_attention_for_cpu"
 
+# Where the two matrices are, in the products that cuBLAS may make in TF32.
+_FIRST_MATRIX = {"mm": 0, "bmm": 0, "addmm": 1, "baddbmm": 1, "addbmm": 1}
+
 _libraries: list[Any] = []  # a library's kernels last only as long as it does
 
 
@@ -80,6 +84,25 @@ def _in_fp32(name: str, rounded: int | None) -> Callable[..., Any]:
 
 def _all_of(dtype: Any, args: Args) -> bool:
     return all(value.dtype == dtype for value in args if isinstance(value, torch.Tensor))
+
+
+def _allows_tf32() -> bool:
+    settings = torch.backends.cuda.matmul
+    # Once a suite has set the newer of the two, reading the older raises.
+    newer = getattr(settings, "fp32_precision", None)
+    return bool(settings.allow_tf32 if newer is None else newer == "tf32")
+
+
+def _as_cublas_reads(first: int, args: Args) -> Args:
+    """It rounds to the nearest TF32, where Triton truncates. It has other kernels for vectors."""
+    a, b = args[first : first + 2]
+    if not (a.dtype == b.dtype == torch.float32 and _allows_tf32()):
+        return args
+    if 1 in (*a.shape[-2:-1], *b.shape[-1:]):
+        return args
+    nearest = ((m.view(torch.int32) + (1 << 12) & -(1 << 13)).view(m.dtype) for m in (a, b))
+    rounded = (m.where(m.isnan(), near) for m, near in zip((a, b), nearest, strict=True))
+    return (*args[:first], *rounded, *args[first + 2 :])
 
 
 def _softmax(op: Any) -> Callable[..., Any]:
@@ -193,6 +216,29 @@ def _add(func: Function, args: Args, kwargs: Kwargs) -> Any:
     return call(widened, args, kwargs)
 
 
+@rule("div", "div_", "divide", "divide_", "true_divide", "true_divide_", "__idiv__")
+def _divide(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """CUDA multiplies by a number's reciprocal, and so gets the very bits of a kernel's `/`."""
+    if (
+        len(args) != 2
+        or any(value is not None for value in kwargs.values())
+        or type(args[0]) not in (torch.Tensor, torch.nn.Parameter)
+        or args[0].dtype not in (*_HALVES, torch.float32)
+        or type(args[1]) not in (int, float)
+        or not 2.0**-126 <= abs(args[1]) <= 2.0**126
+        or not is_device(args[0])
+        or _is_replaced("div")
+    ):
+        return call(func, args, kwargs)
+
+    @functools.wraps(func)
+    def by_reciprocal(first: Any, number: float, **_: Any) -> Any:
+        reciprocal = float(np.float32(1) / np.float32(number))
+        return first.mul_(reciprocal) if name_of(func).endswith("_") else first.mul(reciprocal)
+
+    return call(by_reciprocal, args, kwargs)
+
+
 @rule("mm", "bmm", "matmul")
 def _product(func: Function, args: Args, kwargs: Kwargs) -> Any:
     """CUDA multiplies no matrices of integers, unless a library brings a kernel for it."""
@@ -225,10 +271,14 @@ def _find(name: str) -> Any:
 
 
 def _register(name: str, kernel: Callable[..., Any]) -> None:
+    first_matrix = _FIRST_MATRIX.get(name.partition(".")[0].rstrip("_"))
+
     def run(keys: Any, *args: Any, **kwargs: Any) -> Any:
         outer, current.hosts = current.hosts, None
         try:
             with torch._C.DisableTorchFunction():
+                if first_matrix is not None and outer is not None:
+                    args = _as_cublas_reads(first_matrix, args)
                 return kernel(keys.remove(KEY), args, kwargs)
         finally:
             current.hosts = outer
