@@ -193,3 +193,37 @@ def test_tanh_gelu_agrees_to_the_bit_with_the_usual_kernel():
     assert torch.equal(got, (0.5 * x * (1 + tanh)).to(BF16))
     assert torch.equal(narrow.grad, slope.to(BF16))
     torch.testing.assert_close(got, functional.gelu(x, approximate="tanh").to(BF16))
+
+
+@pytest.fixture
+def tf32():
+    torch.backends.cuda.matmul.allow_tf32 = True
+    yield
+    torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def test_products_round_to_tf32_where_that_is_allowed(tf32):
+    x, eye = torch.full((8, 8), 1024.5, device="cuda"), torch.eye(8, device="cuda")
+    x[7] = float("nan")
+    for rounded in (x @ eye, x[None] @ eye[None], functional.linear(x, eye, eye[0] * 0)):
+        assert rounded.flatten()[[0, -1]].nan_to_num().tolist() == [1025, 0]
+    for exact in (x.cpu() @ eye.cpu(), x.double() @ eye.double(), x[:1] @ eye, x @ eye[0]):
+        assert exact.flatten()[0] == 1024.5
+    (eye.requires_grad_() @ x[:7].T).sum().backward()
+    assert eye.grad[0, 0] == 7 * 1025
+    torch.backends.cuda.matmul.allow_tf32 = False
+    assert (x @ eye)[0, 0] == 1024.5
+
+
+def test_division_by_a_number_is_a_product_with_its_reciprocal():
+    x = torch.full((2,), 41.0, device="cuda")
+    in_place = x.clone()
+    in_place /= 41
+    for quotient in (x / 41, torch.div(x, 41.0), x.clone().div_(41), in_place):
+        assert (quotient.device.type, quotient[0].item()) == ("cuda", 1 - 2.0**-24)
+    for quotient in (x / x, x.cpu() / 41, x.div(41, rounding_mode="floor")):
+        assert quotient[0] == 1
+    for dtype in (HALF, BF16):
+        narrow = randn(1000, dtype=dtype)
+        assert torch.equal(narrow / 0.3, (narrow.float() / 0.3).to(dtype))
+    assert (x / 0).isinf().all()

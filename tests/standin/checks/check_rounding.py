@@ -167,3 +167,23 @@ def test_the_manual_has_the_limits(pytestconfig):
         (torch.float, "fp32"),
     ):
         assert "{} | {} | {} |".format(name, *standin.rounding.LIMITS[dtype]) in manual
+
+
+@pytest.mark.parametrize("draw", [torch.rand, torch.randn])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_kernels_tf32_is_not_excused(dtype, draw):
+    standin.seed(0)
+    a, b = draw(2, 64, 64, device="cuda")
+    cut_a, cut_b = ((m.view(torch.int32) & -(2**13)).view(m.dtype) for m in (a, b))
+    assert excuse_for(lambda: by_torch((cut_a @ cut_b).to(dtype), (a @ b).to(dtype))) is None
+
+
+@pytest.mark.parametrize("terms", [4, 1024])
+@pytest.mark.parametrize("draw", [torch.rand, torch.randn])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_kernels_narrow_sum_is_not_excused(dtype, draw, terms):
+    standin.seed(0)
+    got = x = draw(terms, 256, device="cuda").to(dtype)
+    while len(got) > 1:
+        got = got[::2] + got[1::2]
+    assert excuse_for(lambda: by_torch(got[0], x.sum(0))) is None
