@@ -92,6 +92,7 @@ class FaultKind(Word):
     UNWRITTEN_READ = "unwritten-read"
     UNDEFINED_RESULT = "undefined-result"
     FAILED_ASSERTION = "failed-assertion"
+    DEADLOCK = "deadlock"
 
 
 @dataclass(frozen=True)
