@@ -14,7 +14,10 @@ from passblame_runner.semantics.machine import Batch, Frame, Machine
 from passblame_runner.semantics.memory import Memory
 from passblame_runner.semantics.model import Call, Descriptor, NotJudged, Tensor
 from passblame_runner.semantics.ops.descriptors import Tile
+from passblame_runner.semantics.ops.hazards import Overwritten
 from passblame_runner.semantics.program import Program
+from passblame_runner.semantics.races import AccessLog
+from passblame_runner.semantics.turns import Abandoned, Deadlock, Entangled
 from passblame_runner.semantics.values import Pointer, Value
 
 BATCH_ELEMENTS = 1 << 18  # in a batch's largest tensor: a few of those fit in cache
@@ -106,27 +109,63 @@ def _keep_freed_memory() -> None:
 def run(program: Program, call: Call, machine: Machine, batches: Iterable[Ids]) -> list[Ids]:
     """Returns the batches that ran."""
     _keep_freed_memory()
+    left, ran = iter(batches), list[Ids]()
+    work, alone = machine.work, program.may_wait
+
+    def from_the_start() -> Iterator[Ids]:
+        yield from tuple(ran)
+        for batch in left:
+            ran.append(batch)
+            yield batch
+
+    overwritten: dict[int, Overwritten] = {}
+    while True:
+        knew = bool(overwritten)
+        try:
+            _run_once(program, call, machine, from_the_start(), alone, overwritten)
+            if knew or not overwritten:
+                return ran
+        except Entangled:
+            alone, overwritten = True, {}
+        machine.memory, machine.work = Memory(call), work
+        machine.log = machine.log and AccessLog()
+
+
+def _run_once(
+    program: Program,
+    call: Call,
+    machine: Machine,
+    batches: Iterator[Ids],
+    alone: bool,
+    overwritten: dict[int, Overwritten],
+) -> None:
+    """`overwritten` is by each batch's first instance. The run marks those, and adds to them."""
     arguments = bind(program, call, machine.memory)
-    region, ran = program.entry.region, []
+    region = program.entry.region
 
     def run_batch(batch: Ids) -> None:
-        ran.append(batch)
         ids = as_array(batch)
+        known = overwritten.get(batch[0])
+        own = Overwritten(known.found if known else {})
         env: list[Value] = [None] * len(program.entry.users)
-        if region:
-            region.run(Frame(machine, Batch(ids), np.arange(len(ids)), env), arguments)
+        frame = Frame(machine, Batch(ids, {}, {Overwritten: own}), np.arange(len(ids)), env)
+        try:
+            if region:
+                region.run(frame, arguments)
+        except Deadlock as deadlock:
+            if not machine.thorough:
+                raise
+            machine.report(deadlock.cause)
+            machine.unreliable = True
+        if own.found:
+            overwritten[batch[0]] = own
 
+    singles = (range(i, i + 1) for batch in batches for i in batch)
     if program.may_wait:
-        singles = (range(i, i + 1) for batch in batches for i in batch)
         _Turns(machine, singles, run_batch).run()
     else:
-        for batch in batches:
+        for batch in singles if alone else batches:
             run_batch(batch)
-    return ran
-
-
-class _Abandoned(BaseException):
-    """Unwinds a waiting instance once the run has failed."""
 
 
 class _Turns:
@@ -186,4 +225,4 @@ class _Turns:
             self.waiting.popleft().release()
         turn.acquire()
         if self.error:
-            raise _Abandoned
+            raise Abandoned

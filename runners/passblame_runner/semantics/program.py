@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from passblame_runner.semantics.hints import checked
 from passblame_runner.semantics.ir.locations import unquote
 from passblame_runner.semantics.ir.parser import parse
 from passblame_runner.semantics.ir.tree import Module
-from passblame_runner.semantics.ir.types import read_type
+from passblame_runner.semantics.ir.types import in_tensor_memory, read_type
 from passblame_runner.semantics.model import NotJudged, ParseError
 from passblame_runner.semantics.nodes import Function, Node
 from passblame_runner.semantics.ops import BUILDERS, is_pure
@@ -42,7 +43,12 @@ class Program:
         self, module: Module, adapt: Callable[[Node, Meaning], Meaning] = lambda node, same: same
     ) -> None:
         self._adapt = adapt
+        self.module = module
         self.aliases = module.aliases
+        self.ctas, self.warps = (
+            int(module.root.attributes.get(f'"ttg.num-{what}"', "1").split(":")[0])
+            for what in ("ctas", "warps")
+        )
         self._definitions = {
             unquote(op.properties.get("sym_name", '""')): op
             for op in module.walk()
@@ -82,6 +88,15 @@ class Program:
             function.region = Region(function.bodies, self._translate)
         return self._functions[name]
 
+    def regions(self, node: Node) -> list[Region]:
+        return [Region(bodies, self._translate) for bodies in node.bodies]
+
+    @cached_property
+    def reinterpreted(self) -> set[bool]:
+        """Whether it is tensor memory, for each view that an op gives another type or layout."""
+        ops = (op for op in self.module.walk() if op.name == "ttg.memdesc_reinterpret")
+        return {in_tensor_memory(op.result_types[0]) for op in ops}
+
     def callee(self, node: Node) -> Function:
         name = (node.text("callee") or "").removeprefix("@")
         return self.function(unquote(name) if name.startswith('"') else name)
@@ -106,7 +121,7 @@ class Program:
             inner = {inner.op.name for inner in node.walk()}
             self._unknown |= inner - BUILDERS.keys() - TERMINATORS or {name}
             return _never_run
-        node.regions = [Region(bodies, self._translate) for bodies in node.bodies]
+        node.regions = self.regions(node)
         try:
             return self._adapt(node, checked(node, BUILDERS[name](node)))
         except NotJudged as error:

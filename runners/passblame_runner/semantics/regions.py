@@ -21,6 +21,9 @@ TERMINATORS = BRANCHES | {
     "tt.reduce.return",
     "tt.return",
     "tt.scan.return",
+    "ttg.warp_return",
+    "ttg.warp_specialize.partitions",
+    "ttg.warp_yield",
 }
 WORK_PER_OP = 3000.0  # whatever the size of the batch
 

@@ -3,6 +3,7 @@
 from passblame_runner.semantics.ops import (  # noqa: F401
     asynchrony,
     atomics,
+    barriers,
     casts,
     control,
     descriptors,
@@ -10,11 +11,14 @@ from passblame_runner.semantics.ops import (  # noqa: F401
     floats,
     integers,
     libdevice,
+    partitions,
     pointers,
     ptx,
     reductions,
     shapes,
     shared,
+    tensor_memory,
+    views,
 )
 from passblame_runner.semantics.ops.table import BUILDERS, is_pure
 

@@ -1,38 +1,22 @@
-"""Asynchronous copies and dots, and the waits and barriers that end them."""
-
-from collections.abc import Callable, Sequence
+"""Asynchronous copies and dots, and the waits that end them."""
 
 import numpy as np
 
 from passblame_runner.semantics import transfers
 from passblame_runner.semantics.formats import Array
-from passblame_runner.semantics.machine import Frame, Grade, worst
-from passblame_runner.semantics.model import NotJudged
+from passblame_runner.semantics.ir.types import cluster_bases, read_encoding
+from passblame_runner.semantics.machine import Frame
 from passblame_runner.semantics.nodes import Node
-from passblame_runner.semantics.ops import shared
-from passblame_runner.semantics.ops.control import returned
+from passblame_runner.semantics.ops import barriers, shared
+from passblame_runner.semantics.ops.control import predicated, returned
 from passblame_runner.semantics.ops.descriptors import read_tile, tile_writer
 from passblame_runner.semantics.ops.dots import product
 from passblame_runner.semantics.ops.integers import select
+from passblame_runner.semantics.ops.ordering import Queue, Ticket, warp_group
 from passblame_runner.semantics.ops.pointers import optional
 from passblame_runner.semantics.ops.table import op, unsupported
 from passblame_runner.semantics.regions import Meaning
-from passblame_runner.semantics.values import Handle, InFlight, Value, lift, marked, take
-
-
-def _ticket(frame: Frame, queue: str) -> Callable[[], Array]:
-    """Tells in which lanes the group that the queue will commit next is unfinished."""
-    number, done = frame.batch.counter(queue) + 1, frame.batch.counter(f"{queue} done")
-    return lambda: done < number
-
-
-def _commit(frame: Frame, queue: str) -> None:
-    frame.batch.counter(queue)[frame.lanes] += 1
-
-
-def _wait(frame: Frame, queue: str, but_for: int) -> None:
-    done, lanes = frame.batch.counter(f"{queue} done"), frame.lanes
-    done[lanes] = np.maximum(done[lanes], frame.batch.counter(queue)[lanes] - but_for)
+from passblame_runner.semantics.values import Handle, InFlight, Value, take
 
 
 @op("ttg.async_copy_global_to_local", pure=False)
@@ -42,23 +26,27 @@ def async_copy(node: Node) -> Meaning:
 
     def run(frame: Frame, *operands: Value) -> None:
         pointer, handle, mask, other = optional(operands, groups)
-        shared.write(
-            frame, node, handle, transfers.load(frame, node.op, kind.element, pointer, mask, other)
-        )
-        shared.begin(frame, handle, _ticket(frame, "copies"))
+        value = transfers.load(frame, node.op, kind.element, pointer, mask, other)
+        shared.write(frame, node, handle, value, warp_group(frame).issue(Queue.COPIES, frame.lanes))
 
     return run
 
 
 @op("ttg.async_commit_group", pure=False)
 def async_commit(node: Node) -> Meaning:
-    return lambda frame, *tokens: _commit(frame, "copies")
+    return lambda frame, *tokens: warp_group(frame).commit(Queue.COPIES, frame.lanes)
 
 
 @op("ttg.async_wait", pure=False)
 def async_wait(node: Node) -> Meaning:
     but_for = node.integer("num")
-    return lambda frame, *tokens: _wait(frame, "copies", but_for)
+    return lambda frame, *tokens: warp_group(frame).wait(Queue.COPIES, frame.lanes, but_for)
+
+
+def _wait_for_dots(frame: Frame, but_for: int) -> None:
+    warp_group(frame).wait(Queue.DOTS, frame.lanes, but_for)
+    done, lanes = frame.batch.counter("dots done"), frame.lanes
+    done[lanes] = np.maximum(done[lanes], frame.batch.counter("dots")[lanes] - but_for)
 
 
 @op("ttng.warp_group_dot", pure=False)
@@ -71,21 +59,17 @@ def warp_group_dot(node: Node) -> Meaning:
             c = c.value
         if use_c is not None:
             c = select(frame, use_c, c, zero)
+        group, batch = warp_group(frame), frame.batch
+        ticket = group.issue(Queue.DOTS, frame.lanes)
         inputs = [
-            shared.read(frame, node, m, copy=False) if type(m) is Handle else m for m in (a, b)
+            shared.read(frame, node, m, ticket, copy=False) if type(m) is Handle else m
+            for m in (a, b)
         ]
         result = multiply(frame, *inputs, c)
-        batch = frame.batch
-
-        def spoil(_: Frame, lanes: Array) -> None:
-            batch.counter("dots spoiled")[lanes] = 1
-
-        for operand in (a, b):
-            if is_async and isinstance(operand, Handle):
-                shared.begin(frame, operand, _ticket(frame, "dots"), spoil)
-        _commit(frame, "dots")
+        group.commit(Queue.DOTS, frame.lanes)
+        batch.counter("dots")[frame.lanes] += 1
         if not is_async or "dots wait" in batch.state:
-            _wait(frame, "dots", 0)
+            _wait_for_dots(frame, 0)
             return result
         return InFlight(result, batch.counter("dots")[frame.lanes])
 
@@ -97,116 +81,57 @@ def warp_group_dot_wait(node: Node) -> Meaning:
     but_for = node.integer("pendings")
 
     def run(frame: Frame, *values: Value) -> Value:
-        _wait(frame, "dots", but_for)
-        spoiled = frame.batch.counter("dots spoiled")
-        if not spoiled[frame.lanes].any() or "dots wait" in frame.batch.state:
-            return returned(values)
-        cause = frame.cause(node.op, "overwrites shared memory that a dot is still reading")
-        results = list(values)
-        for position, value in enumerate(values):
-            if isinstance(value, InFlight):
-                plain, mark = frame.split(value.value)
-                where = lift(spoiled[frame.lanes] > 0, plain.ndim - 1)
-                mark = worst(mark, frame.machine.mark(cause, Grade.UNDEFINED, where))
-                results[position] = InFlight(marked(plain, mark), value.ticket)
-        spoiled[frame.lanes] = 0
-        return returned(results)
+        _wait_for_dots(frame, but_for)
+        return returned(values)
 
     return run
 
 
-# An mbarrier's state, for each lane. Bytes are not counted, since how a cluster's CTAs share them
-# depends on layouts: a phase ends when all have arrived and somebody next looks at it.
-_COUNT, _AWAITED, _PHASE = range(3)
+def _counted_write(node: Node, position: int) -> Meaning:
+    """Writes the operand at `position`, and tells an mbarrier the bytes that one CTA gets."""
+    kind = node.operands[position]
+    bases = cluster_bases(node.op.operand_types[position], node.function.program.aliases)
+    size = kind.size * kind.element.width >> sum(map(any, bases))
+    node.cost = 2.0 * kind.size
 
+    def run(frame: Frame, barrier: Handle, handle: Handle, value: Value) -> None:
+        def write(index: Array, ticket: Ticket) -> None:
+            if len(index) == frame.size:
+                shared.write(frame, node, handle, value, ticket)
+            else:
+                some = frame.subset(index, ())
+                shared.write(some, node, take(handle, index), take(value, index), ticket)
 
-def _barrier(frame: Frame, handle: Handle) -> tuple[Array, tuple[Array, Array]]:
-    view, offsets, _ = shared.place(frame, handle)
-    if view.buffer.barriers is None:
-        view.buffer.barriers = np.zeros((3, *view.buffer.data.shape), np.int64)
-    return view.buffer.barriers, (frame.lanes, offsets)
-
-
-def _arrive(frame: Frame, handle: Handle, arrivals: int) -> None:
-    state, at = _barrier(frame, handle)
-    complete = state[_AWAITED][at] == 0
-    state[_PHASE][at] += complete
-    state[_AWAITED][at] += complete * state[_COUNT][at] - arrivals
-    if (state[_AWAITED][at] < 0).any():
-        raise NotJudged("more arrive at a barrier than it was set up for")
-
-
-def _predicated(position: int | None, action: Callable[..., None]) -> Meaning:
-    """Runs the action for the instances whose operand at `position` is true."""
-
-    def run(frame: Frame, *operands: Value) -> None:
-        if position is not None and not (on := frame.decided(operands[position])).all():
-            if not on.any():
-                return
-            index = np.flatnonzero(on)
-            frame, operands = frame.subset(index, ()), tuple(take(v, index) for v in operands)
-        action(frame, *operands)
+        barriers.deliver(frame, barrier, size, write)
 
     return run
 
 
-def _predicate(node: Node) -> int | None:
-    return next((i for i, text in enumerate(node.op.operand_types) if text == "i1"), None)
-
-
-@op("ttng.init_barrier", pure=False)
-def init_barrier(node: Node) -> Meaning:
-    count = node.integer("count")
-
-    def run(frame: Frame, handle: Handle) -> None:
-        state, at = _barrier(frame, handle)
-        for row, value in enumerate((count, count, 0)):
-            state[row][at] = value
-
-    return run
-
-
-@op("ttng.barrier_expect", "ttng.arrive_barrier", pure=False)
-def arrive(node: Node) -> Meaning:
-    count = node.integer("count", 1)
-    return _predicated(_predicate(node), lambda frame, handle, *_: _arrive(frame, handle, count))
-
-
-@op("ttng.wait_barrier", pure=False)
-def wait_barrier(node: Node) -> Meaning:
-    def run(frame: Frame, handle: Handle, parity: Value, *_: Value) -> None:
-        state, at = _barrier(frame, handle)
-        _arrive(frame, handle, 0)
-        if (state[_PHASE][at] % 2 == frame.decided(parity) % 2).any():
-            raise NotJudged("it waits at a barrier for an arrival that the executor has not seen")
-        copies = frame.batch.state.get(handle.shared.buffer, [])
-        for unfinished, slots, phases in copies:
-            earlier = (slots[frame.lanes] == at[1]) & (phases[frame.lanes] < state[_PHASE][at])
-            unfinished[frame.lanes] &= ~earlier
-        copies[:] = [copy for copy in copies if copy[0].any()]
-
-    return _predicated(_predicate(node), run)
+def _refuse_padded_fp4(node: Node, position: int) -> None:
+    """Some releases count its coordinates in half bytes."""
+    _, layout = read_encoding(node.op.operand_types[position], node.function.program.aliases)
+    if layout.get("fp4Padded") == "true":
+        unsupported(f"{node.op.name} (padded fp4)")
 
 
 @op("ttng.async_tma_copy_global_to_local", "ttng.async_tma_gather", pure=False)
 def tma_load(node: Node) -> Meaning:
-    kind = node.operands[-2]
+    kind, write = node.operands[-2], _counted_write(node, -2)
     if "im2col" in node.op.operand_types[0]:
         unsupported(f"{node.op.name} (im2col)")
-    node.cost = 2.0 * kind.size
+    _refuse_padded_fp4(node, -2)
 
     def run(frame: Frame, descriptor: Handle, *rest: Value) -> None:
         *indices, barrier, handle, _ = rest
-        shared.write(frame, node, handle, read_tile(frame, node, descriptor, indices, kind))
-        state, at = _barrier(frame, barrier)
-        slots, phases = np.zeros((2, state.shape[1]), np.int64)
-        slots[frame.lanes], phases[frame.lanes] = at[1], state[_PHASE][at]
-        unfinished = np.zeros(len(slots), bool)
-        unfinished[frame.lanes] = True
-        frame.batch.state.setdefault(barrier.shared.buffer, []).append((unfinished, slots, phases))
-        shared.begin(frame, handle, lambda: unfinished)
+        write(frame, barrier, handle, read_tile(frame, node, descriptor, indices, kind))
 
-    return _predicated(len(node.inputs) - 1, run)
+    return predicated(node, run)
+
+
+@op("ttng.async_shared_store", pure=False)
+def async_store(node: Node) -> Meaning:
+    write = _counted_write(node, 1)
+    return lambda frame, value, handle, barrier: write(frame, barrier, handle, value)
 
 
 @op(
@@ -217,16 +142,13 @@ def tma_load(node: Node) -> Meaning:
 )
 def tma_store(node: Node) -> Meaning:
     write = tile_writer(node, node.operands[-1])
-
-    def spoil(frame: Frame, lanes: Array) -> None:
-        cause = frame.cause(node.op, "overwrites shared memory that a TMA store is still reading")
-        frame.machine.stray_write = frame.machine.stray_write or frame.machine.report(cause)
+    _refuse_padded_fp4(node, -1)
 
     def run(frame: Frame, descriptor: Handle, *rest: Value) -> None:
-        indices: Sequence[Value] = rest[:-1]
-        write(frame, descriptor, indices, shared.read(frame, node, rest[-1]))
-        shared.begin(frame, rest[-1], _ticket(frame, "stores"), spoil)
-        _commit(frame, "stores")
+        group = warp_group(frame)
+        value = shared.read(frame, node, rest[-1], group.issue(Queue.STORES, frame.lanes))
+        write(frame, descriptor, rest[:-1], value)
+        group.commit(Queue.STORES, frame.lanes)
 
     return run
 
@@ -234,4 +156,4 @@ def tma_store(node: Node) -> Meaning:
 @op("ttng.async_tma_store_wait", pure=False)
 def tma_store_wait(node: Node) -> Meaning:
     but_for = node.integer("pendings")
-    return lambda frame: _wait(frame, "stores", but_for)
+    return lambda frame: warp_group(frame).wait(Queue.STORES, frame.lanes, but_for)

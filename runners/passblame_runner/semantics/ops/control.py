@@ -4,7 +4,7 @@ When the instances of a batch disagree, each group goes on as a smaller batch of
 results are merged where they meet again.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -35,11 +35,31 @@ op(
     "ttng.fence_mbarrier_init_release_cluster",
     "ttng.inval_barrier",
     "ttng.tensormap_fenceproxy_acquire",
+    "ttng.tmem_wait",
 )(lambda node: nothing)
 
 
 def returned(values: Sequence[Value]) -> Value:
     return values[0] if len(values) == 1 else values
+
+
+def where(
+    frame: Frame, condition: Value, action: Callable[..., None], operands: Sequence[Value]
+) -> None:
+    """Runs the action for the instances in which the condition holds."""
+    if (on := frame.decided(condition)).all():
+        action(frame, *operands)
+    elif on.any():
+        index = np.flatnonzero(on)
+        action(frame.subset(index, ()), *(take(operand, index) for operand in operands))
+
+
+def predicated(node: Node, action: Callable[..., None]) -> Meaning:
+    """For an op whose one `i1` operand, if it has any, says whether it is done."""
+    if "i1" not in node.op.operand_types:
+        return action
+    position = node.op.operand_types.index("i1")
+    return lambda frame, *operands: where(frame, operands[position], action, operands)
 
 
 @op("tt.call", pure=False)

@@ -14,7 +14,7 @@ from passblame_runner.semantics.ops.table import op
 from passblame_runner.semantics.regions import Meaning
 from passblame_runner.semantics.values import Pointer, Value, common_origin, marked, spread
 
-op("tt.broadcast", "ttg.convert_layout")(lambda node: same)
+op("tt.broadcast", "ttg.convert_layout", "gluon.set_auto_layout")(lambda node: same)
 
 
 @op("tt.make_range")
