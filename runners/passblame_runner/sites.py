@@ -5,6 +5,7 @@ rename, a move or a shift of lines. Digests are stored in people's configs: do n
 import ast
 import hashlib
 import linecache
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -23,6 +24,8 @@ _UNSAID = ("ctx", "kind", "type_comment", "type_params", "decorator_list", "retu
 
 def site_at(location: Location) -> Site:
     """An empty site if the line cannot be read. Kernels' arguments are the caller's to add."""
+    if location.path.endswith((".ttir", ".ttgir", ".glir")):
+        return _op_at(location)
     scope = _scope_at(location)
     statements = list(_statements(scope)) if scope else []
     around = [each for each in statements if _holds(each, location.line)]
@@ -37,6 +40,19 @@ def site_at(location: Location) -> Site:
         statement=text,
         repeat=sum(_text(each) == text for each in alike),
         shape=f"{shape}.{sum(_shape(each, statements) == shape for each in alike)}",
+    )
+
+
+def _op_at(location: Location) -> Site:
+    """In a file of IR, whose values an edit may number anew."""
+    lines = [line.strip() for line in linecache.getlines(location.path)[: location.line]]
+    shapes = [re.sub(r"%[\w$.-]+", "%", line) for line in lines]
+    if not 0 < location.line <= len(lines):
+        return Site()
+    return Site(
+        statement=lines[-1][:STATEMENT_CHARACTERS],
+        repeat=lines[:-1].count(lines[-1]),
+        shape=f"{_hashed(shapes[-1:])}.{shapes[:-1].count(shapes[-1])}",
     )
 
 
