@@ -1,6 +1,7 @@
 """Turns a launch's Python arguments into the executor's."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from passblame_runner.capture.triton.devices import Memory
+from passblame_runner.compilers.triton import files
 from passblame_runner.semantics.model import Argument, Call, Descriptor, NotJudged, Storage, Tensor
 
 # Triton's name for an element type: MLIR's name and the size in bytes.
@@ -30,16 +32,27 @@ NOTHING = Storage(0, np.zeros(0, np.uint8))
 def make_call(
     source: Any, grid: tuple[int, int, int], values: Sequence[Any], memory: Memory
 ) -> Call:
-    """`source` is the kernel's `ASTSource`, and `values` has one entry per Python parameter."""
-    names = source.fn.arg_names
+    """`source` is an `ASTSource` or `IRSource`, and `values` has one entry per parameter."""
+    kinds, constants = _signature(source), getattr(source, "constants", {})
+    names = every = list(kinds)
     if len(values) != len(names):  # a compiled kernel may be launched without its constants
-        names = [name for name in names if source.signature.get(name, "constexpr") != "constexpr"]
+        names = [name for name in names if kinds[name] != "constexpr"]
     arguments: list[Argument] = []
     for name, value in zip(names, values, strict=True):
-        path = (source.fn.arg_names.index(name),)
-        kind = source.signature.get(name, "constexpr")
-        arguments += _flatten(name, path, kind, value, source.constants, memory)
+        arguments += _flatten(name, (every.index(name),), kinds[name], value, constants, memory)
     return Call(grid, tuple(arguments), memory.find)
+
+
+def _signature(source: Any) -> dict[str, Any]:
+    """Each parameter's type, as Triton's Python names it."""
+    if not files.is_file(source):
+        return {name: source.signature.get(name, "constexpr") for name in source.fn.arg_names}
+    kinds = (re.sub(r"\w+$", _python_name, kind) for kind in source.signature.values())
+    return dict(zip(files.parameter_names(source), kinds, strict=True))
+
+
+def _python_name(element: re.Match[str]) -> str:
+    return next((name for name, (mlir, _) in DTYPES.items() if mlir == element[0]), element[0])
 
 
 def shapes(names: Sequence[str], args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[str, ...]:

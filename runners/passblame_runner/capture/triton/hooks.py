@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import triton
-from triton.compiler import compiler
+from triton.compiler import ASTSource, compiler
 from triton.runtime.jit import JITFunction
 
 from passblame_runner.artifacts import Artifacts
@@ -18,6 +18,7 @@ from passblame_runner.capture.triton.failures import Failures
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.capture.triton.launches import Launches
 from passblame_runner.capture.triton.sources import Sources
+from passblame_runner.compilers.triton import files
 from passblame_runner.imports import when_imported
 from passblame_runner.recording.recorder import Recorder
 from passblame_runner.recording.settings import Limits, Settings
@@ -46,13 +47,15 @@ def install(settings: Settings, limits: Limits, recorder: Recorder) -> tuple[Tun
     real_compile, real_run = compiler.compile, JITFunction.run
 
     @functools.wraps(real_compile)
-    def compile(src: Any, *args: Any, **kwargs: Any) -> Any:
-        # A kernel given as IR has no Python source whose meaning it could be held against.
-        overridden = (kwargs.get("options") or {}).get("ir_override")
-        ours = isinstance(src, compiler.ASTSource) and not overridden
-        if not ours:
-            return real_compile(src, *args, **kwargs)
-        return (sources if sources.wanted else launches).compile(src, *args, **kwargs)
+    def compile(src: Any, target: Any = None, options: Any = None, **rest: Any) -> Any:
+        is_file = isinstance(src, str) and src.endswith(files.SUFFIXES)
+        # What overrides a stage need not mean what the source does.
+        if (options or {}).get("ir_override") or not (is_file or isinstance(src, ASTSource)):
+            return real_compile(src, target, options, **rest)
+        target = target or triton.runtime.driver.active.get_current_target()
+        if is_file:
+            return launches.compile(files.read(src, target), target, options or {})
+        return (sources if sources.wanted else launches).compile(src, target, options or {})
 
     @functools.wraps(real_run)
     def run(jit: Any, /, *args: Any, **kwargs: Any) -> Any:

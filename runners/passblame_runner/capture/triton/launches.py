@@ -3,12 +3,11 @@
 import inspect
 import linecache
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Any
 
-from triton.runtime.driver import driver
 from triton.runtime.errors import OutOfResources
 
 from passblame_runner import calls
@@ -19,6 +18,7 @@ from passblame_runner.blame.cures import Changes, Suspect
 from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.devices import Device, Memory, Run
 from passblame_runner.capture.triton.kernels import Compiled, Kernels, error_for
+from passblame_runner.compilers.triton import files
 from passblame_runner.recording.recorder import OpenLaunch, Recorder
 from passblame_runner.records import Kind, Location, Problem
 from passblame_runner.saved.write import Saver
@@ -26,7 +26,7 @@ from passblame_runner.semantics.model import Call, NotJudged
 
 Grid = tuple[int, int, int]
 GRID_LIMITS = (2**31 - 1, 65_535, 65_535)
-NO_SOURCE = "it was not compiled from Python source"
+NO_SOURCE = "not compiled from Python, TTIR or TTGIR"
 
 
 class Trial(Enum):
@@ -101,15 +101,21 @@ class Launches:
                     self._note(launch, compiled, None)
                 raise
 
-    def compile(self, source: Any, target: Any = None, options: Any = None, **_: Any) -> Any:
-        target = target or driver.active.get_current_target()
-        compiled = self.kernels.compile(source, target, options or {})
+    def _open(self, source: Any, values: Sequence[Any]) -> AbstractContextManager[OpenLaunch]:
+        if not files.is_file(source):
+            return self.open(source.fn, values, {})
+        shapes = arguments.shapes(files.parameter_names(source), values, {})
+        return self.recorder.launch(files.kernel_name(source), None, shapes)
+
+    def compile(self, source: Any, target: Any, options: dict[str, Any]) -> Any:
+        compiled = self.kernels.compile(source, target, options)
         death = compiled.kernel.compilation.death
         if death is None:
             kernel = compiled.for_triton(source)
-            self._by_shared[source.fn.fn, kernel.metadata.shared] = compiled
+            if not files.is_file(source):
+                self._by_shared[source.fn.fn, kernel.metadata.shared] = compiled
             return kernel
-        with self.open(source.fn, (), {}) as launch:
+        with self._open(source, ()) as launch:
             if compiled.key not in self._crashes:
                 self._crashes[compiled.key] = self.judge.crash(
                     launch.kernel, compiled.kernel, death
@@ -146,12 +152,12 @@ class Launches:
             if min(grid) <= 0 or self.trial is Trial.FIT:
                 return
             if compiled is None and self.trial:
-                with self.open(source.fn, values, {}) as launch:
-                    launch.judgements.append(self.device.skip(NO_SOURCE, run))
+                with self._open(source, values) as launch:
+                    launch.judgements.append(self.device.skip(f"it was {NO_SOURCE}", run))
             elif real and (not self.watching or compiled is None):
                 run()
             elif compiled is None:
-                self.recorder.incomplete = f"`{metadata.name}` was not compiled from Python source"
+                self.recorder.incomplete = f"`{metadata.name}` was {NO_SOURCE}"
             else:
                 if on_enter and not real:
                     on_enter(description)
@@ -177,7 +183,7 @@ class Launches:
     def _launch(
         self, compiled: Compiled, source: Any, grid: Grid, values: Sequence[Any], run: Run
     ) -> None:
-        with self.open(source.fn, values, {}) as launch:
+        with self._open(source, values) as launch:
             launch.grid = grid
             try:
                 memory = self.device.memory()
@@ -202,7 +208,7 @@ class Launches:
         values: Sequence[Any],
         run: Run,
     ) -> None:
-        with self.open(source.fn, values, {}) as launch:
+        with self._open(source, values) as launch:
             own = {s: fill for s, fill in rerun.changes.items() if s.kernel == launch.kernel}
             if self.device.real and not own:
                 if lost := self.device.skip("", run).lost:

@@ -76,7 +76,7 @@ class Sources:
         launched, self._launched = self._launched, None
         return launched
 
-    def compile(self, source: Any, target: Any, options: dict[str, Any], **_: Any) -> Any:
+    def compile(self, source: Any, target: Any, options: dict[str, Any]) -> Any:
         made = self._made.setdefault(source.hash(), [])
         pipeline = next((each for each in made if each.serves(options)), None)
         if pipeline is None:

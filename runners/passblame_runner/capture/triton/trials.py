@@ -85,7 +85,7 @@ class Trials:
             with self._trial(Trial.FIT):
                 launch = self._sources.launch(self.tuning.jit, run)
             if launch is None:
-                found.append(_Seen(Tried(Check.NONE, reason=NO_SOURCE)))
+                found.append(_Seen(Tried(Check.NONE, reason=f"it was {NO_SOURCE}")))
             elif (key := (launch.identity, config.pre_hook)) in self._by_source:
                 found.append(self._by_source[key])
             else:

@@ -13,7 +13,9 @@ LONGEST_VALUE = 40
 
 
 def code_identity(source: Any) -> str:
-    """Of an `ASTSource`: its function, all that this reaches outside Triton, and its types."""
+    """Its function, all that this reaches outside Triton, and its types. Of a file, its text."""
+    if not hasattr(source, "fn"):
+        return hashlib.sha256(source.src.encode(errors="replace")).hexdigest()[:16]
     seen: set[int] = set()
     parts = list(_reached(source.fn, seen))
     for constant in source.constants.values():
@@ -26,7 +28,7 @@ def code_identity(source: Any) -> str:
 def settings(source: Any, options: Any) -> str:
     """Like `BLOCK=64, num_warps=4, num_stages=3`."""
     values = {}
-    for path, value in sorted(source.constants.items()):
+    for path, value in sorted(getattr(source, "constants", {}).items()):
         values[source.fn.arg_names[path[0]] + "".join(f"[{at}]" for at in path[1:])] = value
     values |= {"num_warps": options.num_warps, "num_stages": options.num_stages}
     if options.num_ctas != 1:

@@ -28,7 +28,7 @@ from passblame_runner.compilers.stepped import (
     Plan,
     Step,
 )
-from passblame_runner.compilers.triton import diagnostics, release
+from passblame_runner.compilers.triton import diagnostics, files, release
 from passblame_runner.compilers.triton.spelling import respellings
 from passblame_runner.compilers.triton.stepper import Stepper
 from passblame_runner.processes.fork import Exit, Parent, isolated
@@ -46,16 +46,20 @@ def target_for(arch: str) -> Any:
 
 @dataclass
 class TritonPipeline:
-    """Without a `kernel` (an `ASTSource`) it can only resume from a plan's module."""
+    """Without a `kernel` (an `ASTSource` or `IRSource`) it can only resume from a plan's module."""
 
     kernel: Any
     target: Any
     raw_options: dict[str, Any]
     pass_seconds: float = PASS_SECONDS
     gluon: bool = False
+    given: str | None = None  # the stage whose output the source is, if it is a file of IR
 
     def __post_init__(self) -> None:
         self.backend = make_backend(self.target)
+        if files.is_file(self.kernel):
+            self.given = self.kernel.ext
+            self.raw_options = {**self.raw_options, **self.kernel.parse_options()}
         self.options = self.backend.parse_options(dict(self.raw_options))
         self.gluon |= self.kernel is not None and self.kernel.language != Language.TRITON
         # The frontend runs here, so that its errors reach the test as they would on a GPU.
@@ -67,7 +71,8 @@ class TritonPipeline:
         """The pipeline that `describe` described, with the Triton that is installed here."""
         options = {k: v for k, v in description["options"].items() if k in PORTABLE_OPTIONS}
         target = target_for(description["arch"])
-        return cls(None, target, options, gluon=bool(description.get("gluon")))
+        gluon, given = bool(description.get("gluon")), description.get("given")
+        return cls(None, target, options, gluon=gluon, given=given)
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -75,6 +80,7 @@ class TritonPipeline:
             "compiler_version": release.installed() or triton.__version__,
             "arch": f"sm_{self.target.arch}",
             "gluon": self.gluon,
+            "given": self.given,
             "options": {k: v for k, v in vars(self.options).items() if k in PORTABLE_OPTIONS},
         }
 
@@ -86,6 +92,7 @@ class TritonPipeline:
             self.backend.hash(),
             vars(self.options),
             sorted(get_cache_invalidating_env_vars().items()),
+            self.given,
             self.source,
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()
@@ -141,6 +148,8 @@ class TritonPipeline:
         return context
 
     def _frontend(self) -> Any:
+        if self.given:  # a module of our own, since passes change it and its context has threads
+            return self._parse(str(self.kernel.module))
         arguments = [
             self.options,
             self.backend.get_codegen_implementation(self.options),
@@ -205,6 +214,9 @@ class TritonPipeline:
         stages: dict[str, Any] = {}
         language = Language.GLUON if self.gluon else Language.TRITON
         self.backend.add_stages(stages, self.options, language)
+        if self.given in stages:
+            stages = dict(list(stages.items())[list(stages).index(self.given) :])
+            stages[self.given] = lambda module, metadata: module
         if first:
             # Stage `llir` would have set these up for the whole process.
             llvm.init_targets()
