@@ -6,6 +6,7 @@ import dataclasses
 import hashlib
 import inspect
 import os
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -38,6 +39,7 @@ BACKEND_FACTOR = 5
 BACKENDS = {"llir": "llvm", "ptx": "llvm", "cubin": "ptxas"}
 # Stages that take text, so that a plan can start at them.
 TEXT_STAGES = {LLVM_CODEGEN: "ptx", PTXAS: "cubin"}
+SYNCHRONOUS_DOT = re.compile(r'"ttng\.tc_gen5_mma\w*"\([^()]*\) <\{(?![^{}]*is_async)')
 
 
 def target_for(arch: str) -> Any:
@@ -115,7 +117,12 @@ class TritonPipeline:
         parsed = self._parse(module)
         # An attribute with no dialect fails verification, and MLIR then prints the generic form.
         parsed.set_attr("generic", ir.builder(parsed.context).get_int32_attr(1))
-        return str(parsed).replace("generic = 1 : i32, ", "").replace(" {generic = 1 : i32}", "")
+        text = str(parsed).replace("generic = 1 : i32, ", "").replace(" {generic = 1 : i32}", "")
+        # A tcgen05 dot is synchronous only because a pass adds a wait. From 3.5 on that pass is in
+        # the stage that these sources skip, so the executor must not count on it.
+        if (self.gluon or self.given == "ttgir") and not triton.__version__.startswith("3.4."):
+            return SYNCHRONOUS_DOT.sub(r"\g<0>is_async, ", text)
+        return text
 
     def readable(self, module: str) -> str:
         return str(self._parse(module))

@@ -34,7 +34,7 @@ def placement(text: str, program: "Program") -> Placement | None:
     try:
         parameters = {key: json.loads(value) for key, value in written.items()}
         found = _LAYOUTS[name](kind.shape, kind.element.width, **parameters)
-    except (TypeError, ValueError):
+    except (IndexError, TypeError, ValueError):
         return None
     if found is None or any(n & (n - 1) for n in found.shape):
         return None
@@ -63,8 +63,10 @@ def _for_tensor_cores(
     shape: Shape, width: int, *, swizzlingByteWidth: int, transposed: bool, elementBitWidth: int
 ) -> Array | None:
     """Boxes as TMA writes them, whose rows of 16-byte pieces are swizzled."""
-    if elementBitWidth != 8 * width or len(shape) < 2 or (transposed and not swizzlingByteWidth):
+    if elementBitWidth != 8 * width or len(shape) < 2:
         return None
+    if not swizzlingByteWidth and (transposed or min(shape[-2:]) > LARGEST_BOX):
+        return None  # these order their boxes in another way
     shape, along = shape[-2:], 0 if transposed else 1
     box = [min(n, LARGEST_BOX) for n in shape]
     box[along] = swizzlingByteWidth // width or box[along]
@@ -81,11 +83,11 @@ def _linear(
 ) -> Array | None:
     """Each bit of a position stands for an index, and those of its set bits are xored."""
     index = np.zeros((1, len(offset[0]) if offset else 1), np.int64)
+    found = np.full(shape[-index.shape[1] :], -1)
+    if 1 << len(offset) != found.size:
+        return None
     for basis in offset:
         index = np.concatenate([index, index ^ basis])
-    found = np.full(shape[-index.shape[1] :], -1)
-    if len(index) != found.size or (index >= found.shape).any():
-        return None
     found[tuple(index.T)] = np.arange(len(index))
     return found if found.min() == 0 else None
 
