@@ -326,3 +326,16 @@ def test_a_dot_across_pairs_of_ctas(multicast):
     options = {"MULTICAST": multicast, "num_ctas": 4, "arch": "sm_100"}
     launch(paired_kernel, (1,), x, out, **options).run_every_module()
     assert (read(out) == read(x) @ read(x)[:128].reshape(64, 128)).all()
+
+
+@gluon.jit
+def packed_kernel(x, out):
+    i = gl.arange(0, 256, gl.BlockedLayout([2], [32], [4], [0]))
+    v = gl.load(x + i)
+    gl.store(out + i, blackwell.fma2(v, blackwell.sub2(v, 1.0), blackwell.mul2(v, 3.0)))
+
+
+def test_arithmetic_on_pairs():
+    x, out = integers(-9, 9, 256, dtype="f32"), empty((256,))
+    launch(packed_kernel, (1,), x, out, arch="sm_100").run_every_module()
+    assert (read(out) == read(x) * (read(x) + 2)).all()

@@ -1,5 +1,7 @@
 """Dots on sm_100, whose accumulators lie in tensor memory."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import triton
@@ -8,7 +10,7 @@ from numpy.testing import assert_allclose
 
 from passblame_runner.semantics import load
 from tests.harness import TESTS, copy_suite, problems_of, run_suite
-from tests.semantics.launching import Launch, empty, normal, read, tensor
+from tests.semantics.launching import Launch, empty, integers, normal, read, tensor
 from tests.semantics.test_pipelines import attention, descriptors, matmul, without
 
 MORE = pytest.mark.full("more types and shapes of one pipeline")
@@ -66,6 +68,26 @@ def test_a_scaled_dot_whose_scales_are_copied_from_shared_memory():
     x, y = map(tensor, random.integers(122, 130, (2, 1536), np.uint8))
     launch = Launch(chunked_scales_kernel, (1,), a, x, b, y, empty((128, 128)), arch="sm_100")
     assert "ttng.tc_gen5_mma_scaled" in launch.modules[-1][1]
+    launch.run_every_module()
+
+
+@triton.jit
+def padded_kernel(a, b, scales, out):
+    i, total = tl.arange(0, 128), tl.zeros((128, 128), tl.float32)
+    right = tl.make_tensor_descriptor(b, [128, 192], [256, 1], [128, 64])
+    scale = tl.load(scales + i[:, None] * 4 + tl.arange(0, 4))
+    for k in range(4):
+        left = tl.load(a + i[:, None] * 512 + k * 128 + i)
+        total = tl.dot_scaled(left, scale, "e5m2", right.load([0, k * 64]).T, scale, "e2m1", total)
+    tl.store(out + i[:, None] * 128 + i, total)
+
+
+@MORE
+def test_tma_pads_fp4_beside_fp8():
+    b, scales = integers(-128, 128, 128, 256, dtype="i8"), integers(122, 128, 512, dtype="i8")
+    arguments = normal(128, 512, dtype="f8E5M2"), *(replace(t, dtype="ui8") for t in (b, scales))
+    launch = Launch(padded_kernel, (1,), *arguments, empty((128, 128)), arch="sm_100")
+    assert "fp4Padded = true" in launch.modules[-1][1]
     launch.run_every_module()
 
 

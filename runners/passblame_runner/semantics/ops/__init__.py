@@ -17,6 +17,7 @@ from passblame_runner.semantics.ops import (  # noqa: F401
     reductions,
     shapes,
     shared,
+    synonyms,
     tensor_memory,
     views,
 )

@@ -107,11 +107,9 @@ def _counted_write(node: Node, position: int) -> Meaning:
     return run
 
 
-def _refuse_padded_fp4(node: Node, position: int) -> None:
-    """Some releases count its coordinates in half bytes."""
+def _is_padded_fp4(node: Node, position: int) -> bool:
     _, layout = read_encoding(node.op.operand_types[position], node.function.program.aliases)
-    if layout.get("fp4Padded") == "true":
-        unsupported(f"{node.op.name} (padded fp4)")
+    return layout.get("fp4Padded") == "true"
 
 
 @op("ttng.async_tma_copy_global_to_local", "ttng.async_tma_gather", pure=False)
@@ -119,10 +117,16 @@ def tma_load(node: Node) -> Meaning:
     kind, write = node.operands[-2], _counted_write(node, -2)
     if "im2col" in node.op.operand_types[0]:
         unsupported(f"{node.op.name} (im2col)")
-    _refuse_padded_fp4(node, -2)
+    padded = _is_padded_fp4(node, -2)
+    if padded and node.op.name == "ttng.async_tma_gather":
+        unsupported(f"{node.op.name} (padded fp4)")
+    # Before 3.7, which also gave this op its segments, the last index counts half bytes.
+    halves = padded and not node.segments()
 
     def run(frame: Frame, descriptor: Handle, *rest: Value) -> None:
         *indices, barrier, handle, _ = rest
+        if halves:
+            indices[-1] = frame.decided(indices[-1], "an address") // 2
         write(frame, barrier, handle, read_tile(frame, node, descriptor, indices, kind))
 
     return predicated(node, run)
@@ -142,7 +146,8 @@ def async_store(node: Node) -> Meaning:
 )
 def tma_store(node: Node) -> Meaning:
     write = tile_writer(node, node.operands[-1])
-    _refuse_padded_fp4(node, -1)
+    if _is_padded_fp4(node, -1):
+        unsupported(f"{node.op.name} (padded fp4)")
 
     def run(frame: Frame, descriptor: Handle, *rest: Value) -> None:
         group = warp_group(frame)

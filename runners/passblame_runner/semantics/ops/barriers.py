@@ -17,6 +17,8 @@ from passblame_runner.semantics.regions import Meaning
 from passblame_runner.semantics.turns import Deadlock, Wait
 from passblame_runner.semantics.values import Handle, Value
 
+WORK_PER_USE = 2e4  # clocks are joined, and another partition may take its turn
+
 
 class Barrier:
     """Each array has an entry for every lane of the batch."""
@@ -65,7 +67,11 @@ def _barriers(frame: Frame, handle: Handle) -> Iterator[tuple[Barrier, Array]]:
     for slot in sorted(set(slots.tolist())):
         if slot not in known:
             known[slot] = Barrier(len(buffer.data), (buffer.origin, slot))
-        yield known[slot], np.flatnonzero(np.broadcast_to(slots == slot, frame.size))
+        frame.machine.spend(WORK_PER_USE)
+        yield (
+            known[slot],
+            np.flatnonzero(slots == slot) if len(slots) > 1 else np.arange(frame.size),
+        )
 
 
 def _after_change(frame: Frame, ended: bool) -> None:

@@ -207,20 +207,23 @@ def _slots(frame: Frame, pointer: Value) -> tuple[Scratch, list[tuple[int, Array
 
 
 _LAST_PLAIN_TMA_TYPE = 12  # later ones are packed into fewer bits than a byte
+_PADDED_FP4 = 14
 
 
 @op("ttng.tensormap_create", pure=False)
 def tensormap_create(node: Node) -> Meaning:
     """Its axes come innermost first, and its strides in bytes."""
     groups, width = node.segments(), node.operands[1].element.width
-    if node.integer("elem_type") > _LAST_PLAIN_TMA_TYPE:
-        unsupported("ttng.tensormap_create (padded fp4)")
+    per_byte = 2 if node.integer("elem_type") == _PADDED_FP4 else 1
+    if node.integer("elem_type") > _LAST_PLAIN_TMA_TYPE and per_byte == 1:
+        unsupported("ttng.tensormap_create (of a packed type)")
     nan = np.array([node.integer("fill_mode") == 1])
 
     def run(frame: Frame, *operands: Value) -> None:
         values = [frame.split(operand)[0] for operand in operands]
         strides = [stride // width for stride in values[groups[4]][::-1]] + [np.ones(1, np.int64)]
-        handle = Tile(values[1], nan, values[groups[3]][::-1], strides).handle()
+        innermost, *outer = values[groups[3]]
+        handle = Tile(values[1], nan, [*outer[::-1], innermost // per_byte], strides).handle()
         scratch, slots = _slots(frame, operands[0])
         for offset, index in slots:
             lanes = frame.lanes[index]

@@ -15,11 +15,11 @@ from passblame_runner.semantics.ops.control import predicated, returned, where
 from passblame_runner.semantics.ops.integers import select
 from passblame_runner.semantics.ops.ordering import Queue, warp_group
 from passblame_runner.semantics.ops.shapes import moving
-from passblame_runner.semantics.ops.table import BUILDERS, op, unsupported
+from passblame_runner.semantics.ops.synonyms import as_op
+from passblame_runner.semantics.ops.table import op, unsupported
+from passblame_runner.semantics.ops.tensor_cores import TF32
 from passblame_runner.semantics.regions import Meaning
 from passblame_runner.semantics.values import Handle, Value, marked
-
-_TF32 = "0 : i32"
 
 
 @op("ttng.tmem_load")
@@ -108,19 +108,10 @@ def commit_to_barrier(node: Node) -> Meaning:
     return predicated(node, _committer(node, multicast))
 
 
-def _as(node: Node, name: str, kinds: Sequence[Type], properties: dict[str, str]) -> Meaning:
-    """The meaning of a dot of tensors, whose third operand is the accumulator."""
-    types = [f"tensor<{'x'.join(map(str, (*k.shape, k.element.name)))}>" for k in kinds]
-    plain = replace(node.op, name=name, properties=properties, attributes={})
-    plain.operand_types, plain.result_types = types, [types[2]]
-    dot = Node(plain, node.function, [])
-    meaning = BUILDERS[name](dot)
-    node.cost = dot.cost + kinds[2].size
-    return meaning
-
-
 def _product(node: Node) -> Meaning:
-    multiply = _as(node, "tt.dot", node.operands[:3], {"inputPrecision": _TF32})
+    multiply = as_op(
+        node, "tt.dot", node.operands[:3], node.operands[2], {"inputPrecision": f"{TF32} : i32"}
+    )
     if not node.flag("is_unsigned"):
         return multiply
 
@@ -142,7 +133,7 @@ def _scaled_product(node: Node, scales: Sequence[Type]) -> Meaning:
     }
     plain = [replace(s, shape=(n, s.size // n)) for s, n in zip(scales, d.shape, strict=True)]
     first, second = (_unpacking(node, s, to.shape) for s, to in zip(scales, plain, strict=True))
-    multiply = _as(node, "tt.dot_scaled", [a, b, d, *plain], properties)
+    multiply = as_op(node, "tt.dot_scaled", [a, b, d, *plain], d, properties)
     return lambda frame, a, b, c, x, y: multiply(frame, a, b, c, first(frame, x), second(frame, y))
 
 
