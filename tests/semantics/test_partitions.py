@@ -6,7 +6,7 @@ import triton
 import triton.language as tl
 from numpy.testing import assert_allclose
 
-from passblame_runner.semantics import Program, parse
+from passblame_runner.semantics import Program, load, parse
 from tests.semantics.launching import HostDescriptor, Launch, empty, normal, read
 
 
@@ -45,7 +45,9 @@ def with_each_dropped(launch, *names):
 
 
 def test_a_dropped_wait_shows(split_matmul):
-    found = list(with_each_dropped(split_matmul[0], "ttng.wait_barrier"))
+    launch = split_matmul[0]
+    assert launch.reference.compare(load(launch.modules[-1][1])) is None
+    found = list(with_each_dropped(launch, "ttng.wait_barrier"))
     assert any(" copy " in message for message in found)
     assert sum(map(bool, found)) >= 3
 
@@ -55,6 +57,7 @@ def test_a_dropped_arrival_is_a_deadlock(split_matmul):
     assert found and all("waits for ever at an mbarrier" in message for message in found)
 
 
+@pytest.mark.full("executes every module")
 def test_a_matmul(split_matmul):
     launch, c, want = split_matmul
     launch.run_every_module()

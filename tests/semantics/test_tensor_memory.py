@@ -62,6 +62,7 @@ def chunked_scales_kernel(a, a_scale, b, b_scale, out):
     tl.store(out + i[:, None] * 128 + i, total)
 
 
+@MORE
 def test_a_scaled_dot_whose_scales_are_copied_from_shared_memory():
     random = np.random.default_rng(0)
     a, b = normal(128, 384, dtype="f8E5M2"), tensor(random.integers(0, 256, (128, 192), np.uint8))
