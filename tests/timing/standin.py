@@ -69,7 +69,7 @@ class Gpu:
                 ops = [e for e in json.load(written)["traceEvents"] if e.get("cat") == "cpu_op"]
         events += [*ops, *on_the_gpu(ops)]
 
-    def flush(self):
+    def flush(self, pause):
         torch.empty(1).fill_(0)
 
     def wait(self):

@@ -106,3 +106,39 @@ def test_with_no_gpu_the_section_says_so(folders, monkeypatch):
     (project / "test_it.py").write_text("def test_it(): pass")
     section = jobs.timed(project, lambda folder: None, scratch)
     assert (section.end.error, section.timed) == ("torch finds no GPU", ())
+
+
+STREAMS = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def spin(x):
+    value = tl.load(x)
+    for _ in range(1000):
+        value = tl.sin(value)
+    tl.store(x, value)
+
+def both(x, y):
+    own = torch.cuda.current_stream()
+    other = torch.cuda.Stream()
+    other.wait_stream(own)
+    spin[(1,)](x)
+    with torch.cuda.stream(other):
+        spin[(1,)](y)
+    own.wait_stream(other)
+
+def test_it():
+    both(torch.ones(1, device="cuda"), torch.ones(1, device="cuda"))
+"""
+
+
+@pytest.mark.gpu
+def test_a_call_whose_streams_no_longer_overlap_is_slower(folders):
+    project, scratch = folders
+    (project / "test_it.py").write_text(STREAMS)
+    head = STREAMS.replace("    other.wait_stream(own)\n", "").replace(
+        "    with torch", "    other.wait_stream(own)\n    with torch"
+    )
+    section = jobs.timed(project, lambda folder: (folder / "test_it.py").write_text(head), scratch)
+    (found,) = section.timed
+    assert found.timing.pace is Pace.SLOWER and found.timing.ratio > 1.5

@@ -196,6 +196,12 @@ def test_a_call_on_fewer_streams_is_not_cleared(head, untimed):
     assert [each.untimed for each in timers.timed()] == [untimed]
 
 
+def test_a_call_on_fewer_streams_is_cleared_if_those_of_base_overlapped():
+    two = call(streams=2, work=(Work("k", True, False, 2, 90.0),))
+    timers = Timers(lambda name, _: Lap(calls=(call() if name == "head" else two,)))
+    assert [each.timing.pace for each in timers.timed()] == [Pace.SAME]
+
+
 def test_a_call_that_comes_and_goes_is_not_timed():
     laps = iter(range(1000))
     (found,) = Timers(lambda *_: Lap(calls=(call(inputs=(f"int32[{next(laps)}]",)),))).timed()

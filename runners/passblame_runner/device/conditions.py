@@ -17,9 +17,7 @@ class Conditions:
     """Stays empty where the driver has no NVML."""
 
     def __init__(self, bus: str) -> None:
-        self.clocks: list[int] = []
-        self.throttled: set[str] = set()
-        self.other_processes = 0
+        self.forget()
         self._handle = ctypes.c_void_p()
         self._nvml: Any = None
         try:
@@ -29,6 +27,11 @@ class Conditions:
         find = nvml.nvmlDeviceGetHandleByPciBusId_v2
         if not nvml.nvmlInit_v2() and not find(bus.encode(), ctypes.byref(self._handle)):
             self._nvml = nvml
+
+    def forget(self) -> None:
+        self.clocks: list[int] = []
+        self.throttled: set[str] = set()
+        self.other_processes = 0
 
     def sample(self) -> None:
         if self._nvml is None:

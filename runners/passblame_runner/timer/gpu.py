@@ -14,6 +14,8 @@ from passblame_runner.device import open_gpu
 from passblame_runner.device.conditions import Conditions
 from passblame_runner.timer.timeline import Event
 
+CYCLES_PER_SECOND = 2e9  # about the highest clock of any GPU
+
 
 class Gpu:
     def __init__(self) -> None:
@@ -25,7 +27,7 @@ class Gpu:
         self.name: str = about.name
         self._l2_bytes: int = about.L2_cache_size
         self._random, self._filler = random.Random(), _bytes(0)
-        self._bus: str | None = None
+        self._conditions: Conditions | None = None
         with self.recording():  # the first time is slow
             self.flush()
         self.release()
@@ -34,16 +36,15 @@ class Gpu:
     def held(self) -> Iterator[None]:
         """No other job times meanwhile."""
         with open_gpu() as gpu:
-            self._bus = gpu.bus
+            self._conditions = Conditions(gpu.bus)
             yield
 
     def conditions(self) -> Conditions | None:
         """Only the timer that holds the GPU tells them."""
-        if self._bus is None:
-            return None
-        conditions = Conditions(self._bus)
-        conditions.sample()
-        return conditions
+        if self._conditions:
+            self._conditions.forget()
+            self._conditions.sample()
+        return self._conditions
 
     @contextlib.contextmanager
     def recording(self) -> Iterator[list[Event]]:
@@ -61,12 +62,17 @@ class Gpu:
             with open(path, encoding="utf-8", errors="replace") as file:
                 events += json.load(file, strict=False)["traceEvents"]
 
-    def flush(self) -> None:
-        """Whatever the test did before, a call starts on an idle GPU with none of it in L2."""
+    def flush(self, pause: float = 0) -> None:
+        """Whatever the test did before, a call starts with none of it running or in L2.
+
+        The GPU then spins for `pause` seconds, while the call queues its work.
+        """
         if self.wait():
             with contextlib.suppress(RuntimeError):  # inside `vmap` and its like
                 self._filler.zero_()
             self.wait()
+            if pause:
+                torch.cuda._sleep(int(pause * CYCLES_PER_SECOND))
 
     def wait(self) -> bool:
         """False while a CUDA graph is being captured, or once a kernel has faulted."""

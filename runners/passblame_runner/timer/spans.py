@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import os
 import sys
+import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ from passblame_runner.timer.model import MARK, Form, Function, Span
 from passblame_runner.timer.roles import Role
 
 MAX_SPANS = 1000  # of one function in a lap. Its further calls are left out.
+MAX_PAUSE = 0.05  # seconds for which the GPU waits while one call queues its work
 _ASYNCHRONOUS = inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _INLINED = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 
@@ -43,7 +45,7 @@ _TOOLS = {
 class Spans:
     top: str
     test_files: Collection[str]
-    flush: Callable[[], None]  # waits for the GPU, and empties its cache
+    flush: Callable[[float], None]  # waits for the GPU, empties its cache, and makes it pause
     wait: Callable[[], None]
     # By the code's `id`, which is quicker than its hash and tells equal code in two files apart.
     _known: dict[int, Function | _Tool | None] = field(default_factory=dict)
@@ -55,6 +57,7 @@ class Spans:
     _in_call: Span | None = None
     _following: bool = False
     _asked: Asked = field(default_factory=Asked)
+    _seconds: dict[object, float] = field(default_factory=dict)  # the least that a span has taken
 
     @contextlib.contextmanager
     def following(self, calls: Collection[Function]) -> Iterator[list[Span]]:
@@ -91,9 +94,9 @@ class Spans:
 
         return self._asked.digest(self.top, of_the_suite)
 
-    def flush_unseen(self) -> None:
+    def flush_unseen(self, pause: float = 0) -> None:
         with self.around(Form.IGNORED):
-            self.flush()
+            self.flush(pause)
 
     def _hide_from_dynamo(self) -> None:
         """It would try to compile the trace function, which runs in the frames that it watches."""
@@ -187,8 +190,11 @@ class Spans:
 
     def _begin(self, span: Span, cold: bool) -> Callable[[], None]:
         cold = cold and self._in_call is None
+        caller = self._open[-1].function if self._open else None
+        alike = span.function or caller, span.form, *(each.text for each in span.inputs)
         if cold:
-            self.flush_unseen()
+            # Followed like this, a call launches so slowly that its streams would never overlap.
+            self.flush_unseen(min(2 * self._seconds.get(alike, 0), MAX_PAUSE))
             self._in_call = span
         span.parent = self._open[-1] if self._open else None
         span.first_node = torch.autograd._get_sequence_nr() - span.applied
@@ -196,8 +202,10 @@ class Spans:
         self._spans.append(span)
         self._open.append(span)
         mark.__enter__()
+        began = time.perf_counter()
 
         def close() -> None:
+            self._seconds[alike] = min(time.perf_counter() - began, self._seconds.get(alike, 1))
             if cold:
                 self.wait()
                 self._in_call = None

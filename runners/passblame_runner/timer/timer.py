@@ -41,7 +41,7 @@ class Timer:
         """`hold` keeps other jobs from timing on the GPU."""
         self.top, self._pipes, self._hold = top, pipes, hold
         self._root, self._files = os.getcwd(), set[str]()
-        self._spans = Spans(str(top), self._files, lambda: self._gpu.flush(), self._wait)
+        self._spans = Spans(str(top), self._files, self._flush, self._wait)
         self._benchmarks, self._tuning = Benchmarks(self._spans), Tuning()
         self._calls: dict[str, set[Function]] = {}  # by test
         self._asked: dict[str, str] = {}
@@ -78,6 +78,9 @@ class Timer:
                 gc.freeze()  # or each collection would walk all that has ever been imported
                 self._gpu.release()
                 send(lap)
+
+    def _flush(self, pause: float) -> None:
+        self._gpu.flush(pause)
 
     def _wait(self) -> None:
         self._gpu.wait()

@@ -10,6 +10,8 @@ from dataclasses import dataclass, replace
 from passblame_runner.laps import Call
 from passblame_runner.records import Ask
 
+SOME_OVERLAP = 0.95  # a call's time over that of its launches together; arbitrary
+
 
 @dataclass(frozen=True)
 class Edit:
@@ -33,9 +35,10 @@ class Match:
 
     @property
     def loses_streams(self) -> bool:
-        """A timer launches so slowly that base's streams may not overlap as they do in use."""
+        """Whether base has more, which overlap in use for all we know, and did not when timed."""
         base, head = (max(call.streams for call in side) for side in (self.base, self.head))
-        return head < base
+        apart = sum(each.us for call in self.base for each in call.work)
+        return head < base and sum(call.us for call in self.base) > SOME_OVERLAP * apart
 
     @property
     def growth(self) -> float:
