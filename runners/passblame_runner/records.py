@@ -56,6 +56,14 @@ class Verdict(Word):
     NOT_JUDGED = "not-judged"
 
 
+class Depth(Word):
+    """The last form of a launch's kernel that was executed on the CPU."""
+
+    SOURCE = "source"
+    IR = "ir"  # the last module before the lowering
+    PTX = "ptx"
+
+
 class Oracle(Word):
     """What says whether a compiler's output is right."""
 
@@ -165,6 +173,7 @@ class Problem:
     fails_test: bool = False  # it was shown to be why the test failed
     callers: tuple[Location, ...] = ()  # of the helper that holds a fault, the outermost first
     configs: tuple[str, ...] = ()  # the autotune configs that show it, if there are several
+    ptx: str | None = None  # the instructions at fault among their neighbours, if the PTX showed it
 
 
 @dataclass(frozen=True)
@@ -352,6 +361,9 @@ class Launch:
     stages: tuple[Stage, ...] = ()  # where the launch is a compile
     body: str | None = None  # equal for equal code of the function at `location`, names aside
     surveyed: bool = False  # though sampled, no instance leaves its tensors or races
+    depth: Depth | None = None
+    ptx_instances: int = 0  # whose PTX was executed
+    ptx_reason: str | None = None  # why none was
 
     @property
     def configs_offered(self) -> tuple[str, ...]:

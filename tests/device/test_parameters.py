@@ -6,10 +6,9 @@ import numpy as np
 import pytest
 
 from passblame_runner import calls
-from passblame_runner.device import DeviceError
 from passblame_runner.device.kernel import relocated
-from passblame_runner.device.parameters import pack
-from passblame_runner.semantics.model import Call, Descriptor, Storage, Tensor
+from passblame_runner.semantics.model import Call, Descriptor, NotJudged, Storage, Tensor
+from passblame_runner.semantics.ptx.parameters import pack
 
 X = Tensor("x", Storage(1 << 40, np.zeros(64, np.uint8)), 16, "f32", (12,), (1,))
 DESCRIPTOR = Descriptor(X, (12,), (1,), "nan")
@@ -45,7 +44,7 @@ def test_a_descriptor_with_tma_is_one_map():
 
 @pytest.mark.parametrize("sizes", [[8], [8, 4, 4, 8]])
 def test_another_kernels_parameters_are_refused(sizes):
-    with pytest.raises(DeviceError, match="parameters"):
+    with pytest.raises(NotJudged, match="parameters"):
         packed([X, 3], sizes)
 
 

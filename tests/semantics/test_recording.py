@@ -13,7 +13,7 @@ FILES = sorted(Path(__file__).with_name("recording").glob("*.npz"))
 
 @pytest.mark.parametrize("file", FILES, ids=lambda file: file.stem)
 def test_the_gpu_is_within_the_policy_and_other_bytes_are_not(file):
-    _, module, call, left = recorder.load(file)
-    reference = Reference(load(module), call)
+    recorded = recorder.load(file)
+    reference, left = Reference(load(recorded.module), recorded.call), recorded.left
     assert reference.compare_memory(left) is None
     assert reference.compare_memory({storage: np.invert(data) for storage, data in left.items()})

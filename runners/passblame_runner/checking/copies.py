@@ -20,6 +20,7 @@ from passblame_runner.semantics import (
     spans,
 )
 from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.ptx.launch import Binary
 from passblame_runner.semantics.spans import NOWHERE, PAGE, Spans
 
 
@@ -49,6 +50,7 @@ class Copy:
     """All that a check needs, beside the staging."""
 
     module: str  # the source, in generic form
+    binary: Binary
     call: dict[str, Any]
     sample: Sample | None
     lease: Lease
@@ -92,7 +94,7 @@ class Copier:
         self._gpu, self._digests, self._staging, self._plan = digests.gpu, digests, staging, plan
         self._seen: dict[Storage, Array] = {}
 
-    def before(self, module: str, call: Call, lease: Lease) -> Copy:
+    def before(self, module: str, binary: Binary, call: Call, lease: Lease) -> Copy:
         copied = []
         for storage, pages in self._plan.pages.items():
             size = len(storage.data)
@@ -102,7 +104,7 @@ class Copier:
             at = self._staging.copy(self._gpu, storage.address, held, lease)
             copied.append(_Copied(storage.address, size, held, at))
         described = calls.to_json(call, list(self._plan.pages))
-        return Copy(module, described, self._plan.sample, lease, copied)
+        return Copy(module, binary, described, self._plan.sample, lease, copied)
 
     def after(self, copy: Copy) -> None:
         writes = copy.sample.writes if copy.sample else None

@@ -5,11 +5,19 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from passblame_runner.artifacts import head
 from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
-from passblame_runner.blame.by_execution.judge import Judge, Judgement, not_judged, own_faults
+from passblame_runner.blame.by_execution.judge import (
+    Judge,
+    Judgement,
+    not_judged,
+    own_faults,
+    problem_of,
+)
+from passblame_runner.blame.by_execution.lowered import through_ptx
 from passblame_runner.blame.by_execution.on_device import Replays, blame_on_device, saved
 from passblame_runner.checking.checker import check
 from passblame_runner.checking.copies import Opened
@@ -20,6 +28,7 @@ from passblame_runner.device import DeviceError, Runnable
 from passblame_runner.device.gpu import Hung
 from passblame_runner.records import Kind, Problem
 from passblame_runner.semantics import FaultKind, NotJudged, Program, Reference
+from passblame_runner.semantics.ptx.check import Flaw
 
 # The faults that can end a launch, by the driver's name for how it ended.
 LETHAL = {
@@ -46,14 +55,20 @@ class Launched:
     def ended(self) -> Judgement:
         opened = self.open()
         try:
-            judgement, finding = check(self._source(), opened)
+            in_ptx = partial(through_ptx, self.compiled, binary=self.compiled.binary)
+            judgement, finding = check(self._source(), opened, in_ptx)
         except NotJudged as error:
             return not_judged(error)
-        if finding is None or self._legally_compiled(opened, finding[0]):
+        if finding and finding.flaw:
+            problem = self._explain_flaw(finding.reference, finding.flaw)
+        elif (
+            finding and finding.difference and not self._legally_compiled(opened, finding.reference)
+        ):
+            difference = finding.difference
+            wrong = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
+            problem = self._explain(opened, finding.reference, wrong)
+        else:
             return judgement
-        reference, difference = finding
-        wrong = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
-        problem = self._explain(opened, reference, wrong)
         return dataclasses.replace(
             judgement,
             problems=(*judgement.problems, problem),
@@ -117,6 +132,13 @@ class Launched:
             except (DeviceError, OSError) as error:
                 return dataclasses.replace(seen, log=str(error))
             return self.judge.with_evidence(seen, blame, self.kernel, self.compiled, opened.call)
+
+    def _explain_flaw(self, reference: Reference, flaw: Flaw) -> Problem:
+        """What the PTX shows needs no replays, which a race would pass by luck."""
+        with _environment(self.variables):
+            if not self._compiles_alike():
+                return dataclasses.replace(problem_of(flaw), log=NOT_REBUILT)
+            return self.judge.flaw(flaw, self.kernel, self.compiled, reference)
 
     def _compiles_alike(self) -> bool:
         """If a test's patch to the compiler has been undone, any other build would seem a cure."""

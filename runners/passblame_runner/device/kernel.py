@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 
 from passblame_runner import calls
 from passblame_runner.compilers.cubin import parameter_sizes
-from passblame_runner.device import parameters
-from passblame_runner.device.gpu import Gpu
+from passblame_runner.device.gpu import DeviceError, Gpu
 from passblame_runner.device.runnable import Runnable
-from passblame_runner.semantics.model import Call, Descriptor, Storage, Tensor
+from passblame_runner.semantics.model import Call, Descriptor, NotJudged, Storage, Tensor
+from passblame_runner.semantics.ptx import parameters, tensor_maps
 
 DEFAULT_SHARED_BYTES = 48 << 10
 # Triton numbers three TMA element types as the device does, and the driver otherwise.
@@ -55,13 +55,12 @@ class Kernel:
             mend = gpu.driver_version <= LAST_FAULTY_DRIVER and _mends_maps(metadata)
             return _mended(encoded, descriptor, about["elem_size"]) if mend else encoded
 
-        packed = parameters.pack(
-            runnable.call.arguments,
-            parameter_sizes(runnable.cubin, metadata["name"]),
-            address_of,
-            tensor_map,
-            gpu.allocate(scratch, owner) if scratch else 0,
-        )
+        sizes = parameter_sizes(runnable.cubin, metadata["name"])
+        spare = gpu.allocate(scratch, owner) if scratch else 0
+        try:
+            packed = parameters.pack(runnable.call.arguments, sizes, address_of, tensor_map, spare)
+        except NotJudged as error:
+            raise DeviceError(str(error)) from error
         self._values = [ctypes.create_string_buffer(value, len(value)) for value in packed]
         self._pointers = (ctypes.c_void_p * len(packed))(*map(ctypes.addressof, self._values))
         self._config = _config(gpu, metadata, grid)
@@ -143,7 +142,7 @@ def _tensor_map(gpu: Gpu, descriptor: Descriptor, address: int, about: dict[str,
         api.CUtensorMapL2promotion(TMA_L2_128_BYTES),
         api.CUtensorMapFloatOOBfill(int(descriptor.padding == "nan")),
     )
-    return ctypes.string_at(encoded.getPtr(), parameters.TENSOR_MAP_BYTES)
+    return ctypes.string_at(encoded.getPtr(), tensor_maps.BYTES)
 
 
 def _mends_maps(metadata: dict[str, Any]) -> bool:

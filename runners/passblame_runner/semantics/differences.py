@@ -22,6 +22,7 @@ _PIECE = 1 << 22  # bytes compared at a time
 class Difference:
     message: str  # one line
     values: WrongValues | None = None
+    address: int = 0  # of the first of those
 
 
 @dataclass
@@ -118,7 +119,8 @@ class Comparison:
             f"{count:,} {what} `{name}` differ, first {list(first[0].index)}: "
             f"{first[0].expected} became {first[0].actual}{why}"
         )
-        return Difference(message, WrongValues(name, count, total, tuple(first)))
+        address = self.expected.storage.address + positions[0] * format.width
+        return Difference(message, WrongValues(name, count, total, tuple(first)), address)
 
 
 def _index(tensor: Tensor, byte: int) -> tuple[int, ...] | None:

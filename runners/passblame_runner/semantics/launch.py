@@ -17,7 +17,7 @@ from passblame_runner.semantics.ops.descriptors import Tile
 from passblame_runner.semantics.ops.hazards import Overwritten
 from passblame_runner.semantics.program import Program
 from passblame_runner.semantics.races import AccessLog
-from passblame_runner.semantics.turns import Abandoned, Deadlock, Entangled
+from passblame_runner.semantics.turns import Abandoned, Deadlock, Entangled, Unanswered
 from passblame_runner.semantics.values import Pointer, Value
 
 BATCH_ELEMENTS = 1 << 18  # in a batch's largest tensor: a few of those fit in cache
@@ -210,7 +210,8 @@ class _Turns:
         self.changes = self.machine.changes
         more = not self.exhausted and len(self.waiting) < MAX_WAITING
         if not more and self.fruitless > 2 * len(self.waiting) + 2:
-            raise NotJudged("a loop waits for a write that never comes")
+            error = Unanswered if self.exhausted else NotJudged
+            raise error("a loop waits for a write that never comes")
         turn = threading.Semaphore(0)
         self.waiting.append(turn)
         if more:

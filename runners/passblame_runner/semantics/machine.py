@@ -17,7 +17,7 @@ from passblame_runner.semantics.values import InFlight, Marked, Value, take
 
 if TYPE_CHECKING:
     from passblame_runner.semantics.footprint import Footprint
-    from passblame_runner.semantics.memory import Extent, Memory
+    from passblame_runner.semantics.memory import Buffer, Extent, Memory
     from passblame_runner.semantics.races import AccessLog
 
 _STRAYS = (FaultKind.OUT_OF_BOUNDS_READ, FaultKind.OUT_OF_BOUNDS_WRITE)
@@ -84,8 +84,12 @@ class Machine:
         self.unreliable = False
         self.broken_hint = False  # only the lowering relies on hints
         self.stray_write: Fault | None = None  # the first write outside every allocation
+        self.stray_reads: dict[str | None, Fault] = {}  # likewise, by argument
+        self.writers: dict[Op, int] = {}  # an instance that has made each store
+        self.in_turn = grid == (1, 1, 1)  # the results are for instances in this very order
         self.changes = 0  # counts writes that may end another instance's wait
         self.wait: Callable[[bool], None] | None = None  # lets others run; told if it is stuck
+        self.polled: Buffer | None = None  # by the last atomic or volatile load
         self.racy_reads: dict[Op, dict[int, Array]] = {}  # by storage address, `Race.writers`
         self.faults: dict[Cause, Fault] = {}
         self.strays: dict[object, Array] = {}  # where each call's op has left an extent so far

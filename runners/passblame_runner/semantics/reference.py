@@ -43,7 +43,7 @@ class Reference:
         self._writes = sample.writes if sample else None
         batches = sample.batches if sample else None
         self.execution = execute(program, call, budget=budget, sample=batches)
-        self._program, self._call, self._budget = program, call, budget
+        self.program, self.call, self._budget = program, call, budget
         self._source = self.execution.machine
         self._batches = self.execution.batches
         self._bounded: dict[Mode, Machine] = {}
@@ -52,12 +52,12 @@ class Reference:
         """None if `other` is a legal compile of the source, as far as this launch shows."""
         if self._source.unreliable:
             return None
-        machine = start(other, self._call, Mode.VALUES, allowance(self._source), self._source.exact)
+        machine = start(other, self.call, Mode.VALUES, allowance(self._source), self._source.exact)
         try:
-            found = self._module_difference(repeat(other, self._call, machine, self._batches))
+            found = self._module_difference(repeat(other, self.call, machine, self._batches))
         except NotJudged as obstacle:
             # What went wrong before the run was given up still counts.
-            found = self._stray_write(machine)
+            found = self._stray(machine)
             if isinstance(obstacle, NeverEnds):
                 found = Difference(f"in the compiled kernel, {obstacle}")
             if not found or self._bounds(Mode.BOUNDS).unreliable:
@@ -65,7 +65,7 @@ class Reference:
         if found and (self._source.approximated or machine.approximated):
             self._run_exactly(self._batches)
             return self.compare(other)
-        if not found or not self._program.order_matters or all(len(b) == 1 for b in self._batches):
+        if not found or not self.program.order_matters or all(len(b) == 1 for b in self._batches):
             return found
         # In a batch, a pass that reshapes a loop changes whose atomic comes first, and so who gets
         # which ticket. One instance after another, both modules see the same order.
@@ -83,7 +83,7 @@ class Reference:
         source, sampled = self._source, self.execution.sampled
         if source.unreliable or source.stray_write or self.execution.machine.broken_hint:
             return None
-        if sampled and self._program.order_matters:
+        if sampled and self.program.order_matters:
             return None
         for storage, data in results.items():
             expected = source.memory.buffers.get(storage.address) or Buffer(storage, storage.data)
@@ -103,14 +103,14 @@ class Reference:
 
     def _run_exactly(self, batches: Sequence[Ids]) -> None:
         limit = max(self._budget, allowance(self._source))
-        machine = start(self._program, self._call, Mode.VALUES, limit, exact=True)
-        self._source, self._batches = repeat(self._program, self._call, machine, batches), batches
+        machine = start(self.program, self.call, Mode.VALUES, limit, exact=True)
+        self._source, self._batches = repeat(self.program, self.call, machine, batches), batches
 
     def _bounds(self, mode: Mode) -> Machine:
         """The source again, with an error bound on every value."""
         if mode not in self._bounded:
-            machine = start(self._program, self._call, mode, allowance(self._source))
-            self._bounded[mode] = repeat(self._program, self._call, machine, self._batches)
+            machine = start(self.program, self.call, mode, allowance(self._source))
+            self._bounded[mode] = repeat(self.program, self.call, machine, self._batches)
         return self._bounded[mode]
 
     def _bounded_buffer(self, mode: Mode, address: int) -> Buffer | None:
@@ -127,10 +127,17 @@ class Reference:
         with np.errstate(all="ignore"):
             return Comparison(expected, actual, bounded, causes, only_stored, written).difference()
 
-    def _stray_write(self, machine: Machine) -> Difference | None:
-        if machine.stray_write is None or self._source.stray_write:
-            return None
-        return Difference(f"the compiled kernel {machine.stray_write.message}")
+    def _stray(self, machine: Machine) -> Difference | None:
+        """A read counts too, whatever becomes of its value: on a GPU it can end the launch."""
+        source = self._source
+        if machine.stray_write and not source.stray_write:
+            return Difference(f"the compiled kernel {machine.stray_write.message}")
+        for argument, fault in machine.stray_reads.items():
+            # A pass may lose track of the argument that a pointer comes from.
+            known = source.stray_reads and (argument is None or None in source.stray_reads)
+            if not known and argument not in source.stray_reads:
+                return Difference(f"the compiled kernel {fault.message}")
+        return None
 
     def _module_difference(self, machine: Machine) -> Difference | None:
         ours, theirs = self._source.memory.buffers, machine.memory.buffers
@@ -140,7 +147,7 @@ class Reference:
             expected, actual = ours.get(address, untouched), theirs.get(address, untouched)
             if not found and (expected.written or actual.written):
                 found = self._differ(expected, actual, Mode.BOUNDS, machine)
-        if stray := self._stray_write(machine):
+        if stray := self._stray(machine):
             found = Difference(stray.message, found.values if found else None)
         for fault in machine.faults.values():
             if found is None and fault.kind is FaultKind.FAILED_ASSERTION:

@@ -156,6 +156,7 @@ def check_extent(target: Target, writing: bool) -> Array | None:
         if writing:
             machine.stray_write = machine.stray_write or fault
         else:
+            machine.stray_reads.setdefault(cause.argument, fault)
             mark = worst(mark, machine.mark(cause, Grade.UNDEFINED, lanes))
     return mark
 

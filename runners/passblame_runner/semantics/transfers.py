@@ -91,6 +91,8 @@ def load(
         part = access.read(typed(access.extent.buffer.data, format.raw))
         raw = part if raw is None else raw | part
         mark = worst(mark, stored_marks(target, access, part))
+        if volatile:
+            machine.polled = access.extent.buffer
         if machine.log:
             machine.log.read(frame, op, access, volatile)
     if raw is None:
@@ -174,6 +176,10 @@ def checked_write(target: Target, pointer: Value) -> Target:
     """Reports lanes that are out of bounds, and leaves out those that have a fill."""
     frame = target.frame
     check_extent(target, writing=True)
+    if frame.machine.thorough and target.op not in frame.machine.writers:
+        mask = np.ones(1, bool) if target.mask is None else target.mask
+        for lane in np.flatnonzero(mask.reshape(len(mask), -1).any(1))[:1]:
+            frame.machine.writers[target.op] = int(frame.ids[lane])
     for cause, lanes in target.faulty:
         if frame.machine.fill(cause, target.format) is not None:
             mask = ~lanes if target.mask is None else target.mask & ~lanes

@@ -11,9 +11,13 @@ from passblame_runner.semantics.model import NotJudged
 
 
 class Deadlock(NeverEnds):
-    def __init__(self, cause: Cause) -> None:
-        super().__init__(f"a warp group {cause.message}")
+    def __init__(self, cause: Cause, who: str = "a warp group") -> None:
+        super().__init__(f"{who} {cause.message}")
         self.cause = cause
+
+
+class Unanswered(NotJudged):
+    """Every instance that is left waits for a write."""
 
 
 class Entangled(Exception):

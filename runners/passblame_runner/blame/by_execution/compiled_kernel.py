@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, cast
 
-from passblame_runner.blame.by_execution.executors import IR, Executor, Loaded, executor_for
+from passblame_runner import semantics
 from passblame_runner.compilers.stepped import Compilation, PassRun, Pipeline, Plan, Step
 from passblame_runner.records import Culprit
 from passblame_runner.semantics import (
     Call,
-    Difference,
     Execution,
     NotJudged,
     ParseError,
     Program,
-    Reference,
 )
+from passblame_runner.semantics.ptx.launch import Binary
 
 
 @dataclass(frozen=True)
@@ -39,12 +37,21 @@ class Blame:
 class CompiledKernel:
     pipeline: Pipeline
     compilation: Compilation
-    _programs: dict[tuple[Executor[Any], str], object] = field(default_factory=dict)
+    _programs: dict[str, Program | NotJudged] = field(default_factory=dict)
     _variants: dict[Plan, Compilation] = field(default_factory=dict)
+
+    @property
+    def binary(self) -> Binary:
+        return binary_of(self.compilation)
 
     def program(self, module: str) -> Program:
         """A module from before the lowering. Raises NotJudged if it cannot be run."""
-        return self._loaded(IR, module)
+        if module not in self._programs:
+            self._programs[module] = _load(self.pipeline, module)
+        program = self._programs[module]
+        if isinstance(program, NotJudged):
+            raise NotJudged(str(program), program.ops)
+        return program
 
     @cached_property
     def generic_source(self) -> str:
@@ -56,24 +63,7 @@ class CompiledKernel:
 
     def run(self, call: Call) -> Execution:
         """The source's values for a call."""
-        return IR.run(self.program(self.pipeline.source), call)
-
-    def difference(
-        self, reference: Reference, module: str, step: Step | None = None
-    ) -> Difference | None:
-        """Of the module that `step` left, or with no step, of one from before the lowering."""
-        executor: Executor[Any] | None = executor_for(step) if step else IR
-        if executor is None:
-            raise NotJudged("no executor runs the modules of its stage")
-        return executor.compare(reference, self._loaded(executor, module))
-
-    def _loaded(self, executor: Executor[Loaded], module: str) -> Loaded:
-        if (executor, module) not in self._programs:
-            self._programs[executor, module] = _load(executor, self.pipeline, module)
-        program = self._programs[executor, module]
-        if isinstance(program, NotJudged):
-            raise NotJudged(str(program), program.ops)
-        return cast(Loaded, program)
+        return semantics.execute(self.program(self.pipeline.source), call, check_faults=False)
 
     def variant(self, plan: Plan) -> Compilation:
         if plan not in self._variants:
@@ -82,8 +72,8 @@ class CompiledKernel:
 
     @cached_property
     def changes(self) -> tuple[Change, ...]:
-        """In order: as far as an executor goes, or up to its death if the compile died."""
-        executable = [step.run for step in self.compilation.steps if executor_for(step)]
+        """In order: up to the lowering, or up to its death if the compile died."""
+        executable = [step.run for step in self.compilation.steps if not step.lowered]
         death = self.compilation.death
         steps = self.compilation.steps
         stop = (steps[-1].run if steps else None) if death else next(reversed(executable), None)
@@ -105,9 +95,15 @@ class CompiledKernel:
         return plans
 
 
-def _load(executor: Executor[Loaded], pipeline: Pipeline, module: str) -> Loaded | NotJudged:
+def binary_of(compilation: Compilation) -> Binary:
+    if "ptx" not in compilation.outputs:
+        raise NotJudged("its compile left no PTX")
+    return Binary(compilation.outputs["ptx"].decode(errors="replace"), compilation.metadata)
+
+
+def _load(pipeline: Pipeline, module: str) -> Program | NotJudged:
     try:
-        return executor.load(pipeline, module)
+        return semantics.load(pipeline.generic(module))
     except NotJudged as error:
         return error.with_traceback(None)
     except (ParseError, ValueError) as error:

@@ -4,9 +4,11 @@ import re
 from dataclasses import dataclass
 
 from passblame_runner import semantics
-from passblame_runner.compilers.stepped import Compilation, PassRun, Pipeline, Plan
+from passblame_runner.blame.by_execution.compiled_kernel import binary_of
+from passblame_runner.compilers.stepped import LLVM_CODEGEN, Compilation, PassRun, Pipeline, Plan
 from passblame_runner.records import Kind
 from passblame_runner.semantics import Call, NotJudged, Reference
+from passblame_runner.semantics.ptx.check import check
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,7 @@ class Experiment:
     kind: Kind
     module: str  # generic form
     start: PassRun
-    stop: PassRun  # for a crash, where it dies
+    stop: PassRun  # for a crash, where it dies; `LLVM_CODEGEN` if it is the PTX that is wrong
     call: Call | None = None  # for wrong values
 
     def compile(self, pipeline: Pipeline, leave_out: PassRun | None = None) -> Compilation:
@@ -42,6 +44,9 @@ class Experiment:
             if fault.certain and fault.kind is not semantics.FaultKind.OUT_OF_BOUNDS_READ:
                 raise NotJudged(f"the module has a fault of its own: {fault.message}")
         difference = reference.compare(after)
+        if self.stop == LLVM_CODEGEN and not difference:
+            flaw = check(reference, binary_of(compilation)).flaw
+            difference = flaw.difference if flaw else None
         return difference.message if difference else None
 
 

@@ -1,6 +1,7 @@
 """Judges one launch: the kernel's own faults, then the compiler's, with the evidence for each."""
 
 import dataclasses
+import math
 import traceback
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -8,11 +9,13 @@ from typing import Protocol
 from passblame_runner.artifacts import Artifacts, head, one_line, tail
 from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
 from passblame_runner.blame.by_execution.crash import blame_crash
+from passblame_runner.blame.by_execution.lowered import blame_flaw, through_ptx
 from passblame_runner.blame.by_execution.values import blame_values, last_difference
 from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.compilers.stepped import Death
-from passblame_runner.records import Kind, Problem, Site
+from passblame_runner.records import Depth, Kind, Problem, Site
 from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference
+from passblame_runner.semantics.ptx.check import Flaw, Outcome
 
 
 class Pending(Protocol):
@@ -39,6 +42,9 @@ class Judgement:
     repeat: bool = False
     lost: str | None = None  # how the launch left the GPU unusable to this process
     light: bool = False  # its sample is smaller than a failed test's would be
+    depth: Depth | None = None
+    ptx_instances: int = 0
+    ptx_reason: str | None = None
     pending: Pending | None = None  # until it is `settled`, nothing is known of the launch
 
     def settled(self) -> "Judgement":
@@ -60,18 +66,40 @@ class Judge:
             execution = reference.execution
         except NotJudged as error:
             return not_judged(error, whole=False)
-        judgement = own_faults(execution)
-        problems = list(judgement.problems)
+        judgement, problems, obstacle = own_faults(execution), [], None
         try:
             if difference := last_difference(compiled, reference):
                 problem = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
                 blame = blame_values(compiled, reference)
                 problems.append(self.with_evidence(problem, blame, kernel, compiled, call))
+            judgement = dataclasses.replace(judgement, depth=Depth.IR)
         except NotJudged as error:
-            reason = one_line(str(error))
-            judgement = dataclasses.replace(judgement, reason=reason, unsupported=error.ops)
+            obstacle = error
+        try:
+            outcome = through_ptx(compiled, reference, compiled.binary)
+        except NotJudged as error:
+            judgement = dataclasses.replace(judgement, ptx_reason=one_line(str(error)))
+            # A broken hint leaves the lowering free, so there is nothing more to show.
+            if obstacle or not execution.machine.broken_hint:
+                why = obstacle or f"{error}; values agree up to the lowering"
+                ops = (obstacle or error).ops
+                judgement = dataclasses.replace(
+                    judgement, reason=one_line(str(why)), unsupported=ops
+                )
+        else:
+            judgement = with_races(judgement, outcome)
+            if obstacle and outcome.instances < math.prod(call.grid):
+                judgement = dataclasses.replace(judgement, sampled=True)
+            if outcome.flaw and not problems:
+                problems.append(self.flaw(outcome.flaw, kernel, compiled, reference))
         execution.commit()
-        return dataclasses.replace(judgement, problems=tuple(problems))
+        return dataclasses.replace(judgement, problems=(*judgement.problems, *problems))
+
+    def flaw(
+        self, flaw: Flaw, kernel: str, compiled: CompiledKernel, reference: Reference
+    ) -> Problem:
+        blame = blame_flaw(compiled, reference, flaw)
+        return self.with_evidence(problem_of(flaw), blame, kernel, compiled, reference.call)
 
     def repeat(self, compiled: CompiledKernel, call: Call, earlier: Judgement) -> Judgement:
         """Only gives the test its values."""
@@ -143,6 +171,28 @@ def own_faults(execution: Execution) -> Judgement:
         ),
         sampled=execution.sampled,
         whole=not execution.sampled,
+        depth=Depth.SOURCE,
+    )
+
+
+def with_races(judgement: Judgement, outcome: Outcome) -> Judgement:
+    """Adds what the PTX shows of the kernel's own faults."""
+    known = {(each.fault, each.location, each.site) for each in judgement.problems}
+    found = (dataclasses.replace(_kernel_fault(fault), ptx=ptx) for fault, ptx in outcome.races)
+    races = [each for each in found if (each.fault, each.location, each.site) not in known]
+    return dataclasses.replace(
+        judgement,
+        problems=(*judgement.problems, *races),
+        suspects=(*judgement.suspects, *((each, False) for each in races)),
+        depth=Depth.PTX,
+        ptx_instances=outcome.instances,
+    )
+
+
+def problem_of(flaw: Flaw) -> Problem:
+    message, values = one_line(flaw.difference.message), flaw.difference.values
+    return Problem(
+        Kind.WRONG_VALUES, message, location=flaw.location, values=values, ptx=flaw.excerpt
     )
 
 

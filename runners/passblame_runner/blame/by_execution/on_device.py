@@ -9,6 +9,7 @@ from pathlib import Path
 
 from passblame_runner import calls
 from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
+from passblame_runner.blame.by_execution.lowered import lowering_of
 from passblame_runner.blame.by_execution.values import blame_values, last_difference
 from passblame_runner.compilers.stepped import Plan
 from passblame_runner.device import DeviceError, Runnable
@@ -88,8 +89,6 @@ def blame_on_device(
     for backend, stage in (("ptxas", "cubin"), ("llvm", "llir")):
         if cures(Plan(unoptimised=backend)):
             return Blame(Culprit(backend, Confidence.CONFIRMED, stage))
-    steps = compiled.compilation.steps
-    lowering = next((step for step in steps if step.run.name.endswith("gpu-to-llvm")), None)
-    if modules_agree and lowering:
+    if modules_agree and (lowering := lowering_of(compiled)):
         return Blame(Culprit(lowering.run.name, Confidence.LOCATED, lowering.stage))
     return Blame(Culprit(None, Confidence.LOCATED))

@@ -11,8 +11,8 @@ from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledK
 from passblame_runner.blame.by_execution.experiment import Experiment, same_death
 from passblame_runner.blame.by_execution.reducer import count_ops, reduce, tidied
 from passblame_runner.blame.irdiff import without_locations
-from passblame_runner.compilers.stepped import Pipeline
-from passblame_runner.records import Confidence, Kind, Problem, Reproducer
+from passblame_runner.compilers.stepped import LLVM_CODEGEN, Pipeline
+from passblame_runner.records import Confidence, Problem, Reproducer
 from passblame_runner.semantics.model import Call, NotJudged, Storage
 
 
@@ -27,7 +27,7 @@ def make_reproducer(
     """None when the fault does not show from its module alone, or the bundle is too large."""
     pipeline, death = compiled.pipeline, compiled.compilation.death
     try:
-        whole = _experiment(problem.kind, blame, compiled, call)
+        whole = _experiment(problem, blame, compiled, call)
         if whole is None:
             return None
         if death and death.hung:  # every trial would wait out the limit
@@ -56,7 +56,7 @@ def make_reproducer(
 
 
 def _experiment(
-    kind: Kind, blame: Blame, compiled: CompiledKernel, call: Call | None
+    problem: Problem, blame: Blame, compiled: CompiledKernel, call: Call | None
 ) -> Experiment | None:
     start, module = blame.run, blame.before
     compilation = compiled.compilation
@@ -67,7 +67,8 @@ def _experiment(
         start, module = lowering[0], compilation.last
     if start is None or module is None:
         return None
-    return Experiment(kind, tidied(compiled.pipeline.generic(module)), start, died or start, call)
+    stop = died or (LLVM_CODEGEN if problem.ptx is not None and start in lowering else start)
+    return Experiment(problem.kind, tidied(compiled.pipeline.generic(module)), start, stop, call)
 
 
 def _lasts(experiment: Experiment, first: str, blame: Blame, pipeline: Pipeline) -> bool:
@@ -119,11 +120,15 @@ def _report(
         f"- Passes run on the module below: {passes}",
     ]
     if culprit.confidence is Confidence.CONFIRMED:
-        lines.append("- The original kernel is right when the pass is left out")
+        without = (
+            "with LLVM's optimiser off" if culprit.name == "llvm" else "when the pass is left out"
+        )
+        lines.append(f"- The original kernel is right {without}")
     if call := experiment.call:
         scalars = ", ".join(getattr(getattr(a, "base", a), "name", str(a)) for a in call.arguments)
         lines.append(f"- Grid {call.grid}, arguments ({scalars}); the tensors are in `inputs/`")
-        lines.append("- Values come from executing the IR on the CPU, before and after the pass")
+        after = "and its PTX" if experiment.stop == LLVM_CODEGEN else "before and after the pass"
+        lines.append(f"- Values come from executing the IR on the CPU, {after}")
     again = "`passblame replay BUNDLE.zip` shows it again, with no GPU."
     return "\n".join([*lines, "", _fenced(fault, ""), "", _fenced(module, "mlir"), "", again, ""])
 

@@ -1,7 +1,7 @@
 """Finds the pass after which a launch's values stay wrong."""
 
 from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
-from passblame_runner.compilers.stepped import Plan, Step
+from passblame_runner.compilers.stepped import Plan
 from passblame_runner.records import Confidence, Culprit
 from passblame_runner.semantics import Difference, NotJudged, Reference
 
@@ -14,13 +14,13 @@ def last_difference(compiled: CompiledKernel, reference: Reference) -> Differenc
     try:
         if compiled.compilation.last is None:
             raise NotJudged("the pipeline has no module before the lowering")
-        return compiled.difference(reference, compiled.compilation.last)
+        return reference.compare(compiled.program(compiled.compilation.last))
     except NotJudged as obstacle:
         if not obstacle.ops:
             raise
         for change in reversed(compiled.changes):
             try:
-                difference = compiled.difference(reference, change.after, change.step)
+                difference = reference.compare(compiled.program(change.after))
             except NotJudged:
                 continue
             if difference:
@@ -34,10 +34,10 @@ def blame_values(compiled: CompiledKernel, reference: Reference) -> Blame:
     """Walks back from the end. Values can go wrong, right and wrong again, so it cannot bisect."""
     suspects = []  # from the last module that agrees to the first of those that stay wrong
     for change in reversed(compiled.changes):
-        agrees = _agrees(compiled, reference, change.after, change.step)
-        if agrees:
+        right = agrees(compiled, reference, change.after)
+        if right:
             break
-        if agrees is False:
+        if right is False:
             suspects = [change]
         elif suspects:
             suspects.append(change)
@@ -57,13 +57,11 @@ def blame_values(compiled: CompiledKernel, reference: Reference) -> Blame:
 def cures(compiled: CompiledKernel, reference: Reference, plan: Plan) -> bool:
     """A fault that only changes is not cured: the kernel must compile and give the right values."""
     variant = compiled.variant(plan)
-    return not variant.death and bool(variant.last and _agrees(compiled, reference, variant.last))
+    return not variant.death and bool(variant.last and agrees(compiled, reference, variant.last))
 
 
-def _agrees(
-    compiled: CompiledKernel, reference: Reference, module: str, step: Step | None = None
-) -> bool | None:
+def agrees(compiled: CompiledKernel, reference: Reference, module: str) -> bool | None:
     try:
-        return compiled.difference(reference, module, step) is None
+        return reference.compare(compiled.program(module)) is None
     except NotJudged:
         return None

@@ -83,7 +83,7 @@ class Cuda:
         with contextlib.ExitStack() as leased:
             leased.callback(pool.staging.release, lease)
             pool.make_room(planned.size)
-            copy = copier.before(module, call, lease)
+            copy = copier.before(module, compiled.kernel.binary, call, lease)
             launched = Launched(
                 self._judge,
                 kernel,

@@ -1,5 +1,6 @@
 """Takes the place of `triton.compile`: isolated compiles, in a cache that is not Triton's."""
 
+import dataclasses
 import json
 import os
 import shutil
@@ -54,8 +55,9 @@ class Kernels:
                     _store(folder, key, pipeline.source, compilation)
             resources = resources_of(pipeline, folder)
             pipeline.release()
-            # The outputs are on disk, and only Triton reads them.
-            lean = Compilation(compilation.steps, compilation.last, compilation.death)
+            # The other outputs are on disk, and only Triton reads them.
+            outputs = {stage: text for stage, text in compilation.outputs.items() if stage == "ptx"}
+            lean = dataclasses.replace(compilation, outputs=outputs)
             self.by_key[key] = Compiled(key, CompiledKernel(pipeline, lean), folder, resources)
         return self.by_key[key]
 
@@ -77,7 +79,9 @@ def _load(folder: Path) -> Compilation | None:
         whole = all((folder / name).stat().st_size == size for name, size in index["files"].items())
         steps = tuple(Step.from_row(row) for row in index["steps"])
         if whole:
-            return Compilation(steps, index["last"])
+            metadata = json.loads((folder / "kernel.json").read_bytes())
+            outputs = {path.suffix[1:]: path.read_bytes() for path in folder.glob("kernel.ptx")}
+            return Compilation(steps, index["last"], None, metadata, outputs)
     except (OSError, ValueError, KeyError, TypeError):
         pass
     shutil.rmtree(folder, ignore_errors=True)

@@ -236,6 +236,8 @@ class TritonPipeline:
             module = run(module, metadata)
             output = module if isinstance(module, bytes) else str(module).encode()
             parent.send(output=base64.b64encode(output).decode(), stage=stage)
+            if stage == "ptx" and stepper and stepper.plan.stop_after == LLVM_CODEGEN:
+                break
         parent.send(metadata=metadata)
 
 

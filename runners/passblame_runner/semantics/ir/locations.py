@@ -38,5 +38,9 @@ def source_lines(locations: list[str], aliases: dict[str, str]) -> list[Location
             pending.extend(reversed(_PART.findall(aliases.get(alias, ""))))
         elif line:
             frames.append(Location(unquote(path), int(line)))
+    return own_lines(frames)
+
+
+def own_lines(frames: list[Location], or_innermost: bool = True) -> list[Location]:
     own = dict.fromkeys(frame for frame in frames if not _LIBRARY.search(frame.path))
-    return list(own) or frames[:1]
+    return list(own) or frames[:or_innermost]

@@ -119,7 +119,7 @@ def _contention(frame: Frame, access: Access, format: Format, update: Update) ->
     buffer, (_, positions) = access.extent.buffer, access.each_lane()
     if buffer.stored is not None:
         access.fill(typed(buffer.stored, format.raw), 0)
-    if frame.machine.grid == (1, 1, 1) and len(np.unique(positions)) == len(positions):
+    if frame.machine.in_turn and len(np.unique(positions)) == len(positions):
         return None
     if update in (_EXCHANGE, _SWAP):
         access.fill(transfers.errors_of(buffer, format), np.inf)
@@ -158,7 +158,7 @@ def read_modify_write(
     given = target.on(worst(*(mark for _, mark in pairs)))
     old, found = np.zeros((1,) * len(target.shape), format.raw), None
     for access in target.accesses:
-        buffer = access.extent.buffer
+        buffer = machine.polled = access.extent.buffer
         held = None
         if machine.bounding or buffer.storage.fresh or buffer.undefined is not None:
             raw = access.read(typed(buffer.data, format.raw))

@@ -14,6 +14,7 @@ from passblame_runner.semantics.model import FaultKind, NotJudged
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops.table import nothing, op
 from passblame_runner.semantics.regions import Ends, Meaning
+from passblame_runner.semantics.turns import Deadlock, Unanswered
 from passblame_runner.semantics.values import Value, take
 
 MAX_CALL_DEPTH = 64
@@ -171,11 +172,21 @@ def open_loop(node: Node) -> Meaning:
             idle = idle + 1 if machine.changes == changes and loop.frame.size == size else 0
             stuck = idle > 1 and _unchanged(before, values)
             if stuck and machine.wait is None:
-                raise NeverEnds("a loop never ends")
+                raise _endless(frame, node, "never ends")
             if machine.wait and (stuck or idle % 64 == 63) and node.function.program.waits(node):
-                machine.wait(stuck)
+                try:
+                    machine.wait(stuck)
+                except Unanswered:
+                    # Memory that this launch has not changed may be another stream's to write.
+                    if not (polled := machine.polled) or (polled.data == polled.storage.data).all():
+                        raise
+                    raise _endless(frame, node, "waits for a write that never comes") from None
 
     return run
+
+
+def _endless(frame: Frame, node: Node, how: str) -> Deadlock:
+    return Deadlock(frame.cause(node.op, how, FaultKind.DEADLOCK), "a loop")
 
 
 def _failing(frame: Frame, condition: Value) -> Array:

@@ -13,6 +13,7 @@ from passblame_runner.semantics.ops.casts import saturated
 from passblame_runner.semantics.ops.floats import fma, library_function
 from passblame_runner.semantics.ops.integers import as_unsigned, multiply_high, signed_high
 from passblame_runner.semantics.ops.table import elementwise, op, unsupported
+from passblame_runner.semantics.ptx.instructions import bits
 from passblame_runner.semantics.regions import Meaning
 
 Function = Callable[..., Array]
@@ -43,30 +44,6 @@ def _directed(exact: Array, format: Format, mode: str) -> Array:
     )
 
 
-def _bits(a: Array) -> Array:
-    """Each element's bits along a new last axis, lowest first."""
-    return np.unpackbits(a[..., None].copy().view(np.uint8), axis=-1, bitorder="little")
-
-
-def _first_set(bits: Array, otherwise: int) -> Array:
-    return np.where(bits.any(-1), bits.argmax(-1), otherwise)
-
-
-def _reversed_bits(a: Array) -> Array:
-    return np.packbits(_bits(a), axis=-1, bitorder="big")[..., ::-1].copy().view(a.dtype)[..., 0]
-
-
-def permute_bytes(a: Array, b: Array, selector: Array) -> Array:
-    """PTX's `prmt`: four nibbles each pick one of eight bytes, or with their top bit its sign."""
-    both = unsigned(b).astype(np.uint64) << np.uint64(32) | unsigned(a)
-    result = np.zeros((), np.uint32)
-    for place in range(4):
-        nibble = unsigned(selector) >> 4 * place & 15
-        byte = (both >> ((nibble & 7) * 8).astype(np.uint64)).astype(np.uint32) & 255
-        result = result | np.where(nibble & 8, (byte >> 7) * 255, byte) << 8 * place
-    return result
-
-
 def _wide(a: Array) -> Array:
     return a.astype(np.int64)
 
@@ -83,10 +60,10 @@ def _named(names: str, function: Function) -> dict[str, Function]:
 # Their results are converted to the op's integer type.
 _INTEGER: dict[str, Function] = {
     **_named("abs llabs", np.abs),
-    **_named("brev brevll", _reversed_bits),
-    **_named("clz clzll", lambda a: _first_set(_bits(a)[..., ::-1], 8 * a.itemsize)),
-    **_named("ffs ffsll", lambda a: _first_set(_bits(a), -1) + 1),
-    **_named("popc popcll", lambda a: _bits(a).sum(-1)),
+    **_named("brev brevll", bits.reversed_bits),
+    **_named("clz clzll", bits.leading_zeros),
+    **_named("ffs ffsll", lambda a: bits.first_set(bits.each_bit(a), -1) + 1),
+    **_named("popc popcll", lambda a: bits.each_bit(a).sum(-1)),
     **_named("mulhi mul64hi", signed_high),
     **_named("umulhi umul64hi", as_unsigned(multiply_high)),
     **_named("ilogb ilogbf", _ilogb),
@@ -94,7 +71,7 @@ _INTEGER: dict[str, Function] = {
     **_named("isinff isinfd", np.isinf),
     **_named("finitef isfinited", np.isfinite),
     **_named("signbitf signbitd", np.signbit),
-    "byte_perm": lambda a, b, selector: permute_bytes(a, b, selector & 0x7777),
+    "byte_perm": lambda a, b, selector: bits.permute_bytes(a, b, selector & 0x7777),
     "double2hiint": lambda x: x.view(np.int64) >> 32,
     "double2loint": lambda x: x.view(np.int64),
     "hadd": lambda a, b: _wide(a) + b >> 1,
@@ -111,8 +88,6 @@ _INTEGER: dict[str, Function] = {
 def _other_function(name: str, format: Format) -> Function | None:
     if name in ("fma", "fmaf"):
         return fma
-    if name == "fdividef":
-        return np.divide
     if name == "hiloint2double":
         return lambda high, low: (_wide(high) << 32 | unsigned(low)).view(np.float64)
     if "_as_" in name:

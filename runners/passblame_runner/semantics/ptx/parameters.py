@@ -5,10 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from passblame_runner.device.gpu import DeviceError
-from passblame_runner.semantics.model import Argument, Descriptor, Tensor
+from passblame_runner.semantics.model import Argument, Descriptor, NotJudged, Tensor
+from passblame_runner.semantics.ptx import tensor_maps
 
-TENSOR_MAP_BYTES = 128
 FLOATS = {4: "<f", 8: "<d"}
 
 
@@ -27,7 +26,7 @@ def pack(
             yield address_of(argument)
         elif not isinstance(argument, Descriptor):
             yield argument
-        elif left and left[0] == TENSOR_MAP_BYTES:
+        elif left and left[0] == tensor_maps.BYTES:
             yield tensor_map(argument)
         else:  # with no TMA it is taken apart, with as many flags as the release knows
             yield from (address_of(argument.base), *argument.shape, *argument.strides)
@@ -39,10 +38,10 @@ def pack(
     for argument in arguments:
         for value in values(argument):
             if not left:
-                raise DeviceError("the binary has fewer parameters than the launch has arguments")
+                raise NotJudged("the binary has fewer parameters than the launch has arguments")
             packed.append(_bytes(value, left.popleft()))
     if list(left) not in ([8], [8, 8]):
-        raise DeviceError("the binary's parameters do not match the launch's arguments")
+        raise NotJudged("the binary's parameters do not match the launch's arguments")
     # The global scratch, and from 3.5 the profiler's.
     return packed + [_bytes(pointer, 8) for pointer in (scratch, 0)[: len(left)]]
 
@@ -53,7 +52,7 @@ def _bytes(value: Any, size: int) -> bytes:
     if not isinstance(value, float):
         return (int(value) % (1 << 8 * size)).to_bytes(size, "little")
     if size not in FLOATS:
-        raise DeviceError("a 16-bit float scalar cannot be replayed")
+        raise NotJudged("a 16-bit float scalar cannot be replayed")
     try:
         return struct.pack(FLOATS[size], value)
     except OverflowError:

@@ -1,0 +1,99 @@
+"""Finds the pass behind what a launch's PTX does wrong."""
+
+import re
+
+from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel, binary_of
+from passblame_runner.blame.by_execution.values import agrees, blame_values, last_difference
+from passblame_runner.compilers.stepped import LLVM_CODEGEN, Plan, Step
+from passblame_runner.records import Confidence, Culprit, Location
+from passblame_runner.semantics import NotJudged, Program, Reference, parse
+from passblame_runner.semantics.ir.barriers import barrier_between
+from passblame_runner.semantics.ptx.check import Flaw, Outcome, check
+from passblame_runner.semantics.ptx.launch import Binary
+from passblame_runner.semantics.ptx.spaces import SHARED, TENSOR
+
+# Passes of their own in newer releases. Before that, the lowering does their work.
+_ORDERS = {SHARED: re.compile("membar"), TENSOR: re.compile("membar|tmem-(barrier|wait)")}
+
+
+def through_ptx(compiled: CompiledKernel, reference: Reference, binary: Binary) -> Outcome:
+    """Raises NotJudged."""
+
+    def last() -> Program | None:
+        module = compiled.compilation.last
+        return compiled.program(module) if module and agrees(compiled, reference, module) else None
+
+    return check(reference, binary, last)
+
+
+def lowering_of(compiled: CompiledKernel) -> Step | None:
+    steps = compiled.compilation.steps
+    return next((step for step in steps if step.run.name.endswith("gpu-to-llvm")), None)
+
+
+def blame_flaw(compiled: CompiledKernel, reference: Reference, flaw: Flaw) -> Blame:
+    """No pass before the lowering is left out here: many hide a fault of the lowering's."""
+    lowering = lowering_of(compiled)
+    try:
+        if last_difference(compiled, reference):
+            return blame_values(compiled, reference)
+    except NotJudged:
+        return _among(*_not_cleared(compiled, reference), lowering)
+    region = flaw.race.region if flaw.race else None
+    if region and region not in _ORDERS and (blame := _barrier_lost(compiled, *flaw.lines)):
+        return blame
+    right = _right_unoptimised(compiled, reference)
+    if right:
+        return Blame(Culprit("llvm", Confidence.CONFIRMED, "llir"))
+    if right is None:
+        return _among(lowering, Step(LLVM_CODEGEN, "llir"))
+    if flaw.race and region in _ORDERS:
+        first, second = (each.instruction.position for each in (flaw.race.earlier, flaw.race.later))
+        steps = [s for s in compiled.compilation.steps if _ORDERS[region].search(s.run.name)]
+        if steps and len(set(flaw.lines)) > 1 and first is not second:  # between two ops
+            return _among(*steps)
+        if steps and first is not second:
+            return _among(*steps, lowering)
+    return _among(lowering)
+
+
+def _among(*steps: Step | None) -> Blame:
+    stages = {step.run.name: step.stage for step in steps if step}
+    if len(stages) == 1 and all(steps):
+        ((name, stage),) = stages.items()
+        return Blame(Culprit(name, Confidence.LOCATED, stage))
+    return Blame(Culprit(None, Confidence.LOCATED, candidates=tuple(stages)))
+
+
+def _not_cleared(compiled: CompiledKernel, reference: Reference) -> list[Step]:
+    """The passes after the last module that is known to agree."""
+    steps = []
+    for change in reversed(compiled.changes):
+        if agrees(compiled, reference, change.after):
+            break
+        steps.append(change.step)
+    return steps[::-1]
+
+
+def _barrier_lost(compiled: CompiledKernel, first: Location, second: Location) -> Blame | None:
+    def has_it(module: str) -> bool:
+        return barrier_between(parse(compiled.pipeline.generic(module)), first, second)
+
+    lost = None
+    for change in reversed(compiled.changes):
+        if has_it(change.after):
+            break
+        lost = change
+    if lost is None:
+        return None
+    culprit = Culprit(lost.step.run.name, Confidence.LOCATED, lost.step.stage)
+    return Blame(culprit, lost.step.run, lost.before, lost.after)
+
+
+def _right_unoptimised(compiled: CompiledKernel, reference: Reference) -> bool | None:
+    built = compiled.variant(Plan(unoptimised="llvm", stop_after=LLVM_CODEGEN))
+    try:
+        outcome = through_ptx(compiled, reference, binary_of(built))
+    except NotJudged:
+        return None
+    return None if outcome.races else outcome.flaw is None

@@ -1,0 +1,128 @@
+"""`cvt`."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.ptx import rounding
+from passblame_runner.semantics.ptx.decoding import Computation, Modifiers, computes
+from passblame_runner.semantics.ptx.instructions.floats import MODES, encoded, limiter
+from passblame_runner.semantics.ptx.instructions.integers import clipped
+from passblame_runner.semantics.ptx.types import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    SMALL_FLOATS,
+    bits_of,
+    decoded,
+    raw,
+)
+
+_PAIRS = ["f16x2", "bf16x2", *(f"{name}x2" for name in (*SMALL_FLOATS, "ue8m0"))]
+_KINDS = [*INTEGERS, *FLOATS, *_PAIRS, "tf32"]
+_TO_WHOLE = [f"{mode}i" for mode in MODES]
+Function = Callable[..., Array]
+
+
+@computes("cvt", _KINDS)
+def convert(modifiers: Modifiers, count: int) -> Computation:
+    to, source = modifiers.one(*_KINDS), modifiers.one(*_KINDS)
+    if to in _PAIRS:
+        return _pairs(modifiers, to, source)
+    function: Function
+    if source in _PAIRS or source == "tf32":
+        modifiers.refuse()
+    elif to == "tf32":
+        mode = modifiers.one("rna", "rn", "rz") if source == "f32" else modifiers.refuse()
+        function = partial(to_tf32, mode=mode)
+    elif to not in INTEGERS:
+        function = _to_float(modifiers, to, source)
+    elif source not in INTEGERS:
+        function = _to_integer(modifiers, to, source)
+    elif modifiers.has("sat"):
+        return Computation(lambda a: clipped(a, to), [to], [source], wider=True)
+    else:
+        return Computation(lambda a: a.astype(DTYPES[to]), [to], [source], wider=True)
+    return Computation(function, [to], [source], wider=True)
+
+
+def power_of_two(codes: Array) -> Array:
+    """What scales of the type `ue8m0` stand for."""
+    powers = np.ldexp(np.float32(1), codes.astype(np.int32) - 127)
+    return np.where(codes == 255, np.float32(np.nan), powers)
+
+
+def _reader(source: str, flushes: object) -> Function:
+    if source == "ue8m0":
+        return power_of_two
+    if source in INTEGERS:
+        exact = {64: np.longdouble, 32: np.float64}.get(bits_of(source), np.float32)
+        return lambda a: a.astype(exact)
+    return rounding.flushed if flushes and source == "f32" else lambda a: decoded(a, source)
+
+
+def _to_integer(modifiers: Modifiers, to: str, source: str) -> Function:
+    whole, read = (
+        rounding.WHOLE[modifiers.one(*_TO_WHOLE)[1]],
+        _reader(source, modifiers.has("ftz")),
+    )
+    modifiers.has("sat")  # it always does
+    dtype, limits = DTYPES[to], np.iinfo(DTYPES[to])
+    top_bit = np.array(1 << limits.bits - 1, raw(limits.bits)).view(dtype)
+    for_nan = top_bit if source == "f64" or limits.bits == 64 else dtype.type(0)
+
+    def compute(a: Array) -> Array:
+        value = whole(read(a))
+        result = np.maximum(value, float(limits.min)).astype(dtype)
+        result = np.where(value >= float(limits.max + 1), dtype.type(limits.max), result)
+        return np.where(np.isnan(value), for_nan, result)
+
+    return compute
+
+
+def _to_float(modifiers: Modifiers, to: str, source: str) -> Function:
+    format, flushes = FLOATS.get(to) or SMALL_FLOATS[to], modifiers.has("ftz")
+    whole = modifiers.has(*_TO_WHOLE) if source == to else None
+    mode, limit = (modifiers.has(*MODES) or "rn")[1], limiter(modifiers)
+    read, finite = _reader(source, flushes), modifiers.has("satfinite")
+    if format.bits < 16 and not finite:
+        modifiers.refuse()
+
+    def compute(a: Array) -> Array:
+        value = rounding.WHOLE[whole[1]](read(a)) if whole else read(a)
+        value = rounding.rounded(value, format, mode)
+        if finite:
+            value = np.clip(value, -format.largest, format.largest)
+        if flushes and to == "f32":
+            value = rounding.flushed(value)
+        return encoded(limit(value) if limit else value, format)
+
+    return compute
+
+
+def to_tf32(a: Array, mode: str) -> Array:
+    bits = a.view(np.uint32)
+    more = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 * (mode == "rna")
+    return np.where(np.isfinite(a), bits + more, bits) & np.uint32(0xFFFFE000)
+
+
+def _pairs(modifiers: Modifiers, to: str, source: str) -> Computation:
+    if to == "ue8m0x2" or not (source == "f32" or source in _PAIRS):
+        modifiers.refuse()
+    one, half = _to_float(modifiers, to[:-2], source.removesuffix("x2")), bits_of(to) // 2
+
+    def both(high: Array, low: Array) -> Array:
+        return np.asarray(one(high).astype(DTYPES[to]) << half | one(low))
+
+    if source == "f32":
+        return Computation(both, [to], [source] * 2, wider=True)
+    bits = bits_of(source) // 2
+    part = raw(max(bits, 8))
+    return Computation(
+        lambda a: both((a >> bits).astype(part), (a & (1 << bits) - 1).astype(part)),
+        [to],
+        [source],
+        wider=True,
+    )
