@@ -5,14 +5,15 @@ from collections import Counter
 from passblame.compare.configs import Configs, validated
 from passblame.compare.index import NOT_RUN, Index
 from passblame.compare.model import Coverage, Difference, Doubt, Gap
-from passblame_runner.records import Environment, Outcome, Verdict
+from passblame_runner.records import Depth, Environment, Outcome, Verdict
 
 
 def coverage_of(side: Index) -> Coverage:
-    agree = faulty = sampled = not_judged = left_out = 0
+    agree = faulty = sampled = not_judged = left_out = through_ptx = 0
     reasons: Counter[str] = Counter()
     unsupported: Counter[str] = Counter()
     why_left_out: Counter[str] = Counter()
+    why_no_ptx: Counter[str] = Counter()
     for launch in side.section.launches:
         if launch.unsupported:
             unsupported.update(set(launch.unsupported))
@@ -25,13 +26,17 @@ def coverage_of(side: Index) -> Coverage:
             reasons[launch.reason or ""] += 1
             continue
         sampled += launch.sampled
+        through_ptx += launch.depth is Depth.PTX
+        if launch.ptx_reason:
+            why_no_ptx[launch.ptx_reason] += 1
         if launch.configs_left_out:
             left_out += 1
             why_left_out[launch.configs_reason or ""] += 1
     outcomes = Counter(test.outcome for test in side.tests.values())
     tests = {outcome.value: outcomes[outcome] for outcome in Outcome}
     launches = agree, faulty, sampled, not_judged, left_out, ranked(reasons), ranked(unsupported)
-    return Coverage(*launches, tests, _configs(side.configs), ranked(why_left_out))
+    configs = _configs(side.configs), ranked(why_left_out)
+    return Coverage(*launches, tests, *configs, through_ptx, ranked(why_no_ptx))
 
 
 def _configs(configs: Configs) -> dict[str, int]:

@@ -9,7 +9,16 @@ from passblame.compare.configs import Configs
 from passblame.compare.identity import file_of, function_of
 from passblame.compare.renames import Cause, cause_of
 from passblame.results import Section
-from passblame_runner.records import Confidence, Kind, Launch, Outcome, Problem, Test, Verdict
+from passblame_runner.records import (
+    Confidence,
+    Depth,
+    Kind,
+    Launch,
+    Outcome,
+    Problem,
+    Test,
+    Verdict,
+)
 
 STOPS_THE_LAUNCH = (Kind.CRASH, Kind.RESOURCES)
 SURVEYED = ("out-of-bounds-read", "out-of-bounds-write", "race")  # in every instance
@@ -49,6 +58,8 @@ def _identity(launch: Launch) -> tuple[object, ...]:
 def _covers(match: Launch, launch: Launch, problem: Problem) -> bool:
     """Whether `match` was checked wherever `launch` may have shown its problem."""
     if not (problem.configs or set(match.configs_left_out).isdisjoint(launch.configs)):
+        return False
+    if problem.ptx is not None and match.depth is not Depth.PTX:
         return False
     if match.surveyed and problem.fault in SURVEYED:
         return True

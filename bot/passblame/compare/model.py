@@ -246,6 +246,8 @@ class Coverage:
     # Kernels' autotune configs, by the most that was done to each in any launch.
     configs: Mapping[str, int] = field(default_factory=dict)
     config_reasons: Mapping[str, int] = field(default_factory=dict)  # launches that left some out
+    through_ptx: int = 0  # of the judged launches
+    ptx_reasons: Mapping[str, int] = field(default_factory=dict)  # why others of them were not
 
     @property
     def judged(self) -> int:

@@ -29,6 +29,8 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
         "launches": {
             "judged": coverage.judged,
             "sampled": coverage.sampled,
+            "through_ptx": coverage.through_ptx,
+            "ptx_reasons": dict(coverage.ptx_reasons),
             "not_judged": coverage.not_judged,
             "agree": coverage.agree,
             "faulty": coverage.faulty,
@@ -96,6 +98,7 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "fails_test": problem.fails_test,
         "retried": retried and asdict(retried),
         "wrong_values": problem.values and asdict(problem.values),
+        "ptx": problem.ptx,
         "ir_diff": problem.ir_diff,
         "ir_before": problem.ir_before,
         "ir_after": problem.ir_after,

@@ -12,6 +12,7 @@ from passblame.report.model import Cause, Report
 from passblame_runner.records import Kind
 
 MAX_ROWS = 50  # of any list or table
+UNCALIBRATED = {"sm_100", "sm_120"}  # their PTX has instructions that no GPU of ours could run
 
 _FULL = {
     "blocks": 10,  # findings shown in full; the next ones get a row each
@@ -86,6 +87,9 @@ def template_values(report: Report) -> Facts:
         "profiled_cells": [cell for cell in cells if cell["profile"]],
         "has_base": any(cell["has_base"] for cell in cells) or report.base_commit is not None,
         "without_gpu": any(head["device"] == "cpu" for head in heads),
+        "uncalibrated": sorted(
+            {head["arch"] for head in heads if head["device"] == "cpu"} & UNCALIBRATED
+        ),
         "imported": any(head["tool"] for head in heads),
         "oracles": sorted(
             {str(each["oracle"]) for head in heads for each in head["compilers"]} or {"source"}

@@ -109,7 +109,9 @@ class Report:
         tests: Counter[str] = Counter()
         configs: Counter[str] = Counter()
         config_reasons: Counter[str] = Counter()
+        ptx_reasons: Counter[str] = Counter()
         for part in parts:
+            ptx_reasons.update(part.ptx_reasons)
             reasons.update(part.reasons)
             unsupported.update(part.unsupported)
             tests.update(part.tests)
@@ -126,6 +128,8 @@ class Report:
             tests=dict(tests),
             configs=dict(configs),
             config_reasons=ranked(config_reasons),
+            through_ptx=sum(part.through_ptx for part in parts),
+            ptx_reasons=ranked(ptx_reasons),
         )
 
     @property
