@@ -1,4 +1,4 @@
-"""Runs tests from Liger-Kernel's unchanged suite with no GPU, from cold compile caches.
+"""Runs tests from Liger-Kernel's unchanged suite, or another's, with no GPU, from cold caches.
 
     python benchmarks/liger.py LIGER_CHECKOUT TEST_LIST [--out DIR] [-- OPTIONS_OF_RUN]
 
@@ -18,17 +18,21 @@ from collections import Counter
 from pathlib import Path
 
 from passblame.results import Section, read_results
-from passblame_runner.records import RESULTS_FILE, Outcome, Verdict
+from passblame_runner.records import RESULTS_FILE, Depth, Outcome, Verdict
 
 SLOWEST = 8
+PLUGINS = Path(__file__).resolve().with_name("plugins")
 
 
 def run(checkout: Path, tests: list[str], out: Path, options: list[str]) -> dict[str, object]:
+    """`ptx_clock` leaves the seconds of each check through PTX in `out`."""
     command = [sys.executable, "-m", "passblame", "run", "--device", "cpu", "--format", "json"]
     with tempfile.TemporaryDirectory() as cache:
         variables = {"HF_HUB_OFFLINE": "1", "PASSBLAME_CACHE_DIR": cache, "TRITON_CACHE_DIR": cache}
+        variables["PYTHONPATH"] = os.pathsep.join([str(PLUGINS), os.environ.get("PYTHONPATH", "")])
+        clock = ["-p", "ptx_clock", f"--ptx-clock={out / 'ptx-seconds'}"]
         done = subprocess.run(
-            [*command, "--out", str(out), *options, "--", *tests],
+            [*command, "--out", str(out), *options, "--", *clock, *tests],
             cwd=checkout,
             env=os.environ | variables,
             stdout=subprocess.PIPE,
@@ -61,6 +65,8 @@ def describe(section: Section) -> None:
     for why, count in short.most_common():
         print(f"  {count} x {why}")
 
+    distinct = [launch.depth is Depth.PTX for launch in launches if not launch.repeat]
+    print(f"through PTX: {sum(distinct)} of {len(distinct)} distinct launches")
     print(f"in launches and their compiles: {sum(launch.seconds for launch in launches):.0f} s")
     for test in sorted(section.tests, key=lambda test: -test.seconds)[:SLOWEST]:
         print(f"  {test.seconds:5.1f} s {test.id}")
@@ -82,13 +88,16 @@ def main() -> None:
         report = run(arguments.checkout, tests, out, arguments.options)
         seconds = time.perf_counter() - started
         describe(read_results(out / RESULTS_FILE).side("head"))
+        in_ptx = sum(map(float, (out / "ptx-seconds").read_text().split()))
 
     used = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu, gib = used.ru_utime + used.ru_stime, used.ru_maxrss / (1 << 20)
     print(f"time: {seconds:.0f} s, {cpu:.0f} s of CPU, {gib:.1f} GiB at most in one process")
+    print(f"the check through PTX: {in_ptx:.0f} s of CPU, which adds {in_ptx / (cpu - in_ptx):.0%}")
     print("verdict:", report["verdict"])
     for finding in report["findings"]:  # type: ignore[attr-defined]
         print(f"  {finding['kind']} in {finding['kernel']}, culprit {finding['culprit']}")
+        print(f"    {finding['location']}: {finding['message']}")
         print("".join(f"    {test}\n" for test in finding["tests"]), end="")
 
 
