@@ -11,7 +11,7 @@ from functools import lru_cache, partial
 from multiprocessing.connection import Connection
 
 from passblame_runner.artifacts import one_line
-from passblame_runner.blame.by_execution.judge import Judgement, not_judged, own_faults, with_races
+from passblame_runner.blame.by_execution.judge import Judgement, not_judged, own_faults, with_faults
 from passblame_runner.checking.copies import Copy, Opened
 from passblame_runner.checking.staging import view_of
 from passblame_runner.semantics import Difference, NotJudged, Program, Reference, load
@@ -41,14 +41,14 @@ def check(
     judgement = dataclasses.replace(own_faults(reference.execution), whole=True)
     try:
         outcome = through_ptx(reference)  # a GPU seldom shows a race
-        judgement = with_races(judgement, outcome)
+        judgement = with_faults(judgement, outcome)
     except NotJudged as error:
         outcome, judgement = (
             Outcome(),
             dataclasses.replace(judgement, ptx_reason=one_line(str(error))),
         )
     try:
-        difference = None if outcome.races else opened.difference(reference)
+        difference = None if outcome.faults else opened.difference(reference)
     except NotJudged as error:
         difference, judgement = None, dataclasses.replace(judgement, reason=one_line(str(error)))
     return judgement, Finding(

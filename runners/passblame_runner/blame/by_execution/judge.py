@@ -15,6 +15,7 @@ from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.compilers.stepped import Death
 from passblame_runner.records import Depth, Kind, Problem, Site
 from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference
+from passblame_runner.semantics.ptx import alone
 from passblame_runner.semantics.ptx.check import Flaw, Outcome
 
 
@@ -65,7 +66,7 @@ class Judge:
             reference = Reference(compiled.program(compiled.pipeline.source), call)
             execution = reference.execution
         except NotJudged as error:
-            return not_judged(error, whole=False)
+            return _by_ptx_alone(compiled, call, error)
         judgement, problems, obstacle = own_faults(execution), [], None
         try:
             if difference := last_difference(compiled, reference):
@@ -87,7 +88,7 @@ class Judge:
                     judgement, reason=one_line(str(why)), unsupported=ops
                 )
         else:
-            judgement = with_races(judgement, outcome)
+            judgement = with_faults(judgement, outcome)
             if obstacle and outcome.instances < math.prod(call.grid):
                 judgement = dataclasses.replace(judgement, sampled=True)
             if outcome.flaw and not problems:
@@ -106,7 +107,7 @@ class Judge:
         try:
             execution = compiled.run(call)
         except NotJudged as error:
-            return not_judged(error, whole=False)
+            return _by_ptx_alone(compiled, call, error)
         execution.commit()
         return dataclasses.replace(earlier, repeat=True, whole=not execution.sampled)
 
@@ -155,6 +156,22 @@ def not_judged(error: NotJudged, whole: bool = True) -> Judgement:
     return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=whole)
 
 
+def _by_ptx_alone(compiled: CompiledKernel, call: Call, obstacle: NotJudged) -> Judgement:
+    """The source has an op that only the PTX gives a meaning, such as inline PTX that loads."""
+    if not obstacle.ops:
+        return not_judged(obstacle, whole=False)
+    try:
+        run = alone.whole_run(compiled.binary, call)
+    except NotJudged:
+        return not_judged(obstacle, whole=False)
+    reason = one_line(f"{obstacle}; the test saw the values of its PTX")
+    judgement = with_faults(
+        Judgement(reason=reason, unsupported=obstacle.ops), alone.faults_of(run)
+    )
+    run.commit()
+    return judgement
+
+
 def own_failure(error: Exception) -> str:
     """Why a launch was not judged. Our own fault must never read as the test's."""
     traceback.print_exception(error)
@@ -175,15 +192,15 @@ def own_faults(execution: Execution) -> Judgement:
     )
 
 
-def with_races(judgement: Judgement, outcome: Outcome) -> Judgement:
+def with_faults(judgement: Judgement, outcome: Outcome) -> Judgement:
     """Adds what the PTX shows of the kernel's own faults."""
     known = {(each.fault, each.location, each.site) for each in judgement.problems}
-    found = (dataclasses.replace(_kernel_fault(fault), ptx=ptx) for fault, ptx in outcome.races)
-    races = [each for each in found if (each.fault, each.location, each.site) not in known]
+    found = (dataclasses.replace(_kernel_fault(fault), ptx=ptx) for fault, ptx in outcome.faults)
+    faults = [each for each in found if (each.fault, each.location, each.site) not in known]
     return dataclasses.replace(
         judgement,
-        problems=(*judgement.problems, *races),
-        suspects=(*judgement.suspects, *((each, False) for each in races)),
+        problems=(*judgement.problems, *faults),
+        suspects=(*judgement.suspects, *((each, False) for each in faults)),
         depth=Depth.PTX,
         ptx_instances=outcome.instances,
     )

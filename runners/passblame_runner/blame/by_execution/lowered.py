@@ -5,10 +5,11 @@ import re
 from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel, binary_of
 from passblame_runner.blame.by_execution.values import agrees, blame_values, last_difference
 from passblame_runner.compilers.stepped import LLVM_CODEGEN, Plan, Step
-from passblame_runner.records import Confidence, Culprit, Location
+from passblame_runner.records import Confidence, Culprit
 from passblame_runner.semantics import NotJudged, Program, Reference, parse
 from passblame_runner.semantics.ir.barriers import barrier_between
 from passblame_runner.semantics.ptx.check import Flaw, Outcome, check
+from passblame_runner.semantics.ptx.hazards import Race
 from passblame_runner.semantics.ptx.launch import Binary
 from passblame_runner.semantics.ptx.spaces import SHARED, TENSOR
 
@@ -39,21 +40,20 @@ def blame_flaw(compiled: CompiledKernel, reference: Reference, flaw: Flaw) -> Bl
             return blame_values(compiled, reference)
     except NotJudged:
         return _among(*_not_cleared(compiled, reference), lowering)
-    region = flaw.race.region if flaw.race else None
-    if region and region not in _ORDERS and (blame := _barrier_lost(compiled, *flaw.lines)):
+    race = flaw.race
+    if race and race.in_global_memory and (blame := _barrier_lost(compiled, race)):
         return blame
     right = _right_unoptimised(compiled, reference)
     if right:
         return Blame(Culprit("llvm", Confidence.CONFIRMED, "llir"))
     if right is None:
         return _among(lowering, Step(LLVM_CODEGEN, "llir"))
-    if flaw.race and region in _ORDERS:
-        first, second = (each.instruction.position for each in (flaw.race.earlier, flaw.race.later))
-        steps = [s for s in compiled.compilation.steps if _ORDERS[region].search(s.run.name)]
-        if steps and len(set(flaw.lines)) > 1 and first is not second:  # between two ops
-            return _among(*steps)
-        if steps and first is not second:
-            return _among(*steps, lowering)
+    if race and not race.in_global_memory:
+        hazard, steps = race.hazard, compiled.compilation.steps
+        orderers = [step for step in steps if _ORDERS[hazard.region].search(step.run.name)]
+        # They put barriers between ops, and the lowering those within one, which has one line.
+        if orderers:
+            return _among(*orderers, *[lowering] * (race.lines[0] == race.lines[1]))
     return _among(lowering)
 
 
@@ -75,7 +75,9 @@ def _not_cleared(compiled: CompiledKernel, reference: Reference) -> list[Step]:
     return steps[::-1]
 
 
-def _barrier_lost(compiled: CompiledKernel, first: Location, second: Location) -> Blame | None:
+def _barrier_lost(compiled: CompiledKernel, race: Race) -> Blame | None:
+    first, second = (lines[0] for lines in race.lines)
+
     def has_it(module: str) -> bool:
         return barrier_between(parse(compiled.pipeline.generic(module)), first, second)
 
@@ -96,4 +98,4 @@ def _right_unoptimised(compiled: CompiledKernel, reference: Reference) -> bool |
         outcome = through_ptx(compiled, reference, binary_of(built))
     except NotJudged:
         return None
-    return None if outcome.races else outcome.flaw is None
+    return None if outcome.faults else outcome.flaw is None

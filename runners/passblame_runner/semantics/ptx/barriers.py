@@ -33,9 +33,10 @@ class Barrier:
         self.idle = True  # nobody has arrived or has yet to leave
         threads.on_exit.append(self._release)
 
-    def arrive(self, wanted: int) -> None:
+    def arrive(self, wanted: int = 0, waits: bool = False) -> None:
         threads = self._threads
-        if self.idle and threads.on is threads.all and wanted in (0, self._warps) and self._whole:
+        everyone = threads.on is threads.all and self._warps == threads.clocks.warps
+        if waits and everyone and self.idle and wanted in (0, self._warps):
             threads.clocks.meet()
             threads.provided(Spaces).history.all_met()
             return
@@ -47,10 +48,6 @@ class Barrier:
         self._awaited = np.where(coming, self._passed + 1, self._awaited)
         self.idle = False
         self._release()
-
-    @property
-    def _whole(self) -> bool:
-        return self._warps == self._threads.clocks.warps
 
     def _release(self) -> None:
         live = self._threads.warps(self._threads.live).reshape(self._arrived.shape)

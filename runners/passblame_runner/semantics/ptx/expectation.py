@@ -1,14 +1,12 @@
 """What a module of IR lets some instances leave in memory, to hold a run of their PTX against."""
 
 import dataclasses
-from collections.abc import Sequence
 
 import numpy as np
 
 from passblame_runner.semantics import spans
 from passblame_runner.semantics.differences import Comparison, Difference
 from passblame_runner.semantics.execution import repeat, start
-from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.machine import Machine, Mode
 from passblame_runner.semantics.memory import Buffer
 from passblame_runner.semantics.model import Call, NotJudged, Storage
@@ -18,9 +16,7 @@ from passblame_runner.semantics.ptx.spaces import SMALL
 
 
 class Expectation:
-    def __init__(
-        self, program: Program, call: Call, batches: Sequence[Array], limit: float, like: Run
-    ) -> None:
+    def __init__(self, program: Program, call: Call, limit: float, like: Run) -> None:
         """Of a large storage it copies only the pages that `like` touched, if those will do."""
         touched = {
             each.storage.address: spans.of_pages(each.pages, len(each.bytes))
@@ -35,7 +31,7 @@ class Expectation:
                     buffer.storage, held=parts.get(address, buffer.storage.held)
                 )
             machine.needs_held, machine.in_turn = bool(parts), program.order_matters
-            return repeat(program, call, machine, batches)
+            return repeat(program, call, machine, like.batches)
 
         try:
             self._machine = executed(touched)

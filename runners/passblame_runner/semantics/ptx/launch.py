@@ -2,19 +2,20 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from passblame_runner.records import Location
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.machine import OutOfWork
 from passblame_runner.semantics.memory import Memory, element_format
 from passblame_runner.semantics.model import Call, Descriptor, NotJudged, ParseError, Storage
 from passblame_runner.semantics.program import refusing_malformed_ir
-from passblame_runner.semantics.ptx import parameters, schedule, syntax, tensor_maps
+from passblame_runner.semantics.ptx import parameters, positions, schedule, syntax, tensor_maps
 from passblame_runner.semantics.ptx.names import STATIC
 from passblame_runner.semantics.ptx.program import Program, build
 from passblame_runner.semantics.ptx.races import Hazard
@@ -45,23 +46,41 @@ class Binary:
         x, y, z = self.metadata.get("cluster_dims") or (self.metadata.get("num_ctas", 1), 1, 1)
         return Geometry(grid, load(self.text).block, (x, y, z))
 
+    def source_lines(self, instruction: syntax.Instruction) -> list[Location]:
+        return positions.source_lines(load(self.text).module, instruction)
+
+    def excerpt(self, *instructions: syntax.Instruction) -> str:
+        return positions.excerpt(self.text, instructions)
+
 
 @dataclass(frozen=True)
 class Run:
+    binary: Binary
+    call: Call
+    batches: Sequence[Array]
     memory: GlobalMemory
     hazards: Sequence[Hazard]
     trap: Trap | None
     work: float
 
+    def again(self, swapped: Sequence[Hazard]) -> "Run":
+        """With each of these hazards going the other way."""
+        return run(self.binary, self.call, self.batches, 2 * self.work + 1e8, swapped)
+
+    def commit(self) -> None:
+        for allocation in (each for each in self.memory.allocations if each.stores):
+            storage = allocation.storage
+            np.copyto(storage.data, allocation.holding(storage.parts()))
+
 
 def run(
     binary: Binary,
     call: Call,
-    batches: Iterable[Array],
+    batches: Sequence[Array],
     limit: float,
     swapped: Sequence[Hazard] = (),
 ) -> Run:
-    """The call's storages stay as they are. With hazards, each goes the other way."""
+    """The call's storages stay as they are until the run is committed."""
     program, geometry = load(binary.text), binary.geometry(call.grid)
     history, budget, trap, now = History(searching=not swapped), Budget(limit), None, 1
     for hazard in swapped:
@@ -81,8 +100,8 @@ def run(
         except Trap as error:
             trap = error.with_traceback(None)
         except OutOfWork:
-            raise NotJudged("the PTX of a few blocks alone exceeds the budget") from None
-    return Run(memory, history.hazards, trap, budget.work)
+            raise NotJudged("the PTX of the blocks that are needed exceeds the budget") from None
+    return Run(binary, call, batches, memory, history.hazards, trap, budget.work)
 
 
 def _global_memory(

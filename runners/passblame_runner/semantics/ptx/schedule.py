@@ -3,7 +3,7 @@
 import numpy as np
 
 from passblame_runner.semantics.formats import Array
-from passblame_runner.semantics.model import NotJudged
+from passblame_runner.semantics.model import FaultKind, NotJudged
 from passblame_runner.semantics.ptx.program import Program, Stretch, blended
 from passblame_runner.semantics.ptx.threads import Registers, Threads, Trap
 
@@ -61,7 +61,7 @@ def _stuck(waiting: Waiting, registers: Registers, threads: Threads) -> Exceptio
     # The other warps then wait for that one.
     first = next((each for each in held if each.opcode.startswith("mbarrier")), held[0])
     what = "an mbarrier" if first.opcode.startswith("mbarrier") else "a barrier"
-    return Trap(f"never ends: it waits for {what} that never completes", first)
+    return Trap(f"never ends: it waits for {what} that never completes", first, FaultKind.DEADLOCK)
 
 
 def _send_on(

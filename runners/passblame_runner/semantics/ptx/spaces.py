@@ -33,6 +33,9 @@ class Stray:
     writes: bool
     where: str
 
+    def __str__(self) -> str:
+        return f"{'writes' if self.writes else 'reads'} {self.where}"
+
 
 class Allocation(Region):
     """A copy of a storage, made page by page."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.machine import OutOfWork
-from passblame_runner.semantics.model import NotJudged
+from passblame_runner.semantics.model import FaultKind, NotJudged
 from passblame_runner.semantics.ptx.clocks import Clocks
 from passblame_runner.semantics.ptx.syntax import Instruction
 
@@ -26,9 +26,11 @@ State = TypeVar("State")
 class Trap(Exception):
     """A GPU would end the launch here, or never end it."""
 
-    def __init__(self, message: str, instruction: Instruction) -> None:
+    def __init__(
+        self, message: str, instruction: Instruction, kind: FaultKind = FaultKind.UNDEFINED_RESULT
+    ) -> None:
         super().__init__(message)
-        self.instruction = instruction
+        self.instruction, self.kind = instruction, kind
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ def barrier(site: Site) -> None:
         on = threads.on
         for named, threads.on in each_barrier(registers, threads, on):  # noqa: B020
             wanted = (threads.uniform(registers[slot], "a barrier's count") for slot in count)
-            named.arrive(next(wanted, 0) // WARP)
+            named.arrive(next(wanted, 0) // WARP, waits)
         threads.on = on
 
     def leaving(registers: Registers, threads: Threads, on: Array) -> Array:
@@ -51,7 +51,7 @@ def cluster_barrier(site: Site) -> None:
     site.operands(0)
     site.together = WARP
     if site.modifiers.one("arrive", "wait") == "arrive":
-        site.emit(lambda registers, threads: threads.state(Barriers).cluster.arrive(0))
+        site.emit(lambda registers, threads: threads.state(Barriers).cluster.arrive())
     else:
         site.after = lambda registers, threads, on: threads.state(Barriers).cluster.leaving(on)
 

@@ -133,7 +133,8 @@ def find_bit(modifiers: Modifiers, count: int) -> Computation:
 
 
 def _ones(length: Array, like: Array) -> Array:
-    return np.asarray(~(~np.zeros((1, 1), unsigned(like).dtype) << length))
+    ones: Array = ~np.zeros((1, 1), unsigned(like).dtype)
+    return np.asarray(~(ones << length))
 
 
 @computes("bfe", _WHOLE)
@@ -142,8 +143,8 @@ def extract_field(modifiers: Modifiers, count: int) -> Computation:
 
     def compute(a: Array, start: Array, length: Array) -> Array:
         field, ones = a >> (start & 255).astype(a.dtype), _ones(length & 255, a).view(a.dtype)
-        negative = kind[0] == "s" and field & (ones ^ (unsigned(ones) >> 1).view(a.dtype)) != 0
-        return np.where(negative, field | ~ones, field & ones)
+        sign = field & (ones ^ (unsigned(ones) >> 1).view(a.dtype))
+        return np.asarray(field & ones | ~ones * ((sign != 0) & (kind[0] == "s")))
 
     return Computation(compute, [kind], [kind, "u32", "u32"])
 

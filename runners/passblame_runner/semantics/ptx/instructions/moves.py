@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from passblame_runner.semantics.model import FaultKind
 from passblame_runner.semantics.ptx.decoding import Site, instruction
 from passblame_runner.semantics.ptx.names import RANK_SHIFT
 from passblame_runner.semantics.ptx.spaces import WINDOWS
@@ -111,7 +112,7 @@ def nothing(site: Site) -> None:
 
 def _ends(site: Site, message: str) -> None:
     def end(registers: Registers, threads: Threads) -> None:
-        raise Trap(message, site.instruction)
+        raise Trap(message, site.instruction, FaultKind.FAILED_ASSERTION)
 
     site.emit(end)
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from passblame_runner.semantics.formats import Array
-from passblame_runner.semantics.model import NotJudged
 from passblame_runner.semantics.ptx.decoding import Address, Site, instruction
 from passblame_runner.semantics.ptx.instructions.moves import SPACES
 from passblame_runner.semantics.ptx.races import Doer
 from passblame_runner.semantics.ptx.spaces import Spaces
 from passblame_runner.semantics.ptx.threads import Registers, Threads
 from passblame_runner.semantics.ptx.types import BITS, INTEGERS, bits_of, raw
+from passblame_runner.semantics.turns import Unanswered
 
 _KINDS = [*BITS, *INTEGERS, "f32", "f64", "b128"]
 SCOPES = ("cta", "cluster", "gpu", "sys")
@@ -20,7 +20,7 @@ _CACHING = (
     *(f"L{n}::evict_{when}" for n in (1, 2) for when in ("normal", "unchanged", "first", "last")),
     *(f"L2::{size}B" for size in (64, 128, 256)),
 )
-MAX_POLLS = 5000  # in a row, with no write to global memory between them
+MAX_POLLS = 2000  # in a row, with no write to global memory between them
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def vector_length(site: Site) -> int:
 def poll(spaces: Spaces) -> None:
     spaces.polls += 1
     if spaces.polls > MAX_POLLS:
-        raise NotJudged("its blocks wait for one another, and the PTX runs one at a time")
+        raise Unanswered("its blocks wait for one another, and the PTX runs one at a time")
 
 
 def _shape(site: Site) -> tuple[str, int, bool]:
