@@ -15,13 +15,11 @@ from tests.harness import (
 )
 
 CASES = sorted(path.parent.name for path in TESTS.glob("cases/*/truth.json"))
-# One run shows a fault of these kinds. Resources need two sides, and the lowering a GPU.
+# One run shows a fault of these kinds. Resources need two sides.
 VISIBLE = [
     name
     for name in CASES
-    if truth(name)["compiler"] == "triton"
-    and truth(name)["kind"] != "resources"
-    and not truth(name).get("needs_gpu")
+    if truth(name)["compiler"] == "triton" and truth(name)["kind"] != "resources"
 ]
 
 

@@ -39,6 +39,7 @@ slow = pytest.mark.full("reduces for long")
     [
         "pooled-history",
         "codebook-lookup",
+        *(pytest.param(n, marks=slow) for n in ("zero-points", "two-norms", "shard-sums")),
         *(pytest.param(n, marks=slow) for n in ("chunk-offsets", "int8-gemm", "streaming-scale")),
     ],
 )

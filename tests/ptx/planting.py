@@ -40,6 +40,16 @@ def without_barriers(binary):
     return replace(binary, text=BARRIER.sub("", binary.text))
 
 
+def without_waits(binary, opcode):
+    """A wait that gives a predicate gives true."""
+
+    def instead(found):
+        return f"mov.pred {found[1]}, 1;" if found[1] else ""
+
+    pattern = rf"{re.escape(opcode)}\S*\s+(?:(\S+),)?[^;]*;"
+    return replace(binary, text=re.sub(pattern, instead, binary.text))
+
+
 def _one_of(pattern, line, random, change):
     found = list(re.finditer(pattern, line))
     if not found:

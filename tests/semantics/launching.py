@@ -1,6 +1,7 @@
 """Launches real Triton kernels on numpy arrays, through the real compiler and the executor."""
 
 import itertools
+import os
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +9,8 @@ import numpy as np
 import triton
 from triton.compiler import ASTSource
 
-from passblame_runner.compilers.stepped import Plan
+from passblame_runner.blame.by_execution.compiled_kernel import binary_of
+from passblame_runner.compilers.stepped import LLVM_CODEGEN, Plan
 from passblame_runner.compilers.triton.pipeline import TritonPipeline, target_for
 from passblame_runner.semantics import (
     UNWRITTEN_WORD,
@@ -20,6 +22,7 @@ from passblame_runner.semantics import (
     load,
 )
 from passblame_runner.semantics.formats import FORMATS
+from passblame_runner.semantics.ptx.check import check
 
 RELEASE = tuple(int(n) for n in triton.__version__.split(".")[:2])
 TRITON_NAMES = {"f8E4M3FN": "fp8e4nv", "f8E5M2": "fp8e5", "bf16": "bf16", "i1": "i1"}
@@ -121,6 +124,10 @@ class Launch:
         steps = [step for step in compilation.steps if step.module and not step.lowered]
         return [(step.run.name, self.pipeline.generic(step.module)) for step in steps]
 
+    @cached_property
+    def binary(self):
+        return binary_of(self.pipeline.compile(Plan(stop_after=LLVM_CODEGEN)))
+
     def run(self):
         """Executes the source alone, which must have no fault."""
         assert [fault for fault in self.faults if fault.certain] == []
@@ -130,6 +137,9 @@ class Launch:
         assert any("ttg." in text for _, text in self.modules)
         for name, text in self.modules:
             assert (name, self.reference.compare(load(text))) == (name, None)
+        if os.environ.get("THROUGH_PTX"):  # the sweep over releases has the time for it
+            outcome = check(self.reference, self.binary, lambda: load(self.modules[-1][1]))
+            assert (outcome.flaw, outcome.faults) == (None, ())
         self.run()
 
 
@@ -144,5 +154,6 @@ def _compile_to_ttgir(pipeline):
 
     pipeline.backend.add_stages = early_stages
     compilation = pipeline.compile(Plan(keep_modules=True))
+    pipeline.backend.add_stages = add_stages
     assert compilation.death is None, compilation.death
     return compilation

@@ -34,10 +34,8 @@ SPIN = """
 }) : () -> ()
 """
 ENDLESS = {
-    "write that never comes": SPIN,
-    "a loop never ends": SPIN.replace("(%busy)", "(%true)").replace(
-        "tt.atomic_cas", "arith.select"
-    ),
+    # Another stream may write what this launch never does.
+    "write that never comes": SPIN.replace("%c0, %c1", "%c1, %c1").replace("n, %c0", "n, %c1"),
     "step is not positive": """"scf.for"(%c0, %c1, %c0) ({
         ^bb0(%i: i32): "scf.yield"() : () -> () }) : (i32, i32, i32) -> ()""",
     "exceed the budget, or never end": '"cf.br"()[^a] : () -> () ^a: "cf.br"()[^a] : () -> () ^b:',
@@ -55,6 +53,14 @@ def test_what_cannot_be_executed_is_not_judged(reason):
     with pytest.raises(NotJudged, match=reason):
         run(ENDLESS[reason], grid=5, budget=1e8)
     assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize(
+    "loop", [SPIN, SPIN.replace("(%busy)", "(%true)").replace("tt.atomic_cas", "arith.select")]
+)
+def test_a_loop_that_is_shown_never_to_end_is_a_fault(loop):
+    execution = execute(load(module(loop)), Call((5, 1, 1), (tensor([0], "i32"),)))
+    assert [fault.kind for fault in execution.faults] == [FaultKind.DEADLOCK]
 
 
 def test_a_loop_that_a_pass_made_endless_is_a_difference():

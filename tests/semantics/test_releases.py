@@ -16,7 +16,7 @@ def test_the_executor_follows_every_release(release):
     files = [HERE / f"test_{name}.py" for name in SUBJECTS]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", *files],
-        env=environment(release),
+        env=environment(release) | {"THROUGH_PTX": "1"},
         capture_output=True,
         text=True,
     )
