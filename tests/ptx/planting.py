@@ -12,7 +12,7 @@ from passblame_runner.semantics.ptx.check import sampled_run
 from passblame_runner.semantics.ptx.threads import Trap
 
 BARRIER = re.compile(r"\b(bar|barrier)(\.cta)?\.sync\b[^;]*;")
-INSTRUCTION = re.compile(r"(?m)^\s*(@!?%\w+\s+)?([a-z][\w.:]*)\s[^;\n]*;")
+INSTRUCTION = re.compile(r"(?m)^\s*(@!?%\w+\s+)?([a-z][\w.:]*)[^;\n]*;")
 OTHERS = {
     "add": "sub",
     "sub": "add",
