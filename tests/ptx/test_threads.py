@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from passblame_runner.semantics import NotJudged
+from passblame_runner.semantics.ptx import regions
 from tests.ptx.kernels import run, words
 
 STORE = "st.global.b32 [%rd2], %r3;"
@@ -92,6 +93,19 @@ def test_a_write_races_with_an_earlier_read():
     assert (hazard.earlier.writes, hazard.later.writes) == (False, True)
 
 
+@pytest.mark.parametrize("reader", [0, 63])
+def test_a_read_races_with_the_atomics_of_any_other_warp(reader):
+    body = f"""mov.u32 %r4, shared; red.shared.add.u32 [%r4], 1; bar.sync 0;
+        setp.eq.s32 %p1, %r1, {reader}; @%p1 ld.shared.b32 %r3, [%r4];"""
+    assert not run(body)[0].hazards and run(body.replace("bar.sync 0;", ""))[0].hazards
+
+
+def test_a_long_log_keeps_what_can_still_race(monkeypatch):
+    monkeypatch.setattr(regions, "LONG_LOG", 200)
+    body = SWAP.format("st.shared.b32 [%r2+256], %r1;" * 20)
+    assert {each.later.writes for each in run(body + STORE)[0].hazards} == {False}
+
+
 def test_warps_that_write_the_same_value_do_not_race():
     body = "mov.u32 %r4, shared; st.shared.b32 [%r4], 9; ld.shared.b32 %r3, [%r4];"
     assert words(body + STORE) == [9] * 64
@@ -104,6 +118,7 @@ def test_warps_that_write_the_same_value_do_not_race():
         (SET_UP.format(65) + ARRIVE + WAIT, "an mbarrier that never completes"),
         ("bar.sync 1, 96;", "a barrier that never completes"),
         ("mov.u32 %r5, shared;" + ARRIVE, "has not been set up"),
+        (SET_UP.format(64).replace("bar.sync 0;", "") + ARRIVE, "no barrier after the warp"),
         ("st.shared.b32 [%r2+1024], 0;", "outside the shared memory"),
         ("ld.global.b32 %r3, [%rd2+2];", "misaligned"),
     ],

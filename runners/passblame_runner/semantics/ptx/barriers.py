@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.model import FaultKind
 from passblame_runner.semantics.ptx.clocks import widened
 from passblame_runner.semantics.ptx.spaces import Spaces
 from passblame_runner.semantics.ptx.syntax import Instruction
@@ -92,6 +93,8 @@ class Mbarrier:
     pending: int
     gathered: Array
     told: Array
+    maker: int  # the warp that set it up, counted through the instances
+    made_at: int
     bytes: int = 0
     phases: int = 0
 
@@ -107,15 +110,29 @@ class Mbarriers:
     def place(self, lanes: Array, addresses: Array, space: str) -> Array:
         return self._spaces.in_shared(lanes, addresses, space not in ("shared", "shared::cta"))
 
-    def start(self, place: int, count: int) -> None:
+    def start(self, place: int, count: int, lane: int) -> None:
         size = self.block_size * self._threads.blocks
         agent = self._threads.clocks.agents(("mbarrier", place % size), 1)
-        self._all[place] = Mbarrier(agent, count, count, _NOTHING, _NOTHING)
+        clocks = self._threads.clocks
+        self._all[place] = Mbarrier(
+            agent, count, count, _NOTHING, _NOTHING, lane // WARP, clocks.now
+        )
+        clocks.now += 1
 
-    def at(self, place: int, instruction: Instruction) -> Mbarrier:
+    def at(self, place: int, instruction: Instruction, lanes: Array) -> Mbarrier:
         if place not in self._all:
             raise Trap("uses an mbarrier that has not been set up", instruction)
-        return self._all[place]
+        barrier, clocks, warps = self._all[place], self._threads.clocks, lanes // WARP
+        seen = clocks.known.reshape(-1, clocks.known.shape[-1])[warps, barrier.maker % clocks.warps]
+        if len(early := lanes[(seen <= barrier.made_at) & (warps != barrier.maker)]):
+            block = self._threads.geometry.block
+            # Within a block that barrier is the compiler's to place.
+            across = early[0] // block != barrier.maker * WARP // block
+            message = "uses an mbarrier with no barrier after the warp that sets it up"
+            raise Trap(
+                message, instruction, FaultKind.RACE if across else FaultKind.UNDEFINED_RESULT
+            )
+        return barrier
 
     def signal(
         self, barrier: Mbarrier, arrivals: int = 0, bytes: int = 0, told: Array = _NOTHING

@@ -69,7 +69,8 @@ class _Check:
     def outcome(self) -> Outcome:
         flaw, raced, faults = self._flaw(self.plain), None, dict[Fault, str]()
         trap = self.plain.trap
-        if flaw and trap and trap.kind is FaultKind.DEADLOCK and _waits_by_hand(self.source):
+        by_hand = (FaultKind.DEADLOCK, FaultKind.RACE)
+        if flaw and trap and trap.kind in by_hand and _waits_by_hand(self.source):
             faults[Fault(trap.kind, str(trap), flaw.location)] = flaw.excerpt
 
         def is_wrong(run: Run) -> bool:

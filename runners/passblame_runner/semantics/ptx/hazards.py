@@ -57,7 +57,9 @@ def races(plain: Run, is_wrong: Callable[[Run], bool]) -> list[Race]:
         strays = other.memory.strays.keys() - plain.memory.strays.keys()
         if strays or bool(other.trap) != bool(plain.trap):
             return True
-        return not other.memory.leaves_the_same(plain.memory) and is_wrong(other)
+        # Only global memory has races that the source allows, such as stores to one place.
+        inside = any(each.region in (SHARED, TENSOR) for each in hazards)
+        return not other.memory.leaves_the_same(plain.memory) and (inside or is_wrong(other))
 
     def race(hazard: Hazard) -> Race:
         first, second = hazard.earlier.instruction, hazard.later.instruction
@@ -74,7 +76,9 @@ def races(plain: Run, is_wrong: Callable[[Run], bool]) -> list[Race]:
         known = hazards[0].region in (SHARED, TENSOR) and not all(r.in_global_memory for r in found)
         if not known and (len(groups) == 1 or matter(hazards)):
             found.append(race(hazards[0]))
-    return found or [race(plain.hazards[0])]  # it may take several at once
+    if found or not is_wrong(plain.again(plain.hazards)):
+        return found
+    return [race(plain.hazards[0])]  # it takes several at once
 
 
 def _by_lines(binary: Binary, hazards: Sequence[Hazard]) -> list[list[Hazard]]:

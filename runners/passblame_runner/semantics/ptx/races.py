@@ -14,7 +14,7 @@ from passblame_runner.semantics.ptx.clocks import Clocks, widened
 from passblame_runner.semantics.ptx.syntax import Instruction
 from passblame_runner.semantics.ptx.threads import WARP
 
-MAX_STEPS = 64  # back through the writes that a read is not ordered after
+MAX_STEPS = 128  # back through the writes to one place
 
 
 @dataclass(slots=True)
@@ -94,10 +94,27 @@ class Hazard:
 
 def search(region: str, log: Sequence[Access], threads: int) -> list[Hazard]:
     """`threads` are those of an instance."""
-    writes = [each for each in log if each.old is not None]
-    if not writes or all(each.doer.atomic for each in log):
+    if all(each.old is None for each in log) or all(each.doer.atomic for each in log):
         return []
     return list(_Search(region, log, threads).hazards())
+
+
+def thinned(log: Sequence[Access], threads: int) -> list[Access]:
+    """Less the accesses whose every byte was overwritten: to race with one is to race with that."""
+    if all(each.old is None or each.doer.atomic for each in log):
+        return list(log)
+    touches = _Search("", log, threads)
+    access = np.arange(len(log)).repeat(touches.sizes)[touches.index]
+    plain = np.array([each.old is not None and not each.doer.atomic for each in log])[access]
+    after = np.append(_next(plain)[1:], len(access))
+    overwritten = np.append(touches.place, -1)[after] == touches.place
+    counts = np.bincount(access[overwritten], minlength=len(log)).tolist()
+    return [each for each, n, size in zip(log, counts, touches.sizes, strict=True) if n < size]
+
+
+def _next(flags: Array) -> Array:
+    """For each place, the first one from there on that has a flag, or else their number."""
+    return np.minimum.accumulate(np.where(flags, np.arange(len(flags)), len(flags))[::-1])[::-1]
 
 
 class _Search:
@@ -126,10 +143,12 @@ class _Search:
         place, touches = self.place, np.arange(len(self.place))
         before = np.append(-1, np.maximum.accumulate(np.where(self.writes, touches, -1))[:-1])
         before[place[before] != place] = -1
-        after = np.minimum.accumulate(np.where(self.writes, touches, len(place))[::-1])[::-1]
+        after = _next(self.writes)
         reads = np.flatnonzero(~self.writes & (after < len(place)))
         reads = reads[place[after[reads]] == place[reads]]
         reads = reads[self._unordered(reads, after[reads])]
+        if self.atomic.any():
+            self._past_atomics(before)
         later = np.flatnonzero(before >= 0)
         later = later[self._unordered(before[later], later)]
         if not len(reads) and not len(later):
@@ -155,6 +174,18 @@ class _Search:
             open_ = open_[loose]
         yield from self._grouped(before[reads], reads, reads, found, new)
 
+    def _past_atomics(self, before: Array) -> None:
+        """Atomics do not order each other, so to follow the last is not to follow them all."""
+        atomic, chain = self.atomic[self.access], before.copy()
+        open_ = np.flatnonzero(~atomic & (before >= 0))
+        for _ in range(MAX_STEPS):
+            last = before[open_]
+            open_ = open_[atomic[last] & (chain[last] >= 0)]
+            open_ = open_[atomic[chain[before[open_]]] & ~self._unordered(before[open_], open_)]
+            if not len(open_):
+                return
+            before[open_] = chain[before[open_]]
+
     def _describe(self) -> None:
         log, index = self.log, self.index
         self.starts = np.cumsum([0, *self.sizes])
@@ -163,7 +194,7 @@ class _Search:
         first_rows = np.cumsum([0, *(len(each.at) for each in log)])
         row = first_rows[access] + (index - self.starts[access]) // counts[access]
         lanes = np.concatenate([each.doer.lanes for each in log])
-        self.warp = (lanes // WARP)[row]  # counted through the instances
+        self.warp = (lanes // WARP)[row]
         agents = [
             each.doer.lanes % self.threads // WARP if each.doer.agents is None else each.doer.agents
             for each in log
@@ -174,20 +205,20 @@ class _Search:
         self.time = np.array([each.time for each in log])
         distinct = {id(each.known): each.known for each in log}
         width = max(each.shape[-1] for each in distinct.values())
-        self.known = np.stack([widened(k, width).reshape(-1, width) for k in distinct.values()])
-        places = {key: at for at, key in enumerate(distinct)}
-        self.clock = np.array([places[id(each.known)] for each in log])
+        self.known = np.concatenate([widened(k, width) for k in distinct.values()], axis=None)
+        places = {key: at * len(self.known) // len(distinct) for at, key in enumerate(distinct)}
+        # Where each touch's clock starts in that.
+        self.clock = np.array([places[id(each.known)] for each in log])[access] + self.warp * width
+        self.warp %= self.threads // WARP
 
     def _unordered(self, first: Array, second: Array) -> Array:
-        a, b, agent, warp = (
-            self.access[first],
-            self.access[second],
-            self.agent[first],
-            self.warp[second],
-        )
-        ordered = self.known[self.clock[b], warp, agent] > self.time[a]
-        ordered |= (agent == self.agent[second]) | (agent == warp % (self.threads // WARP))
-        return np.asarray(~(ordered | (self.atomic[a] & self.atomic[b])))
+        a, agent = self.access[first], self.agent[first]
+        unordered = self.known[self.clock[second] + agent] <= self.time[a]
+        some = np.flatnonzero(unordered)
+        a, agent, second = a[some], agent[some], second[some]
+        own = (agent == self.agent[second]) | (agent == self.warp[second])
+        unordered[some] = ~own & ~(self.atomic[a] & self.atomic[self.access[second]])
+        return np.asarray(unordered)
 
     def _grouped(
         self, first: Array, second: Array, changed: Array, values: Array, new: Array
@@ -206,7 +237,7 @@ class _Search:
 
     def _party(self, touch: int) -> Party:
         access = self.log[self.access[touch]]
-        doer, warp = access.doer, int(self.warp[touch]) % (self.threads // WARP)
+        doer, warp = access.doer, int(self.warp[touch])
         return Party(doer.instruction, warp, access.old is not None, doer.agents is not None)
 
 

@@ -9,8 +9,8 @@ from passblame_runner.semantics.ptx import races
 from passblame_runner.semantics.ptx.races import Access, Doer, Hazard, Swap
 from passblame_runner.semantics.ptx.threads import Threads
 
-WORK_PER_ACCESS, WORK_PER_BYTE = 40_000, 4
-LONG_LOG = 1 << 20  # bytes, after which asynchronous work no longer puts a search off
+WORK_PER_ACCESS, WORK_PER_BYTE = 40_000, 16
+LONG_LOG = 1 << 20  # bytes, after which a search is no longer put off
 _UNITS = {
     width: np.dtype(f"u{width}" if width <= 8 else f"V{width}") for width in (1, 2, 4, 8, 16, 32)
 }
@@ -36,7 +36,7 @@ class Region:
     def __init__(self, name: str, data: Array, history: History) -> None:
         self.name, self.data, self.history = name, data, history
         self._log: list[Access] = []
-        self._new_bytes = 0
+        self._new_bytes, self._too_long = 0, 4 * LONG_LOG
 
     def peek(self, at: Array, width: int) -> Array:
         """A row of bytes from each place, which must be aligned."""
@@ -72,8 +72,12 @@ class Region:
             known = clocks.known if doer.known is None else doer.known
             access = Access(doer, time, known, at, rows, old)
             if len(log) > 1 and access.repeats(log[-1]) and access.repeats(log[-2]):
-                log.pop()  # of a chain of dots into one accumulator, only the ends matter
+                self._new_bytes -= log.pop().rows.size  # only the ends of a chain of dots matter
             log.append(access)
             self._new_bytes += rows.size
             history.logged[self] = threads
+            if self._new_bytes > self._too_long:  # as when only some warps ever meet
+                history.hazards += races.search(self.name, log, threads.width)
+                self._log, self._new_bytes = races.thinned(log, threads.width), 0
+                self._too_long = max(4 * LONG_LOG, 2 * sum(each.rows.size for each in self._log))
         return rows

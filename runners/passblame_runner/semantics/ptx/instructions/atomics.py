@@ -59,7 +59,7 @@ def apply(
 ) -> Array:
     """Returns what each lane found there."""
     threads, width = spaces.threads, given[0].shape[1]
-    found = np.zeros_like(given[0])
+    found, left = np.zeros_like(given[0]), np.zeros_like(given[0])
     for place in spaces.places(space, doer, addresses, width, True):
         rows = np.arange(len(addresses)) if place.rows is None else place.rows
         places, group, counts = np.unique(place.at, return_inverse=True, return_counts=True)
@@ -70,12 +70,12 @@ def apply(
             some = np.flatnonzero(counts > turn)
             own = rows[order[firsts[some] + turn]]
             found[own] = held[some]
-            held[some] = update(found[own], *(each[own] for each in given))
+            held[some] = left[own] = update(found[own], *(each[own] for each in given))
         if (held != place.region.peek(places, width)).any():
             spaces.polls = 0
         elif doer.instruction.opcode.startswith("atom"):
             transfers.poll(spaces)
-        place.region.write(threads, doer.some(rows), place.at, held[group])
+        place.region.write(threads, doer.some(rows), place.at, left[rows])
     return found
 
 

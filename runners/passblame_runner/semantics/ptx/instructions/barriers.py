@@ -78,7 +78,7 @@ def start(site: Site) -> None:
         lanes = threads.lanes
         counts = _numbers(registers, threads, count, lanes)
         for place, some in groups(places(registers, threads, lanes)):
-            threads.state(Mbarriers).start(place, int(counts[some[0]]))
+            threads.state(Mbarriers).start(place, int(counts[some[0]]), int(lanes[some[0]]))
 
     site.emit(step)
 
@@ -108,7 +108,7 @@ def signal_from(
         for targets in found.reshape(-1, len(lanes)):
             for place, some in groups(targets):
                 if place >= 0:
-                    barrier = barriers.at(place, made)
+                    barrier = barriers.at(place, made, lanes[some])
                     heard = told[lanes[some] // WARP].max(0)
                     barriers.signal(barrier, int(counts[some].sum()), int(sizes[some].sum()), heard)
 
@@ -161,7 +161,7 @@ def wait(site: Site) -> None:
         )
         free, told = np.zeros(on.size, bool), np.zeros_like(clocks.known)
         for key, some in groups(keys):
-            if (barrier := barriers.at(key // 2, made)).phases % 2 != key % 2:
+            if (barrier := barriers.at(key // 2, made, lanes[some])).phases % 2 != key % 2:
                 free[lanes[some]] = True
                 warps = lanes[some] // WARP
                 rows = told.reshape(-1, told.shape[-1])

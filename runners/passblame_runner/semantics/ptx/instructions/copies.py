@@ -188,7 +188,7 @@ def _load(site: Site, space: str) -> None:
                 told = (rank & ~1 | told & 1) if paired else rank
                 address = signal & (1 << RANK_SHIFT) - 1 | told << RANK_SHIFT
                 place = barriers.place(lanes[:1], np.array([address]), "shared::cluster")
-                found = barriers.at(int(place[0]), tile.made)
+                found = barriers.at(int(place[0]), tile.made, lanes[:1])
                 doer = Doer(tile.made, lanes, np.full(len(lanes), found.agent))
                 rows = np.tile(box.fill, (len(lanes), 1))
                 rows[valid] = spaces.read("global", doer.some(valid), box.outside[valid], box.width)

@@ -10,7 +10,7 @@ from passblame_runner.semantics.ptx import operands, pending
 from passblame_runner.semantics.ptx.decoding import Site, instruction
 from passblame_runner.semantics.ptx.instructions import barriers
 from passblame_runner.semantics.ptx.instructions.conversions import power_of_two
-from passblame_runner.semantics.ptx.instructions.tensor_memory import GROUPS, TensorMemory
+from passblame_runner.semantics.ptx.instructions.tensor_memory import GROUPS, TensorMemory, Words
 from passblame_runner.semantics.ptx.names import RANK_SHIFT
 from passblame_runner.semantics.ptx.races import Doer
 from passblame_runner.semantics.ptx.spaces import Spaces
@@ -54,26 +54,25 @@ class _Unit:
         spaces = self.threads.provided(Spaces)
         return spaces.read("shared::cluster", self._doer(len(addresses)), addresses, 16)
 
-    def places(self, start: int, rows: Array, columns: Array) -> Array:
+    def places(self, start: int, rows: Array, columns: Array) -> Words:
         memory = self.threads.state(TensorMemory)
         return memory.places(self.made, self.block, start + (rows[:, None] << 16) + columns)
 
-    def read(self, at: Array) -> Array:
-        region = self.threads.state(TensorMemory).region
-        return region.read(self.threads, self._doer(len(at)), at, 4)
+    def read(self, words: Words) -> Array:
+        return self.threads.state(TensorMemory).read(self._doer(len(words.at)), words)
 
-    def write(self, at: Array, data: Array) -> None:
-        region = self.threads.state(TensorMemory).region
-        region.write(self.threads, self._doer(len(at)), at, data.view(np.uint8).reshape(-1, 4))
+    def write(self, words: Words, data: Array) -> None:
+        self.threads.state(TensorMemory).write(self._doer(len(words.at)), words, data)
 
     def matrix(self, descriptor: int, kind: str, rows: int, transposed: bool) -> Array:
-        if transposed and kind not in operands.WIDTHS:
+        if transposed and kind == "e2m1":
             raise NotJudged(_UNKNOWN)
         data = self.shared(
             operands.pieces(descriptor, rows, operands.WIDTHS.get(kind, 1), transposed)
         )
         if kind == "padded":  # fp4, with 8 bytes of values in every 16
-            return operands.numbers(data[:, :8].reshape(rows, -1), "e2m1")
+            values = operands.numbers(data[:, :8], "e2m1")
+            return values.reshape(-1, rows).T if transposed else values.reshape(rows, -1)
         return np.asarray(operands.from_pieces(data, kind, rows, transposed)[0])
 
     def scales(self, start: int, rows: int, first: int, count: int, kind: int) -> Array:
@@ -150,13 +149,13 @@ class _Dot:
         self, unit: _Unit, start: int, total: Array, kind: str, adds: bool, saturates: bool
     ) -> None:
         memory, row = unit.threads.state(TensorMemory), np.arange(len(total))
-        key = unit.block, start, *total.shape
+        key = unit.lane, unit.block, start, *total.shape
         if key not in memory.tiles:
             rows = row if len(row) == 128 else row // 16 * 32 + row % 16
             memory.tiles[key] = unit.places(start, rows, np.arange(total.shape[1]))
         at = memory.tiles[key]
         if adds:
-            old = memory.region.peek(at, 4)[:, : 2 if kind == "f16" else 4]
+            old = memory.region.peek(*at).reshape(-1, 4)[:, : 2 if kind == "f16" else 4]
             total = total + operands.numbers(np.ascontiguousarray(old), kind).reshape(total.shape)
         words = operands.as_type(total, kind, saturates)
         unit.write(at, words.astype(np.uint32) if kind == "f16" else words)

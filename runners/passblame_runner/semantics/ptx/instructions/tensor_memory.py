@@ -1,5 +1,7 @@
 """sm_100's tensor memory: 128 rows of 512 words a block, addressed `(row << 16) + column`."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from passblame_runner.semantics.formats import Array
@@ -18,19 +20,36 @@ ROWS, COLUMNS = 128, 512
 GROUPS = ("cta_group::1", "cta_group::2")
 
 
+class Words(NamedTuple):
+    at: Array
+    width: int  # in bytes, of what lies at each of those
+
+
 class TensorMemory:
     def __init__(self, threads: Threads) -> None:
-        blocks = len(threads.ids) * threads.blocks
+        self._threads, blocks = threads, len(threads.ids) * threads.blocks
         data = np.full(blocks * ROWS * COLUMNS * 4, LITTER, np.uint8)
         self.region = Region(TENSOR, data, threads.provided(Spaces).history)
         self.taken = np.zeros(blocks, np.int64)  # columns
-        self.tiles: dict[tuple[int, ...], Array] = {}  # the places of each accumulator
+        self.tiles: dict[tuple[int, ...], Words] = {}  # the places of each accumulator
 
-    def places(self, made: Instruction, blocks: Array | int, addresses: Array) -> Array:
+    def places(self, made: Instruction, blocks: Array | int, addresses: Array) -> Words:
         rows, columns = addresses >> 16, addresses & 0xFFFF
         if (rows >= ROWS).any() or (columns >= self.taken[blocks]).any():
             raise Trap("accesses tensor memory that it has not allocated", made)
-        return np.asarray(((blocks * ROWS + rows) * COLUMNS + columns) * 4).ravel()
+        at = np.asarray(((blocks * ROWS + rows) * COLUMNS + columns) * 4).ravel()
+        for run in (8, 2):  # fewer and wider accesses are quicker to search
+            starts, whole = at[::run] & -4 * run, addresses.shape[-1] % run == 0
+            if whole and np.array_equal((starts[:, None] + np.arange(0, 4 * run, 4)).ravel(), at):
+                return Words(starts, 4 * run)
+        return Words(at, 4)
+
+    def read(self, doer: Doer, words: Words) -> Array:
+        return self.region.read(self._threads, doer, words.at, words.width).reshape(-1, 4)
+
+    def write(self, doer: Doer, words: Words, data: Array) -> None:
+        rows = np.ascontiguousarray(data).view(np.uint8).reshape(-1, words.width)
+        self.region.write(self._threads, doer, words.at, rows)
 
 
 @instruction("tcgen05.alloc")
@@ -102,9 +121,9 @@ def transfer(site: Site) -> None:
         if (addresses[:, [0, -1]] >> 21 != lanes[:, None] // WARP % 4).any():
             raise NotJudged("a warp addresses another's rows of tensor memory")
         at = memory.places(made, lanes[:, None] // threads.geometry.block, addresses)
-        each = lanes.repeat(offsets.shape[1])
+        each = lanes.repeat(len(at.at) // len(lanes))
         if loads:
-            words = memory.region.read(threads, Doer(made, each), at, 4).view(np.uint32)
+            words = memory.read(Doer(made, each), at).view(np.uint32)
             words = (
                 words.astype(np.uint16).reshape(len(lanes), -1).view(np.uint32) if halves else words
             )
@@ -116,6 +135,6 @@ def transfer(site: Site) -> None:
             words = transfers.rows_of(registers, threads, slots, 32)
             words = words.view(np.uint16).astype(np.uint32) if halves else words
             doer = Doer(made, each, pending.agents(threads, pending.TENSOR_STORES, each))
-            memory.region.write(threads, doer, at, words.view(np.uint8).reshape(-1, 4))
+            memory.write(doer, at, words)
 
     site.emit(step)
