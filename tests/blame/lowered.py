@@ -123,6 +123,21 @@ def locked(lock, RELEASES: tl.constexpr):
         tl.atomic_xchg(lock, 0)
 
 
+@triton.jit
+def neighbours(arrived, x, y):
+    block, blocks = tl.program_id(0), tl.num_programs(0)
+    tl.store(x + block, block)
+    tl.debug_barrier()
+    tl.atomic_add(arrived, 1)
+    while tl.load(arrived, volatile=True) < blocks:
+        pass
+    tl.store(y + block, tl.load(x + (block + 1) % blocks))
+
+
+def test_a_barrier_across_the_grid():
+    neighbours[(9,)](numbers(1) * 0, numbers(9), numbers(9))
+
+
 @pytest.mark.parametrize("releases", [True, False])
 def test_lock(releases):
     locked[(3,)](numbers(1) * 0, releases)

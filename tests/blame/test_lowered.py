@@ -21,7 +21,7 @@ def code_at(problem):
     return LINES[problem.location.line - 1]
 
 
-@pytest.mark.parametrize("test", ["test_with_a_barrier", "test_harmless", "test_lock[True]"])
+@pytest.mark.parametrize("test", ["with_a_barrier", "harmless", "lock[True]", "across_the_grid"])
 def test_a_right_kernel_agrees_through_its_ptx(section, test):
     (launch,) = launches_of(section, test)
     assert (launch.verdict, launch.depth) == (Verdict.AGREES, Depth.PTX)

@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import re
 import shlex
@@ -10,7 +11,7 @@ from passblame.compare import compare
 from passblame.report import MARKER, CellResult, Report, Summary, annotations, render
 from passblame.report.layout import levels
 from passblame.templating.rendering import BUDGET_BYTES
-from passblame_runner.records import Kind, Location
+from passblame_runner.records import Depth, Kind, Location
 from tests.report.rendered import Rendered
 from tests.results.samples import (
     PASS,
@@ -47,7 +48,10 @@ def comment(*cells, **fields):
 
 
 def test_the_comment_is_the_one_in_the_doc():
-    text = comment(cell(WRONG, before="3.5.1"))
+    head = (dataclasses.replace(each, depth=Depth.PTX) for each in (HEALTHY, WRONG))
+    text = comment(
+        CellResult("default", compare(section(HEALTHY, RIGHT, version="3.5.1"), section(*head)))
+    )
     assert text.startswith(f"{MARKER}\n### ❌ 1 miscompile\n")
     assert text in DOC
 

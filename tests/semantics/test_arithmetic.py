@@ -23,9 +23,9 @@ def rms(values):
 @pytest.mark.parametrize(("name", "tolerance"), [("float32-tf32-2", 3e-5), ("float8_e4m3fn", 0)])
 def test_a_dot_gives_what_an_h200_gave(name, tolerance):
     (file,) = (file for file in FILES if file.stem.startswith("dot") and name in file.stem)
-    _, module, call, left = recorder.load(file)
-    execute(load(module), call).commit()
-    out = calls.tensors(call)[-1]
+    recorded = recorder.load(file)
+    execute(load(recorded.module), recorded.call).commit()
+    out, left = calls.tensors(recorded.call)[-1], recorded.left
     assert_allclose(read(out)[:4096], left[out.storage].view("f4")[:4096], atol=tolerance, rtol=0)
 
 

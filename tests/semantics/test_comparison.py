@@ -138,8 +138,8 @@ def edge_kernel(x, out, HOW: tl.constexpr):
 @pytest.mark.parametrize(
     ("how", "message"),
     [
-        ("reads on", None),
-        ("uses more", "became undefined (the compiled kernel reads 8 elements past the end of `x`"),
+        ("reads on", "the compiled kernel reads 8 elements past the end of `x`"),
+        ("uses more", "the compiled kernel reads 8 elements past the end of `x`"),
         ("writes on", "the compiled kernel writes 1 element past the end of `out`"),
         ("writes beside", "3 values outside `out` differ, first [6]: 0.0 became 1.0"),
         ("wrong", "1 of 18 values of `out` differ, first [1, 2]: 1.0 became 5.0"),
@@ -148,7 +148,7 @@ def edge_kernel(x, out, HOW: tl.constexpr):
 def test_memory_outside_the_sources_reach(how, message):
     out = view(tensor([0] * 24, "f32"), 0, (3, 6), (8, 1))
     found = difference(edge_kernel, (1,), tensor([1] * 24, "f32"), out, after=how)
-    assert message in found.message if message else found is None
+    assert message in found.message
     if how == "wrong":
         assert found.values.first == (Mismatch((1, 2), "1.0", "5.0"),)
 

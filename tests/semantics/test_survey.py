@@ -31,13 +31,14 @@ def surveyed(launch):
 def test_a_real_gpu_wrote_only_where_the_survey_says():
     followed = 0
     for file in RECORDING:
-        test, module, call, left = recorder.load(file)
+        recorded = recorder.load(file)
+        module, call = recorded.module, recorded.call
         if "int_to_ptr" not in module and (found := survey(Outline(module), call, bool)):
             followed += 1
-            for storage, data in left.items():
+            for storage, data in recorded.left.items():
                 writes = found.writes.get(storage.address, spans.NOWHERE)
                 elsewhere = ~spans.bytes_in(writes, 0, len(data))
-                assert np.array_equal(data[elsewhere], storage.data[elsewhere]), test
+                assert np.array_equal(data[elsewhere], storage.data[elsewhere]), file.stem
     assert followed > 0.8 * len(RECORDING)
 
 

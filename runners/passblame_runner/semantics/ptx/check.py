@@ -1,5 +1,6 @@
 """Holds a sample of a launch's PTX against the source's meaning, and says whose each fault is."""
 
+import contextlib
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,10 +54,10 @@ def check(reference: Reference, binary: Binary, last: Last = lambda: None) -> Ou
 def sampled_run(reference: Reference, binary: Binary, limit: float = BUDGET) -> Run:
     source, execution = reference.program, reference.execution
     call, threads = with_bits(reference.call, source), binary.geometry(reference.call.grid).threads
-    try:
-        return launch.run(binary, call, sample.spread(source, execution, threads), limit)
-    except Unanswered:  # an instance may wait for all that come before it
-        return launch.run(binary, call, sample.first(execution), limit)
+    for batches in sample.samples(source, execution, threads):
+        with contextlib.suppress(Unanswered):
+            return launch.run(binary, call, batches, limit)
+    raise NotJudged("its blocks wait for one another in a way that no sample of them can follow")
 
 
 class _Check:

@@ -30,7 +30,10 @@ class Expectation:
                 buffer.storage = dataclasses.replace(
                     buffer.storage, held=parts.get(address, buffer.storage.held)
                 )
-            machine.needs_held, machine.in_turn = bool(parts), program.order_matters
+            machine.needs_held, machine.in_turn = (
+                bool(parts),
+                all(len(b) == 1 for b in like.batches),
+            )
             return repeat(program, call, machine, like.batches)
 
         try:

@@ -42,6 +42,8 @@ class Inline:
             )
         except ParseError:
             _refuse("its text")
+        except NotJudged as error:
+            _refuse(error.ops[0].removeprefix("ptx.") if error.ops else "its text")
         entry, layout = self._program.entry, self._program.layout
         self.length = len(entry.body)
         for each in entry.body:

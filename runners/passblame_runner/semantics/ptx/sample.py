@@ -1,5 +1,7 @@
 """Chooses the instances whose PTX is executed, among those that the source ran."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from passblame_runner.semantics import launch
@@ -11,6 +13,7 @@ THREADS = 4096  # up to about so many, an instruction costs little more than for
 WORK = 6e7  # of the source, for the whole sample
 FEWEST, MOST = 4, 32
 IN_TURN = 4  # that run one after another, where their order matters
+RESIDENT = 1 << 18  # threads; about what a GPU holds at once
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples fall evenly, and in step with no axis of the grid
 
 
@@ -18,8 +21,17 @@ def _ran(execution: Execution) -> Array:
     return np.concatenate([launch.as_array(each) for each in execution.batches])
 
 
-def spread(source: Program, execution: Execution, threads: int) -> list[Array]:
-    """In batches: the two ends, one that makes each store, and others between."""
+def samples(source: Program, execution: Execution, threads: int) -> Iterator[list[Array]]:
+    """Each in batches. The next is for when some of its instances wait for ever."""
+    yield _spread(source, execution, threads)
+    ran = _ran(execution)
+    yield launch.in_batches(ran[:IN_TURN], 1)  # an instance may wait for all that come before it
+    if len(ran) * threads <= RESIDENT:  # or for all others
+        yield [ran]
+
+
+def _spread(source: Program, execution: Execution, threads: int) -> list[Array]:
+    """The two ends, one that makes each store, and others between."""
     chosen, machine = _ran(execution), execution.machine
     affordable = min(THREADS // threads, int(WORK * len(chosen) / max(machine.work, 1)))
     count = IN_TURN if source.order_matters else min(max(affordable, FEWEST), MOST)
@@ -29,7 +41,3 @@ def spread(source: Program, execution: Execution, threads: int) -> list[Array]:
         size = min(max(count, len(needed)), MOST)
         chosen = np.sort(list(needed | dict.fromkeys(between.tolist()))[:size])
     return launch.in_batches(chosen, 1 if source.order_matters else len(chosen))
-
-
-def first(execution: Execution) -> list[Array]:
-    return launch.in_batches(_ran(execution)[:IN_TURN], 1)

@@ -58,7 +58,7 @@ def vector_length(site: Site) -> int:
 def poll(spaces: Spaces) -> None:
     spaces.polls += 1
     if spaces.polls > MAX_POLLS:
-        raise Unanswered("its blocks wait for one another, and the PTX runs one at a time")
+        raise Unanswered("a loop waits for a write that never comes")
 
 
 def _shape(site: Site) -> tuple[str, int, bool]:
