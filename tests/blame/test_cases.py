@@ -30,7 +30,8 @@ def check(section, name, release):
         assert {x.verdict for x in launches_of(section, case_file(name))} == {Verdict.AGREES}, name
         assert {t.outcome for t in section.tests if case_file(name) in t.id} == {Outcome.PASSED}
         return
-    assert {p.kind for p in problems} == {answer["kind"].replace("-bug", "-fault")}, name
+    kinds = [answer["kind"].replace("-bug", "-fault"), *answer.get("also_kinds", [])]
+    assert {p.kind for p in problems} in [{kind} for kind in kinds], name
     named = {p.culprit and p.culprit.name for p in problems}
     assert named <= {answer["pass"], *answer.get("also", [])}, name
 

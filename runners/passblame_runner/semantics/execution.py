@@ -80,6 +80,7 @@ def execute(
             races = list(machine.log.races())
             if machine.log.unsure and not program.order_matters:
                 races += _races_among(program, call, machine, sorted(machine.log.unsure))
+            machine.handed_over = {machine.line(each) for each in machine.log.handed_over}
             machine.log = None
             _report_races(program, call, machine, batches, races)
     execution = Execution(machine, batches, list(machine.faults.values()) if check_faults else [])

@@ -53,8 +53,7 @@ def checked(node: Node, meaning: Meaning) -> Meaning:
             for axis, size in enumerate(np.resize(sizes, values.ndim - 1).tolist(), start=1):
                 if size > 1 and not _holds(hint, np.moveaxis(values, axis, -1), size, unit):
                     cause = frame.cause(node.op, f"claims `tl.{hint}` {size}, which is false")
-                    frame.machine.report(cause, certain=False)
-                    frame.machine.broken_hint = True
+                    frame.machine.broken_hint = frame.machine.report(cause, certain=False)
         return result
 
     return run

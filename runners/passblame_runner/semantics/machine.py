@@ -82,10 +82,11 @@ class Machine:
         self.needs_held = False  # an access to bytes that were not copied ends the run
         # Set when control flow or an address hung on something that another compile may change.
         self.unreliable = False
-        self.broken_hint = False  # only the lowering relies on hints
+        self.broken_hint: Fault | None = None  # or assumption, on which the compiler may rely
         self.stray_write: Fault | None = None  # the first write outside every allocation
         self.stray_reads: dict[str | None, Fault] = {}  # likewise, by argument
-        self.writers: dict[Op, int] = {}  # an instance that has made each store
+        self.makers: dict[Op, int] = {}  # an instance that has made each load and store
+        self.handed_over: set[Location | None] = set()  # stores that other instances wait for
         self.in_turn = grid == (1, 1, 1)  # the results are for instances in this very order
         self.changes = 0  # counts writes that may end another instance's wait
         self.wait: Callable[[bool], None] | None = None  # lets others run; told if it is stuck

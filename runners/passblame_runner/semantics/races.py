@@ -80,6 +80,7 @@ class AccessLog:
         self._bytes: dict[Buffer, int] = defaultdict(int)
         # Instances that write one element in no order, with values that were not kept.
         self.unsure: set[int] = set()
+        self.handed_over: set[Cause] = set()  # stores that only atomics order with another's access
         self._kept = 0
         self._time = 0
         self._acquires: list[tuple[Array, int]] = []
@@ -149,6 +150,7 @@ class AccessLog:
                     position = int(events.position[first])
                     yield Race(buffer, *pair, instances, position, writers)
         self.unsure |= events.unsure
+        self.handed_over |= {entries[at].cause() for at in events.handed_over}
 
 
 def _times(moments: list[tuple[Array, int]], instances: Array, default: int) -> Array:
@@ -223,6 +225,7 @@ class _Events:
 
     def __init__(self, entries: list[Entry], shared: Array) -> None:
         self.unsure: set[int] = set()
+        self.handed_over: set[int] = set()  # entries
         watched = np.zeros(len(shared), bool)
         watched[_some(np.flatnonzero(shared), 256)] = True
         # Each statement adds some of its own, or one that shares much would crowd out the others.
@@ -289,6 +292,8 @@ class _Events:
                 differs |= self.use[rivals] == Use.ATOMIC
             else:
                 continue
+            stores = rivals[differs & ordered & (self.use[rivals] == Use.WRITE)]
+            self.handed_over.update(self.entry[self._one_of_each(stores)].tolist())
             if len(racing := rivals[differs & ~ordered]):
                 yield from ((int(event), int(rival)) for rival in self._one_of_each(racing))
 

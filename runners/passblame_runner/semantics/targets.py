@@ -63,6 +63,9 @@ def aim(
             shape = tuple(map(max, shape, mask.shape))
     target = Target(frame, op, format, shape, mask, [], None, None, mask_mark, pointer.origin)
     if mask is None or mask.any():
+        if frame.machine.thorough and op not in frame.machine.makers:
+            lane = 0 if mask is None else mask.reshape(len(mask), -1).any(1).argmax()
+            frame.machine.makers[op] = int(frame.ids[lane])
         target.address_mark = target.on(address_mark)
         if isinstance(pointer.origin, Extent):
             target.accesses.append(Access(pointer.origin, address, mask, shape, format.width))

@@ -176,10 +176,6 @@ def checked_write(target: Target, pointer: Value) -> Target:
     """Reports lanes that are out of bounds, and leaves out those that have a fill."""
     frame = target.frame
     check_extent(target, writing=True)
-    if frame.machine.thorough and target.op not in frame.machine.writers:
-        mask = np.ones(1, bool) if target.mask is None else target.mask
-        for lane in np.flatnonzero(mask.reshape(len(mask), -1).any(1))[:1]:
-            frame.machine.writers[target.op] = int(frame.ids[lane])
     for cause, lanes in target.faulty:
         if frame.machine.fill(cause, target.format) is not None:
             mask = ~lanes if target.mask is None else target.mask & ~lanes

@@ -29,6 +29,14 @@ def spoil_by_the_clock(ptx):
     return ptx.replace(line, f"{line}\n{noise} xor.b32 {result}, {result}, t; }}")
 
 
+def spoiled_ptxas():
+    """The PTX that the compile leaves stays right."""
+    (cure, _, spoil), make_cubin = SPOILERS["ptxas"], CUDABackend.make_cubin
+    return lambda backend, ptx, *rest: make_cubin(
+        backend, ptx if os.environ.get(cure) else spoil(ptx), *rest
+    )
+
+
 @pytest.mark.parametrize("where", SPOILERS)
 def test_spoiled(monkeypatch, where):
     cure, by, spoil = SPOILERS[where]
@@ -38,7 +46,10 @@ def test_spoiled(monkeypatch, where):
         ptx = make_ptx(*arguments)
         return ptx if os.environ.get(cure) else spoil(ptx)
 
-    monkeypatch.setattr(CUDABackend, "make_ptx", spoiled)
+    if where == "ptxas":
+        monkeypatch.setattr(CUDABackend, "make_cubin", spoiled_ptxas())
+    else:
+        monkeypatch.setattr(CUDABackend, "make_ptx", spoiled)
     x = torch.arange(128, device="cuda", dtype=torch.int32)
     out = torch.zeros_like(x)
     shift[(1,)](x, out, BY=by)
@@ -54,8 +65,6 @@ def shift_many(x, out):
 
 def test_large_and_unnoticed():
     """It passes, so its launch is blamed only after it has ended."""
-    cure, _, spoil = SPOILERS["ptxas"]
-    make_ptx = CUDABackend.make_ptx
-    CUDABackend.make_ptx = lambda *given: (str if os.environ.get(cure) else spoil)(make_ptx(*given))
+    CUDABackend.make_cubin = spoiled_ptxas()
     x = torch.ones(1 << 25, device="cuda")
     shift_many[(1 << 15,)](x, torch.empty_like(x, dtype=torch.int32))

@@ -46,6 +46,7 @@ class Judgement:
     depth: Depth | None = None
     ptx_instances: int = 0
     ptx_reason: str | None = None
+    fragile: bool = False  # other floats may show more, so the first few repeats are judged too
     pending: Pending | None = None  # until it is `settled`, nothing is known of the launch
 
     def settled(self) -> "Judgement":
@@ -67,34 +68,37 @@ class Judge:
             execution = reference.execution
         except NotJudged as error:
             return _by_ptx_alone(compiled, call, error)
-        judgement, problems, obstacle = own_faults(execution), [], None
-        try:
-            if difference := last_difference(compiled, reference):
-                problem = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
-                blame = blame_values(compiled, reference)
-                problems.append(self.with_evidence(problem, blame, kernel, compiled, call))
-            judgement = dataclasses.replace(judgement, depth=Depth.IR)
-        except NotJudged as error:
-            obstacle = error
+        judgement, outcome = own_faults(execution), Outcome()
+        obstacle = refusal = problem = None
         try:
             outcome = through_ptx(compiled, reference, compiled.binary)
         except NotJudged as error:
-            judgement = dataclasses.replace(judgement, ptx_reason=one_line(str(error)))
-            # A broken hint leaves the lowering free, so there is nothing more to show.
-            if obstacle or not execution.machine.broken_hint:
-                why = obstacle or f"{error}; values agree up to the lowering"
-                ops = (obstacle or error).ops
-                judgement = dataclasses.replace(
-                    judgement, reason=one_line(str(why)), unsupported=ops
-                )
+            refusal = error
+        try:
+            if not outcome.racy_ahead and (difference := last_difference(compiled, reference)):
+                wrong = Problem(Kind.WRONG_VALUES, difference.message, values=difference.values)
+                blame = blame_values(compiled, reference)
+                problem = self.with_evidence(wrong, blame, kernel, compiled, call)
+        except NotJudged as error:
+            obstacle = error
+        if refusal:
+            agreeing = "" if problem else "; values agree up to the lowering"
+            judgement = dataclasses.replace(
+                judgement,
+                reason=one_line(str(obstacle or f"{refusal}{agreeing}")),
+                unsupported=(obstacle or refusal).ops,
+                depth=Depth.SOURCE if obstacle else Depth.IR,
+                ptx_reason=one_line(str(refusal)),
+            )
         else:
+            only_some = obstacle is not None and outcome.instances < math.prod(call.grid)
             judgement = with_faults(judgement, outcome)
-            if obstacle and outcome.instances < math.prod(call.grid):
-                judgement = dataclasses.replace(judgement, sampled=True)
-            if outcome.flaw and not problems:
-                problems.append(self.flaw(outcome.flaw, kernel, compiled, reference))
+            judgement = dataclasses.replace(judgement, sampled=judgement.sampled or only_some)
+        if outcome.flaw and not problem:
+            problem = self.flaw(outcome.flaw, kernel, compiled, reference)
         execution.commit()
-        return dataclasses.replace(judgement, problems=(*judgement.problems, *problems))
+        found = (problem,) if problem else ()
+        return dataclasses.replace(judgement, problems=(*judgement.problems, *found))
 
     def flaw(
         self, flaw: Flaw, kernel: str, compiled: CompiledKernel, reference: Reference
@@ -203,6 +207,7 @@ def with_faults(judgement: Judgement, outcome: Outcome) -> Judgement:
         suspects=(*judgement.suspects, *((each, False) for each in faults)),
         depth=Depth.PTX,
         ptx_instances=outcome.instances,
+        fragile=outcome.fragile,
     )
 
 

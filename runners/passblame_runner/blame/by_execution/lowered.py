@@ -1,5 +1,6 @@
 """Finds the pass behind what a launch's PTX does wrong."""
 
+import dataclasses
 import re
 
 from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel, binary_of
@@ -7,12 +8,12 @@ from passblame_runner.blame.by_execution.values import agrees, blame_values, las
 from passblame_runner.compilers.stepped import LLVM_CODEGEN, Plan, Step
 from passblame_runner.records import Confidence, Culprit
 from passblame_runner.semantics import NotJudged, Program, Reference, parse
-from passblame_runner.semantics.ir.barriers import barrier_between
 from passblame_runner.semantics.ptx.check import Flaw, Outcome, check
 from passblame_runner.semantics.ptx.hazards import Race
 from passblame_runner.semantics.ptx.launch import Binary
 from passblame_runner.semantics.ptx.spaces import SHARED, TENSOR
 
+PIPELINER = "tritongpu-pipeline"
 # Passes of their own in newer releases. Before that, the lowering does their work.
 _ORDERS = {SHARED: re.compile("membar"), TENSOR: re.compile("membar|tmem-(barrier|wait)")}
 
@@ -24,7 +25,18 @@ def through_ptx(compiled: CompiledKernel, reference: Reference, binary: Binary) 
         module = compiled.compilation.last
         return compiled.program(module) if module and agrees(compiled, reference, module) else None
 
-    return check(reference, binary, last)
+    outcome = check(reference, binary, last)
+    race = outcome.flaw.race if outcome.flaw else None
+    if race and race.in_global_memory and race.asynchronous:
+        # The source may have this race, or only the loads that were moved ahead.
+        plain = check(reference, _unpipelined(compiled), last, pipelined=False)
+        if any(fault.argument == race.argument for fault, _ in plain.faults):
+            return dataclasses.replace(plain, racy_ahead=True)
+    return outcome
+
+
+def _unpipelined(compiled: CompiledKernel) -> Binary:
+    return binary_of(compiled.variant(Plan(leave_out_always=PIPELINER, stop_after=LLVM_CODEGEN)))
 
 
 def lowering_of(compiled: CompiledKernel) -> Step | None:
@@ -41,14 +53,18 @@ def blame_flaw(compiled: CompiledKernel, reference: Reference, flaw: Flaw) -> Bl
     except NotJudged:
         return _among(*_not_cleared(compiled, reference), lowering)
     race = flaw.race
-    if race and race.in_global_memory and (blame := _barrier_lost(compiled, race)):
+    if race and race.in_global_memory and race.asynchronous:
+        if not check(reference, _unpipelined(compiled), pipelined=False).flaw:
+            return Blame(Culprit(PIPELINER, Confidence.CONFIRMED, "ttgir"))
+    elif race and race.in_global_memory and (blame := _barrier_lost(compiled, race)):
         return blame
     right = _right_unoptimised(compiled, reference)
     if right:
         return Blame(Culprit("llvm", Confidence.CONFIRMED, "llir"))
     if right is None:
         return _among(lowering, Step(LLVM_CODEGEN, "llir"))
-    if race and not race.in_global_memory:
+    # The modules had their waits, so one that is missing was lost in the lowering.
+    if race and not race.in_global_memory and not race.hazard.running:
         hazard, steps = race.hazard, compiled.compilation.steps
         orderers = [step for step in steps if _ORDERS[hazard.region].search(step.run.name)]
         # They put barriers between ops, and the lowering those within one, which has one line.
@@ -76,10 +92,8 @@ def _not_cleared(compiled: CompiledKernel, reference: Reference) -> list[Step]:
 
 
 def _barrier_lost(compiled: CompiledKernel, race: Race) -> Blame | None:
-    first, second = (lines[0] for lines in race.lines)
-
     def has_it(module: str) -> bool:
-        return barrier_between(parse(compiled.pipeline.generic(module)), first, second)
+        return race.is_barred_in(parse(compiled.pipeline.generic(module)))
 
     lost = None
     for change in reversed(compiled.changes):

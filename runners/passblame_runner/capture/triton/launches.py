@@ -2,6 +2,7 @@
 
 import inspect
 import linecache
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from passblame_runner.semantics.model import Call, NotJudged
 
 Grid = tuple[int, int, int]
 GRID_LIMITS = (2**31 - 1, 65_535, 65_535)
+FRAGILE_REPEATS = 4  # arbitrary
 NO_SOURCE = "not compiled from Python, TTIR or TTGIR"
 
 
@@ -71,6 +73,7 @@ class Launches:
         self.rerun: Rerun | None = None
         self._crashes: dict[str, Problem] = {}
         self._judged: dict[tuple[str, bytes, bool], Judgement] = {}
+        self._again: Counter[object] = Counter()
 
     @property
     def saves_arguments(self) -> bool:
@@ -235,6 +238,8 @@ class Launches:
         earlier = self._judged.get(key)
         if earlier and earlier.light and self.thorough:
             earlier = None
+        if earlier and earlier.fragile and self._again[key] < FRAGILE_REPEATS:
+            earlier, self._again[key] = None, self._again[key] + 1
         if not self.trial:
             launch.inputs = inputs.hex()[:16]
             saved = self._fetched(call, memory) if not earlier else None

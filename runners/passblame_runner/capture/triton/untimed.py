@@ -47,6 +47,8 @@ def check_configs(
     made.source(winner, budget if spread is None else DEFAULT_BUDGET)
     if spread and made.groups:  # else the launch is too large to be executed whole
         whole += [each for each in _spread(others, spread) if each not in whole]
+        if all(each.num_warps == 1 for each in (winner, *whole)):  # one warp cannot race
+            whole += [each for each in others if each.num_warps > 1][-1:]
     for config in whole:
         made.whole(config)
     made.tensors.put(made.start)

@@ -213,7 +213,7 @@ def assumption(node: Node) -> Meaning:
     def run(frame: Frame, condition: Value) -> None:
         if _failing(frame, condition).any():
             cause = frame.cause(node.op, "assumes something that is false")
-            frame.machine.report(cause, certain=False)
+            frame.machine.broken_hint = frame.machine.report(cause, certain=False)
             frame.machine.unreliable = True
 
     return run

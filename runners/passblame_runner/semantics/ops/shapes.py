@@ -6,7 +6,7 @@ import numpy as np
 
 from passblame_runner.semantics import affine, bounds
 from passblame_runner.semantics.affine import Affine, dense
-from passblame_runner.semantics.formats import FORMATS, Array
+from passblame_runner.semantics.formats import FORMATS, Array, unsigned
 from passblame_runner.semantics.machine import Frame, Grade, worst
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops.casts import same
@@ -138,7 +138,7 @@ def gather(node: Node) -> Meaning:
 
     def run(frame: Frame, values: Value, indices: Value) -> Value:
         indices, mark = frame.split(indices)
-        indices = dense(indices)
+        indices = unsigned(dense(indices)).astype(np.uint64).view(np.int64)  # as it is lowered
         if mark is not None and frame.machine.bounding:
             mark = bounds.anything(mark > 0)
         beyond = (indices < 0) | (indices >= source[axis - 1])

@@ -33,7 +33,7 @@ def faults_of(run: Run) -> Outcome:
         line = next(iter(binary.source_lines(instruction)), None)
         return Fault(kind, str(what), line), binary.excerpt(instruction)
 
-    found = [(race.fault(), race.excerpt) for race in hazards.races(run, lambda _: True)]
+    found = [(race.faults()[0], race.excerpt) for race in hazards.races(run, lambda _: True)]
     for stray in run.memory.strays.values():
         kind = FaultKind.OUT_OF_BOUNDS_WRITE if stray.writes else FaultKind.OUT_OF_BOUNDS_READ
         found.append(at(kind, stray, stray.instruction))

@@ -11,7 +11,6 @@ import numpy as np
 from passblame_runner.records import Location
 from passblame_runner.semantics.differences import Difference
 from passblame_runner.semantics.execution import DEFAULT_BUDGET, allowance
-from passblame_runner.semantics.ir.barriers import barrier_between
 from passblame_runner.semantics.model import Call, Fault, FaultKind, NotJudged
 from passblame_runner.semantics.program import Program
 from passblame_runner.semantics.ptx import hazards, launch, sample
@@ -42,13 +41,18 @@ class Outcome:
     faults: tuple[tuple[Fault, str], ...] = ()
     flaw: Flaw | None = None
     instances: int = 0  # that were executed
+    fragile: bool = False  # a launch that differs only in its floats may show more
+    racy_ahead: bool = False  # it races with loads that a pass moved ahead, as it would without
 
 
-def check(reference: Reference, binary: Binary, last: Last = lambda: None) -> Outcome:
-    """Raises NotJudged. `last` gives a later module that is known to agree with the source."""
-    if reference.execution.machine.broken_hint:
-        raise NotJudged("its source breaks a hint, on which the lowering relies")
-    return _Check(reference, binary, last).outcome()
+def check(
+    reference: Reference, binary: Binary, last: Last = lambda: None, pipelined: bool = True
+) -> Outcome:
+    """Raises NotJudged. `last` gives a later module that is known to agree with the source.
+
+    Unless the binary is known not to be `pipelined`, the compiler may have moved any load ahead.
+    """
+    return _Check(reference, binary, last, pipelined).outcome()
 
 
 def sampled_run(reference: Reference, binary: Binary, limit: float = BUDGET) -> Run:
@@ -61,32 +65,62 @@ def sampled_run(reference: Reference, binary: Binary, limit: float = BUDGET) -> 
 
 
 class _Check:
-    def __init__(self, reference: Reference, binary: Binary, last: Last) -> None:
+    def __init__(self, reference: Reference, binary: Binary, last: Last, pipelined: bool) -> None:
         self.source, self.binary, self.last = reference.program, binary, last
         self.machine, self.call = reference.execution.machine, reference.call
-        self.plain = sampled_run(reference, binary)
-        self.open = self.machine.unreliable or self.machine.stray_write is not None
+        self.plain, self.pipelined = sampled_run(reference, binary), pipelined
+        names = (op.name for op in self.source.module.walk())
+        self.by_hand = any(name.endswith(("local_alloc", "tmem_alloc")) for name in names)
+        # A fault of its own, which is reported, has left the source with no one meaning.
+        spoilt = self.machine.unreliable or self.machine.stray_write is not None
+        self.spoilt = spoilt and any(each.certain for each in reference.execution.faults)
 
     def outcome(self) -> Outcome:
         flaw, raced, faults = self._flaw(self.plain), None, dict[Fault, str]()
-        trap = self.plain.trap
-        by_hand = (FaultKind.DEADLOCK, FaultKind.RACE)
-        if flaw and trap and trap.kind in by_hand and _waits_by_hand(self.source):
-            faults[Fault(trap.kind, str(trap), flaw.location)] = flaw.excerpt
 
         def is_wrong(run: Run) -> bool:
-            return self.open or self._expected.open or bool(flaw or self._flaw(run))
+            return self.spoilt or self._expected.scattered or self._flaw(run) != flaw
 
-        for race in hazards.races(self.plain, is_wrong):
-            fault = race.fault()
+        early = hazards.early_signals(self.plain, self.machine.handed_over)
+        for race in (*hazards.races(self.plain, is_wrong), *early):
+            ways = race.faults()
             if self._is_own(race):
-                faults[fault] = race.excerpt
+                # Each further statement in a race is another fault.
+                named = {(each.location, each.callers, each.argument) for each in faults}
+                new = [
+                    each
+                    for each in ways
+                    if (each.location, each.callers, each.argument) not in named
+                ]
+                faults |= dict.fromkeys(new[:1], race.excerpt)
+                # Other accesses ran in the source's order, so they do not explain a wrong value.
+                flaw = None if race.asynchronous or self.by_hand else flaw
             elif raced is None:
-                difference = Difference(f"in the compiled kernel, {fault.message}")
-                raced = Flaw(difference, fault.location, race.excerpt, race)
-        # The order that the warps happened to take may be what is wrong with the values.
-        flaw = raced or (None if faults else flaw)
-        return Outcome(tuple(faults.items()), flaw, sum(map(len, self.plain.batches)))
+                difference = Difference(f"in the compiled kernel, {ways[0].message}")
+                raced = Flaw(difference, ways[0].location, race.excerpt, race)
+        if flaw and (own := self._own_cause(flaw)):
+            faults[own], flaw = flaw.excerpt, None
+        open_ = not self.spoilt and (self.machine.unreliable or self._expected.open)
+        if flaw and open_:
+            if not faults and not raced:
+                raise NotJudged(
+                    "its PTX gives other values, but its source branches on one that may vary"
+                )
+            flaw = None
+        instances, fragile = (
+            sum(map(len, self.plain.batches)),
+            open_ or self.plain.memory.history.met,
+        )
+        return Outcome(tuple(faults.items()), raced or flaw, instances, fragile)
+
+    def _own_cause(self, flaw: Flaw) -> Fault | None:
+        trap, hint = self.plain.trap, self.machine.broken_hint
+        if trap and self.by_hand and trap.kind in (FaultKind.DEADLOCK, FaultKind.RACE):
+            return Fault(trap.kind, str(trap), flaw.location)
+        if hint:
+            message = f"{hint.message}, and with that {flaw.difference.message}"
+            return dataclasses.replace(hint, message=message, certain=True)
+        return None
 
     def _expect(self, program: Program) -> Expectation:
         return Expectation(program, self.call, allowance(self.machine), self.plain)
@@ -102,20 +136,16 @@ class _Check:
         return self._expect(last) if last else None
 
     def _flaw(self, run: Run) -> Flaw | None:
-        if self.open:
+        if self.spoilt:
             return None
         if trap := run.trap:
-            # After a branch on a float tie, the source may do so too.
-            asserted = any(each.kind is FaultKind.FAILED_ASSERTION for each in self.machine.faults)
-            if self._expected.open or asserted:
-                return None
             return self._at(Difference(f"the compiled kernel {trap}"), trap.instruction)
         found = self._expected.difference(run)
         if found and self._expected_at_last and not self._expected_at_last.difference(run):
             found = None
         for writes in (True, False):
             stray = run.memory.strays.get(writes)
-            if stray and (writes or not self.machine.stray_reads) and not self._expected.open:
+            if stray and (writes or not self.machine.stray_reads):
                 values = found.values if found else None
                 return self._at(
                     Difference(f"the compiled kernel {stray}", values), stray.instruction
@@ -134,13 +164,10 @@ class _Check:
     def _is_own(self, race: Race) -> bool:
         """Barriers around shared memory are the compiler's to place. Waits may be the author's."""
         if not race.in_global_memory:
-            return race.hazard.earlier.asynchronous and _waits_by_hand(self.source)
-        first, second = race.lines
-        return not (first and second and barrier_between(self.source.module, first[0], second[0]))
-
-
-def _waits_by_hand(source: Program) -> bool:
-    return any(op.name.endswith(("local_alloc", "tmem_alloc")) for op in source.module.walk())
+            return self.by_hand and (race.hazard.running or race.across_blocks)
+        if race.asynchronous and self.pipelined and not self.by_hand:
+            return False
+        return not race.is_barred_in(self.source.module)
 
 
 def with_bits(call: Call, source: Program) -> Call:

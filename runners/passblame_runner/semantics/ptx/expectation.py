@@ -42,12 +42,11 @@ class Expectation:
             if not touched:
                 raise
             self._machine = executed({})
-        buffers = self._machine.memory.buffers.values()
-        self.open = self._machine.unreliable or any(each.unbounded for each in buffers)
+        # It branched on a float tie or the like, so another result may be as right.
+        self.open = self._machine.unreliable
+        self.scattered = any(each.unbounded for each in self._machine.memory.buffers.values())
 
     def difference(self, run: Run) -> Difference | None:
-        if self._machine.unreliable:
-            return None
         memory = self._machine.memory
         ran = {each.storage.address: each for each in run.memory.allocations if each.stores}
         for allocation in ran.values():

@@ -84,7 +84,7 @@ def run(
     program, geometry = load(binary.text), binary.geometry(call.grid)
     history, budget, trap, now = History(searching=not swapped), Budget(limit), None, 1
     for hazard in swapped:
-        history.swaps.setdefault(hazard.time, []).append(hazard.swap)
+        history.swaps.setdefault(hazard.time, []).extend(filter(None, [hazard.swap]))
     shared = program.layout.dynamic_shared + (binary.metadata.get("shared") or 0)
     with refusing_malformed_ir():
         memory = _global_memory(binary, call, geometry, history)

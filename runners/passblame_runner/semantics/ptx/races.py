@@ -25,8 +25,8 @@ class Doer:
     lanes: Array  # one for each row
     agents: Array | None = None  # likewise, if it goes on after its instruction
     known: Array | None = None  # clocks, if it starts with less than its warp knows
-    atomic: bool = False
-    unordered: bool = False  # it is meant to race, as a volatile load is
+    atomic: bool = False  # or volatile: two such accesses are meant to meet
+    unordered: bool = False  # what orders it is not followed
 
     def some(self, rows: Array) -> "Doer":
         agents = None if self.agents is None else self.agents[rows]
@@ -80,7 +80,7 @@ class Party:
     instruction: Instruction
     warp: int
     writes: bool
-    asynchronous: bool
+    asynchronous: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,14 +89,16 @@ class Hazard:
     earlier: Party
     later: Party
     time: int  # of the access that `swap` is for
-    swap: Swap
+    swap: Swap | None  # None if the later access only tells other blocks of the earlier
+    running: bool = False  # no warp had waited for the earlier access
 
 
-def search(region: str, log: Sequence[Access], threads: int) -> list[Hazard]:
-    """`threads` are those of an instance."""
+def search(region: str, log: Sequence[Access], threads: int) -> tuple[list[Hazard], bool]:
+    """Also whether a read met a write, if only of equal bytes. `threads` are an instance's."""
     if all(each.old is None for each in log) or all(each.doer.atomic for each in log):
-        return []
-    return list(_Search(region, log, threads).hazards())
+        return [], False
+    touches = _Search(region, log, threads)
+    return list(touches.hazards()), touches.met
 
 
 def thinned(log: Sequence[Access], threads: int) -> list[Access]:
@@ -122,6 +124,7 @@ class _Search:
 
     def __init__(self, region: str, log: Sequence[Access], threads: int) -> None:
         self.region, self.log, self.threads = region, log, threads
+        self.met = False
         self.unit = unit = min(each.rows.shape[1] for each in log)
         places = []
         for each in log:
@@ -204,7 +207,7 @@ class _Search:
         self.atomic = np.array([each.doer.atomic for each in log])
         self.time = np.array([each.time for each in log])
         distinct = {id(each.known): each.known for each in log}
-        width = max(each.shape[-1] for each in distinct.values())
+        self.agents = width = max(each.shape[-1] for each in distinct.values())
         self.known = np.concatenate([widened(k, width) for k in distinct.values()], axis=None)
         places = {key: at * len(self.known) // len(distinct) for at, key in enumerate(distinct)}
         # Where each touch's clock starts in that.
@@ -224,6 +227,7 @@ class _Search:
         self, first: Array, second: Array, changed: Array, values: Array, new: Array
     ) -> Iterator[Hazard]:
         """One for each pair of accesses, where the other order gives other bytes."""
+        self.met |= bool((~self.writes[changed]).any())
         matter = np.flatnonzero((values != new[self.index[changed]]).any(-1))
         pairs = self.access[first[matter]] * len(self.log) + self.access[second[matter]]
         order = np.argsort(pairs, kind="stable")
@@ -232,8 +236,16 @@ class _Search:
                 at = self.access[changed[some[0]]]
                 access, units = self.log[at], self.index[changed[some]] - self.starts[at]
                 swap = Swap(access.doer.instruction, access.rows.shape, units, values[some])
-                parties = (self._party(each[some[0]]) for each in (first, second))
-                yield Hazard(self.region, next(parties), next(parties), access.time, swap)
+                earlier, later = first[some[0]], second[some[0]]
+                parties = self._party(earlier), self._party(later)
+                running = parties[0].asynchronous and not self._awaited(earlier, later)
+                yield Hazard(self.region, *parties, access.time, swap, running)
+
+    def _awaited(self, first: int, second: int) -> bool:
+        """By any warp of the instance, when the second touch was made."""
+        count = self.threads // WARP
+        clocks = self.clock[second] + (np.arange(count) - self.warp[second]) * self.agents
+        return bool(self.known[clocks + self.agent[first]].max() > self.time[self.access[first]])
 
     def _party(self, touch: int) -> Party:
         access = self.log[self.access[touch]]

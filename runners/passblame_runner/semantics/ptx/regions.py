@@ -23,6 +23,7 @@ class History:
     swaps: dict[int, list[Swap]] = field(default_factory=dict)  # by an access's time
     searching: bool = True
     hazards: list[Hazard] = field(default_factory=list)
+    met: bool = False  # with other values there could be more of them
     logged: dict["Region", Threads] = field(default_factory=dict)
 
     def all_met(self, ended: bool = False) -> None:
@@ -56,9 +57,14 @@ class Region:
         """Searches the log, and forgets what has ended. True if nothing is left of it."""
         running = [] if ended else [each for each in self._log if each.runs_on(threads.clocks)]
         if not running or self._new_bytes > LONG_LOG:
-            self.history.hazards += races.search(self.name, self._log, threads.width)
+            self._search(threads)
             self._log, self._new_bytes = running, 0
         return not self._log
+
+    def _search(self, threads: Threads) -> None:
+        hazards, met = races.search(self.name, self._log, threads.width)
+        self.history.hazards += hazards
+        self.history.met |= met
 
     def _note(
         self, threads: Threads, doer: Doer, at: Array, rows: Array, old: Array | None
@@ -77,7 +83,7 @@ class Region:
             self._new_bytes += rows.size
             history.logged[self] = threads
             if self._new_bytes > self._too_long:  # as when only some warps ever meet
-                history.hazards += races.search(self.name, log, threads.width)
+                self._search(threads)
                 self._log, self._new_bytes = races.thinned(log, threads.width), 0
                 self._too_long = max(4 * LONG_LOG, 2 * sum(each.rows.size for each in self._log))
         return rows

@@ -31,12 +31,12 @@ def samples(source: Program, execution: Execution, threads: int) -> Iterator[lis
 
 
 def _spread(source: Program, execution: Execution, threads: int) -> list[Array]:
-    """The two ends, one that makes each store, and others between."""
+    """The two ends, one that makes each load and store, and others between."""
     chosen, machine = _ran(execution), execution.machine
     affordable = min(THREADS // threads, int(WORK * len(chosen) / max(machine.work, 1)))
     count = IN_TURN if source.order_matters else min(max(affordable, FEWEST), MOST)
     if len(chosen) > count:
-        needed = dict.fromkeys([int(chosen[0]), int(chosen[-1]), *machine.writers.values()])
+        needed = dict.fromkeys([int(chosen[0]), int(chosen[-1]), *machine.makers.values()])
         between = chosen[(np.arange(1, 2 * count) * _GOLDEN % 1 * len(chosen)).astype(int)]
         size = min(max(count, len(needed)), MOST)
         chosen = np.sort(list(needed | dict.fromkeys(between.tolist()))[:size])

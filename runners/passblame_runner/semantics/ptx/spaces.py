@@ -12,6 +12,7 @@ from passblame_runner.semantics.model import Storage
 from passblame_runner.semantics.ptx.names import RANK_SHIFT, SHARED_START
 from passblame_runner.semantics.ptx.races import Doer
 from passblame_runner.semantics.ptx.regions import History, Region
+from passblame_runner.semantics.ptx.signals import Store
 from passblame_runner.semantics.ptx.syntax import Instruction
 from passblame_runner.semantics.ptx.threads import Threads, Trap
 
@@ -47,7 +48,7 @@ class Allocation(Region):
         super().__init__(name, np.zeros(-(-(lead + size) // _ALIGN) * _ALIGN, np.uint8), history)
         self.bytes = self.data[lead : lead + size]
         self.pages = np.full(spans.count_pages(size), size <= SMALL)
-        self.stores: list[tuple[Instruction, Array, int]] = []
+        self.stores: list[Store] = []
         if size <= SMALL:
             self.bytes[:] = storage.data
 
@@ -69,12 +70,19 @@ class Allocation(Region):
             self.bytes[part], self.pages[page] = self.storage.data[part], True
 
     def write(self, threads: Threads, doer: Doer, at: Array, rows: Array) -> None:
-        self.stores.append((doer.instruction, at, rows.shape[1]))
+        clocks = threads.clocks
+        self.stores.append(
+            Store(self.name, doer, threads.ids, clocks.now, clocks.known, at, rows.shape[1])
+        )
         super().write(threads, doer, at, rows)
 
     def last_store(self, address: int) -> Instruction | None:
         place = address - self.start
-        hits = (i for i, at, n in reversed(self.stores) if ((at <= place) & (place < at + n)).any())
+        hits = (
+            each.doer.instruction
+            for each in reversed(self.stores)
+            if ((each.at <= place) & (place < each.at + each.width)).any()
+        )
         return next(hits, None)
 
 

@@ -63,30 +63,30 @@ def poll(spaces: Spaces) -> None:
 
 def _shape(site: Site) -> tuple[str, int, bool]:
     """The type, how many of it, and whether the access is meant to race."""
-    unordered = site.modifiers.has("volatile", "relaxed", "acquire", "release")
+    volatile = site.modifiers.has("volatile", "relaxed", "acquire", "release")
     site.modifiers.has(*SCOPES)
     kind, count = site.modifiers.one(*_KINDS), vector_length(site)
     if bits_of(kind) * count > 256:
         site.modifiers.refuse()
-    return kind, count, bool(unordered)
+    return kind, count, bool(volatile)
 
 
 @instruction("ld", "ldu")
 def load(site: Site) -> None:
-    (to, place), (kind, count, unordered) = without_policy(site, 2), _shape(site)
+    (to, place), (kind, count, volatile) = without_policy(site, 2), _shape(site)
     where, dtype, made = pointer(site, place), raw(bits_of(kind)), site.instruction
     targets = [site.target(each, kind, wider=True) for each in site.vector(to, count)]
     width = dtype.itemsize * count
 
     def step(registers: Registers, threads: Threads) -> None:
         lanes, spaces, address = threads.lanes, threads.provided(Spaces), where.address(registers)
-        if unordered:
+        if volatile:
             poll(spaces)
         fixed = address.size == 1 and where.space == "global"
         if fixed and (rows := spaces.memory.constant(address.item(), width)) is not None:
             values = rows.view(dtype)[:, None, None]
         else:
-            doer = Doer(made, lanes, unordered=unordered)
+            doer = Doer(made, lanes, atomic=volatile)
             rows = spaces.read(where.space, doer, threads.of(address, lanes), width)
             values = threads.spread(rows.view(dtype), lanes)
         for slot, value in zip(targets, values, strict=True):
