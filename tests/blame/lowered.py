@@ -138,6 +138,60 @@ def test_a_barrier_across_the_grid():
     neighbours[(9,)](numbers(1) * 0, numbers(9), numbers(9))
 
 
+@triton.jit
+def gather_halves(x, parts, flags, y, BARRIER: tl.constexpr):
+    block, i = tl.program_id(0), tl.arange(0, 128)
+    own = tl.load(x + block * 128 + i)
+    if block == 0:
+        while tl.atomic_cas(flags, 1, 1) != 1:
+            pass
+        tl.store(y + i, own + tl.load(parts + i))
+    else:
+        tl.store(parts + i, own)
+        if BARRIER:
+            tl.debug_barrier()
+        tl.atomic_xchg(flags, 1, sem="relaxed")
+
+
+@pytest.mark.parametrize("barrier", [True, False])
+def test_handing_over(barrier):
+    gather_halves[(2,)](numbers(256), numbers(128), numbers(1) * 0, numbers(128), barrier)
+
+
+@triton.jit
+def flip(x, N: tl.constexpr):
+    i = tl.arange(0, N)
+    tl.store(x + i, tl.load(x + N - 1 - i) * 0.5)
+
+
+def test_the_first_values_hide_the_race():
+    for make in (torch.zeros, torch.randn):
+        flip[(1,)](make(128, device="cuda"), 128)
+
+
+@triton.jit
+def hinted(x, y, N: tl.constexpr):
+    i = tl.arange(0, 512)
+    tl.store(y + i, tl.load(x + tl.max_contiguous(tl.multiple_of(i % N, 512), 512)))
+
+
+@pytest.mark.parametrize("count", [256, 250])
+def test_false_hint(count):
+    hinted[(1,)](numbers(512), numbers(512), count)
+
+
+@triton.jit
+def racy_and_miscompiled(x, y, z):
+    i = tl.arange(0, 128)
+    tl.store(x + i, tl.load(x + 127 - i))
+    tl.store(z + i, tl.load(y + i) ^ 54321)
+
+
+def test_a_race_and_a_miscompile(spoil):
+    spoil("54321", "54320")
+    racy_and_miscompiled[(1,)](numbers(128), numbers(128), numbers(128))
+
+
 @pytest.mark.parametrize("releases", [True, False])
 def test_lock(releases):
     locked[(3,)](numbers(1) * 0, releases)

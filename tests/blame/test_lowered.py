@@ -21,7 +21,10 @@ def code_at(problem):
     return LINES[problem.location.line - 1]
 
 
-@pytest.mark.parametrize("test", ["with_a_barrier", "harmless", "lock[True]", "across_the_grid"])
+@pytest.mark.parametrize(
+    "test",
+    ["with_a_barrier", "harmless", "lock[True]", "across_the_grid", "over[True]", "hint[256]"],
+)
 def test_a_right_kernel_agrees_through_its_ptx(section, test):
     (launch,) = launches_of(section, test)
     assert (launch.verdict, launch.depth) == (Verdict.AGREES, Depth.PTX)
@@ -79,9 +82,32 @@ def test_a_lock_that_is_never_released_is_a_deadlock(section):
     assert problem.fault == "deadlock" and "atomic_cas" in code_at(problem)
 
 
+def test_a_store_that_is_handed_over_needs_a_barrier_first(section):
+    (problem,) = problems_of(section, "test_handing_over[False]")
+    assert (problem.fault, problem.site.argument) == ("race", "parts")
+    assert "tl.store(parts" in code_at(problem) and "other programs" in problem.message
+
+
+def test_a_launch_with_harmless_hazards_does_not_stand_for_its_repeats(section):
+    assert [len(each.problems) for each in launches_of(section, "hide_the_race")] == [0, 1]
+
+
+def test_a_false_hint_that_changes_the_result_is_the_kernels_fault(section):
+    (problem,) = problems_of(section, "test_false_hint[250]")
+    assert (problem.kind, problem.culprit) == (Kind.KERNEL_FAULT, None)
+    assert "which is false" in problem.message
+
+
+def test_a_race_covers_no_miscompile(section):
+    kinds = [each.kind for each in problems_of(section, "race_and_a_miscompile")]
+    assert kinds == [Kind.KERNEL_FAULT, Kind.WRONG_VALUES]
+
+
 @pytest.mark.gpu
 def test_races_are_found_on_a_gpu_too(tmp_path):
-    section = run_suite(copy_suite(SUITE, tmp_path), "-k", "barrier or harmless", device="cuda")
+    section = run_suite(
+        copy_suite(SUITE, tmp_path), "-k", "(barrier or harmless) and not grid", device="cuda"
+    )
     check_own_race(section)
     assert not problems_of(section, "with_a_barrier") + problems_of(section, "harmless")
     assert {each.depth for each in section.launches} == {Depth.PTX}

@@ -3,9 +3,11 @@
 import numpy as np
 import pytest
 
-from passblame_runner.semantics import NotJudged
-from passblame_runner.semantics.ptx import regions
-from tests.ptx.kernels import run, words
+from passblame_runner.semantics import Call, NotJudged
+from passblame_runner.semantics.ptx import launch, regions
+from passblame_runner.semantics.ptx.launch import Binary
+from tests.ptx.kernels import run, text_of, words
+from tests.semantics.launching import tensor
 
 STORE = "st.global.b32 [%rd2], %r3;"
 # Each thread gets the number of the same lane in the other warp.
@@ -137,6 +139,23 @@ def test_an_access_past_a_tensor_is_noted_and_the_run_goes_on():
     done, left = run("ld.global.b32 %r3, [%rd2+4];" + STORE, threads=32)
     assert (left.tolist(), list(done.memory.strays)) == ([*range(1, 32), 0], [False])
     assert done.memory.strays[False].where.startswith("past the end")
+
+
+def test_a_narrow_atomic_may_take_the_whole_last_word():
+    body = "ld.global.b32 %r3, [%rd1]; atom.global.cas.b32 %r4, [%rd1], %r3, 7;"
+    given = Call((1, 1, 1), (tensor(np.zeros(1, np.int16)),))
+    done = launch.run(Binary(text_of(body, 32), {}), given, [np.zeros(1, int)], 1e9)
+    assert (done.memory.strays, done.memory.allocations[0].bytes.tolist()) == ({}, [7, 0])
+
+
+@pytest.mark.parametrize("order", ["acquire", "relaxed"])
+def test_warps_that_run_apart_may_meet_at_a_flag(order):
+    body = f"""setp.ge.s32 %p1, %r1, 32; @%p1 bra write;
+        on: ld.{order}.gpu.global.b32 %r4, [%rd1+256]; setp.eq.s32 %p2, %r4, 0; @%p2 bra on;
+        ld.shared.b32 %r3, [%r2+128]; {STORE} ret;
+        write: st.shared.b32 [%r2], %r1; bar.sync 2, 32; st.release.gpu.global.b32 [%rd1+256], 1;"""
+    done, left = run(body, data=np.zeros(65, np.int32))
+    assert (left[0], bool(done.hazards)) == (32, order == "relaxed")
 
 
 def test_a_loop_with_no_end_is_not_judged():

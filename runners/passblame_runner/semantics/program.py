@@ -74,7 +74,7 @@ class Program:
         # Whether what an instance computes may depend on when the others run.
         self.order_matters = any(
             _observes(node)
-            or node.op.name == "tt.atomic_cas"
+            or node.op.name in ("tt.atomic_cas", "tt.atomic_poll")
             or node.text("atomic_rmw_op") == _EXCHANGE
             for node in nodes
         )

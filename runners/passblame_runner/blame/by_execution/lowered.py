@@ -112,4 +112,4 @@ def _right_unoptimised(compiled: CompiledKernel, reference: Reference) -> bool |
         outcome = through_ptx(compiled, reference, binary_of(built))
     except NotJudged:
         return None
-    return None if outcome.faults else outcome.flaw is None
+    return outcome.flaw is None

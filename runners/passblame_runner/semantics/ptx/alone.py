@@ -21,7 +21,11 @@ def whole_run(binary: Binary, call: Call) -> Run:
     in_turn = re.search(r"\satom\.", binary.text)  # one of them may hold a lock
     size = 1 if in_turn else max(THREADS // binary.geometry(call.grid).threads, 1)
     return launch.run(
-        binary, call, in_batches(np.arange(math.prod(call.grid)), size), DEFAULT_BUDGET
+        binary,
+        call,
+        in_batches(np.arange(math.prod(call.grid)), size),
+        DEFAULT_BUDGET,
+        may_wait=True,
     )
 
 

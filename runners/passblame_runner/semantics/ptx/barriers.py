@@ -7,17 +7,12 @@ import numpy as np
 
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.model import FaultKind
-from passblame_runner.semantics.ptx.clocks import widened
+from passblame_runner.semantics.ptx.clocks import joined, widened
 from passblame_runner.semantics.ptx.spaces import Spaces
 from passblame_runner.semantics.ptx.syntax import Instruction
 from passblame_runner.semantics.ptx.threads import WARP, Threads, Trap
 
 _NOTHING = np.zeros(1, np.int32)
-
-
-def _joined(one: Array, other: Array) -> Array:
-    width = max(one.shape[-1], other.shape[-1])
-    return np.maximum(widened(one, width), widened(other, width))
 
 
 class Barrier:
@@ -43,7 +38,7 @@ class Barrier:
             return
         coming = threads.warps(threads.on).reshape(self._arrived.shape)
         told = threads.clocks.published().reshape(*coming.shape, -1) * coming[..., None]
-        self._gathered = _joined(self._gathered, told.max(1))
+        self._gathered = joined(self._gathered, told.max(1))
         self._arrived |= coming
         self._wanted[coming.any(1)] = wanted
         self._awaited = np.where(coming, self._passed + 1, self._awaited)
@@ -57,7 +52,7 @@ class Barrier:
             self._wanted, counted, ~(live & ~self._arrived).any(1)
         )
         if done.any():
-            self._told = _joined(self._told * ~done[:, None], self._gathered * done[:, None])
+            self._told = joined(self._told * ~done[:, None], self._gathered * done[:, None])
             self._gathered = self._gathered * ~done[:, None]
             self._passed[done] += 1
             self._arrived[done] = False
@@ -82,6 +77,7 @@ class Barriers:
 
     def named(self, number: int) -> Barrier:
         if number not in self._named:
+            self._threads.apart |= number > 0
             self._named[number] = Barrier(self._threads, self._threads.geometry.block // WARP)
         return self._named[number]
 
@@ -138,7 +134,7 @@ class Mbarriers:
         self, barrier: Mbarrier, arrivals: int = 0, bytes: int = 0, told: Array = _NOTHING
     ) -> None:
         """`bytes` are expected, or if negative have come."""
-        barrier.gathered = _joined(barrier.gathered, told)
+        barrier.gathered = joined(barrier.gathered, told)
         barrier.bytes += bytes
         barrier.pending -= arrivals
         while barrier.pending <= 0 and not barrier.bytes and barrier.count > 0:

@@ -60,7 +60,7 @@ def sampled_run(reference: Reference, binary: Binary, limit: float = BUDGET) -> 
     call, threads = with_bits(reference.call, source), binary.geometry(reference.call.grid).threads
     for batches in sample.samples(source, execution, threads):
         with contextlib.suppress(Unanswered):
-            return launch.run(binary, call, batches, limit)
+            return launch.run(binary, call, batches, limit, may_wait=source.may_wait)
     raise NotJudged("its blocks wait for one another in a way that no sample of them can follow")
 
 
@@ -69,7 +69,8 @@ class _Check:
         self.source, self.binary, self.last = reference.program, binary, last
         self.machine, self.call = reference.execution.machine, reference.call
         self.plain, self.pipelined = sampled_run(reference, binary), pipelined
-        names = (op.name for op in self.source.module.walk())
+        names = {op.name for op in self.source.module.walk()}
+        self.partitioned = "ttg.warp_specialize" in names
         self.by_hand = any(name.endswith(("local_alloc", "tmem_alloc")) for name in names)
         # A fault of its own, which is reported, has left the source with no one meaning.
         spoilt = self.machine.unreliable or self.machine.stray_write is not None
@@ -84,6 +85,8 @@ class _Check:
         early = hazards.early_signals(self.plain, self.machine.handed_over)
         for race in (*hazards.races(self.plain, is_wrong), *early):
             ways = race.faults()
+            if self.by_hand and self.spoilt and not race.in_global_memory:
+                continue  # most likely the fault that the source's run has found
             if self._is_own(race):
                 # Each further statement in a race is another fault.
                 named = {(each.location, each.callers, each.argument) for each in faults}
@@ -163,8 +166,10 @@ class _Check:
 
     def _is_own(self, race: Race) -> bool:
         """Barriers around shared memory are the compiler's to place. Waits may be the author's."""
+        if self.partitioned or (self.by_hand and (race.hazard.running or race.across_blocks)):
+            return True
         if not race.in_global_memory:
-            return self.by_hand and (race.hazard.running or race.across_blocks)
+            return False
         if race.asynchronous and self.pipelined and not self.by_hand:
             return False
         return not race.is_barred_in(self.source.module)

@@ -59,3 +59,8 @@ def widened(clocks: Array, agents: int) -> Array:
     wide = np.zeros((*clocks.shape[:-1], agents), clocks.dtype)
     wide[..., : clocks.shape[-1]] = clocks
     return wide
+
+
+def joined(one: Array, other: Array) -> Array:
+    width = max(one.shape[-1], other.shape[-1])
+    return np.maximum(widened(one, width), widened(other, width))

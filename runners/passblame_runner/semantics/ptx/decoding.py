@@ -14,6 +14,7 @@ import numpy as np
 
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.model import NotJudged
+from passblame_runner.semantics.ptx import literals
 from passblame_runner.semantics.ptx.syntax import NAME, Instruction, Variable, split
 from passblame_runner.semantics.ptx.threads import Registers, Threads
 from passblame_runner.semantics.ptx.types import DTYPES, bits_of, raw
@@ -23,9 +24,6 @@ Step = Callable[[Registers, Threads], None]
 Gate = Callable[[Registers, Threads, Array], Array]
 Address = Callable[[Registers], Array]
 
-_INTEGER = re.compile(r"([-+]?)\s*(0[xX][0-9a-fA-F]{1,16}|0[bB][01]{1,64}|0|[1-9]\d{0,19})U?")
-_FLOAT_BITS = re.compile(r"(-?)0(?:[fF]([0-9a-fA-F]{8})|[dD]([0-9a-fA-F]{16}))")
-_DECIMAL = re.compile(r"[-+]?(?:\d{1,40}\.\d{0,40}|\.\d{1,40})(?:[eE][-+]?\d{1,4})?")
 _ADDRESS = re.compile(rf"({NAME}|\d\w*)\s*(?:\+\s*(\S+)|(-\s*\S+))?")
 
 
@@ -113,8 +111,10 @@ class Site:
         return items
 
     def number(self, text: str) -> int:
-        found = _INTEGER.fullmatch(text) or self.refuse(text)
-        return int(found[1] + found[2], 0)
+        try:
+            return literals.integer(text)
+        except ValueError:
+            self.refuse(text)
 
     def source(self, text: str, kind: str, wider: bool = False) -> int:
         """With `wider`, a register may have more bits than the type, and is cut."""
@@ -134,7 +134,10 @@ class Site:
             return self._derived(self.source(text[1:].strip(), kind), 1, np.logical_not)
         if (fixed := self.names.fixed(text, bits)) is not None:
             return fixed
-        return self.names.constant(self._immediate(text, kind), bits)
+        try:
+            return self.names.constant(literals.bits(text, kind), bits)
+        except ValueError:
+            self.refuse(text)
 
     def target(self, text: str, kind: str, wider: bool = False) -> int:
         """With `wider`, a register may have more bits than the type, which is extended."""
@@ -195,25 +198,6 @@ class Site:
 
         self.emit(derive)
         return made
-
-    def _immediate(self, text: str, kind: str) -> int:
-        bits = bits_of(kind)
-        if found := _FLOAT_BITS.fullmatch(text):
-            size = 32 if found[2] else 64
-            pattern = int(found[2] or found[3], 16) ^ bool(found[1]) << size - 1
-            if size == bits:
-                return pattern
-            value = np.array(pattern, raw(size)).view(DTYPES[f"f{size}"])
-        elif _DECIMAL.fullmatch(text):
-            value = np.array(float(text))
-        else:
-            number = self.number(text)
-            if (number and kind in ("f32", "f64")) or bits > 64:
-                self.refuse(text)
-            return bool(number) if bits == 1 else number % (1 << bits)
-        if kind not in ("f32", "f64"):
-            self.refuse(text)
-        return int(value.astype(DTYPES[kind]).view(raw(bits)))
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,7 @@ class Race:
 def races(plain: Run, is_wrong: Callable[[Run], bool]) -> list[Race]:
     """One for each pair of lines whose other order leaves other bytes.
 
-    A source may store several values to one place, so that counts only if the result `is_wrong`.
+    Where the source may mean either order, that counts only if the result `is_wrong`.
     """
 
     def matter(hazards: Sequence[Hazard]) -> bool:
@@ -92,7 +92,7 @@ def races(plain: Run, is_wrong: Callable[[Run], bool]) -> list[Race]:
         if strays or bool(other.trap) != bool(plain.trap):
             return True
         changed = not other.memory.leaves_the_same(plain.memory)
-        return changed and (not all(map(_between_stores, hazards)) or is_wrong(other))
+        return changed and (not all(map(_may_be_meant, hazards)) or is_wrong(other))
 
     if not plain.hazards or not matter(plain.hazards):
         return []
@@ -104,7 +104,7 @@ def races(plain: Run, is_wrong: Callable[[Run], bool]) -> list[Race]:
         known = hazards[0].region in (SHARED, TENSOR) and not all(r.in_global_memory for r in found)
         if not known and (len(groups) == 1 or matter(hazards)):
             found.append(Race.of(plain.binary, hazards[0]))
-    rest = [each for each in plain.hazards if not _between_stores(each)]
+    rest = [each for each in plain.hazards if not _may_be_meant(each)]
     if not found and rest and matter(rest):  # it takes several at once
         return [Race.of(plain.binary, rest[0])]
     return found
@@ -122,8 +122,11 @@ def early_signals(run: Run, awaited: Collection[Location | None]) -> list[Race]:
     return [Race.of(binary, first) for first, *_ in _by_lines(binary, list(found))]
 
 
-def _between_stores(hazard: Hazard) -> bool:
-    return hazard.earlier.writes and hazard.later.writes and hazard.region not in (SHARED, TENSOR)
+def _may_be_meant(hazard: Hazard) -> bool:
+    """A scatter may store several values to one place, and a swap may check a stale read."""
+    both = hazard.earlier, hazard.later
+    swaps = any(".cas." in each.instruction.opcode for each in both)
+    return swaps or (all(each.writes for each in both) and hazard.region not in (SHARED, TENSOR))
 
 
 def _by_lines(binary: Binary, hazards: Sequence[Hazard]) -> list[list[Hazard]]:
@@ -134,5 +137,5 @@ def _by_lines(binary: Binary, hazards: Sequence[Hazard]) -> list[list[Hazard]]:
     groups: dict[object, list[Hazard]] = {}
     for (region, first, second), some in by_instructions.items():
         pair = frozenset(tuple(binary.source_lines(each)) for each in (first, second))
-        groups.setdefault((region, pair, _between_stores(some[0])), []).extend(some)
+        groups.setdefault((region, pair, _may_be_meant(some[0])), []).extend(some)
     return list(groups.values())

@@ -24,6 +24,7 @@ from passblame_runner.semantics.ptx.spaces import GlobalMemory, Spaces
 from passblame_runner.semantics.ptx.threads import Budget, Geometry, Threads, Trap
 
 SCRATCH = 0x7C << 56  # the address of the memory in which instances build descriptors
+MAX_POLLS = 2000
 _NUMBERS = re.compile(r"-?\d{1,20}(\s*,\s*-?\d{1,20})*")
 
 
@@ -79,10 +80,19 @@ def run(
     batches: Sequence[Array],
     limit: float,
     swapped: Sequence[Hazard] = (),
+    may_wait: bool = False,
 ) -> Run:
-    """The call's storages stay as they are until the run is committed."""
+    """The call's storages stay as they are until the run is committed.
+
+    If its instances `may_wait` for one another, a wait that seems endless raises Unanswered.
+    """
     program, geometry = load(binary.text), binary.geometry(call.grid)
-    history, budget, trap, now = History(searching=not swapped), Budget(limit), None, 1
+    history, budget, trap, now = (
+        History(searching=not swapped),
+        Budget(limit, MAX_POLLS if may_wait else math.inf),
+        None,
+        1,
+    )
     for hazard in swapped:
         history.swaps.setdefault(hazard.time, []).extend(filter(None, [hazard.swap]))
     shared = program.layout.dynamic_shared + (binary.metadata.get("shared") or 0)

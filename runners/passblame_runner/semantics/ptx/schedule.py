@@ -1,4 +1,7 @@
-"""Runs threads in lockstep. Those that part take turns, the hindmost first, and merge again."""
+"""Runs threads in lockstep. Those that part take turns, the hindmost first, and merge again.
+
+Threads that poll memory in a loop let the others go first.
+"""
 
 import numpy as np
 
@@ -19,8 +22,12 @@ def run(program: Program, threads: Threads, given: dict[int, Array] | None = Non
         registers[slot] = value
     cost = WORK_PER_STEP + WORK_PER_LANE * threads.all.size
     waiting: Waiting = {program.first: threads.all}
+    rested: dict[Stretch, float] = {}  # when the loop that starts there last polled in vain
     while waiting:
+        if len(waiting) > 1:
+            waiting = dict(sorted(waiting.items(), key=lambda w: (rested.get(w[0], 0), w[0].order)))
         stretch, on = _next(waiting, registers, threads)
+        rested.pop(stretch, None)
         threads.budget.spend(cost * (len(stretch.steps) + 2))
         # Computing does the others no harm, if they get their registers back.
         before = [] if on is threads.all else [(slot, registers[slot]) for slot in stretch.kept]
@@ -28,14 +35,19 @@ def run(program: Program, threads: Threads, given: dict[int, Array] | None = Non
         for step in stretch.steps:
             step(registers, threads)
         _send_on(stretch, on, waiting, registers, threads)
+        if threads.polled:
+            again = (each for each in (stretch.following, *stretch.targets) if each in waiting)
+            for start in (each for each in again if each and each.order <= stretch.order):
+                rested[start], threads.polled = threads.budget.work, False
         for slot, old in before:
             registers[slot] = blended(on, registers[slot], old)
     return registers
 
 
 def _next(waiting: Waiting, registers: Registers, threads: Threads) -> tuple[Stretch, Array]:
-    for stretch in sorted(waiting, key=lambda each: each.order):
-        there = on = waiting[stretch]
+    """The first threads that can go on."""
+    for stretch, there in waiting.items():
+        on = there
         if stretch.together and on is not threads.all:
             absent = (threads.live & ~on).reshape(-1, min(stretch.together, threads.width))
             on = on & ~absent.any(-1).repeat(absent.shape[1]).reshape(threads.shape)

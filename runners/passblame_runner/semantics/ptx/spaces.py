@@ -129,25 +129,25 @@ class GlobalMemory:
         self.allocations.append(Allocation(f"`{buffer.whole.name}`", buffer.storage, self.history))
         return self.allocations[-1]
 
-    def places(
-        self, instruction: Instruction, addresses: Array, width: int, writes: bool
-    ) -> Iterator["Place"]:
+    def places(self, doer: Doer, addresses: Array, width: int, writes: bool) -> Iterator["Place"]:
+        # LLVM makes a narrow atomic on the word that holds it, which may end past the tensor.
+        needed = 1 if width == 4 and (doer.atomic or not writes) else width
         rows: Array | None = None
         while len(addresses):
             low = int(addresses.min())
             found = self._find(low)
-            end = found.storage.address + len(found.bytes) - width if found else low - 1
+            end = found.storage.address + len(found.bytes) - needed if found else low - 1
             if found and int(addresses.max()) <= end:
-                found.fetch(addresses, width)
+                found.fetch(addresses, needed)
                 yield Place(found, addresses - found.start, rows)
                 return
             rows = np.arange(len(addresses)) if rows is None else rows
             done = addresses <= end
             if found and done.any():
-                found.fetch(addresses[done], width)
+                found.fetch(addresses[done], needed)
                 yield Place(found, addresses[done] - found.start, rows[done])
             else:
-                self.strays.setdefault(writes, Stray(instruction, writes, self._near(low)))
+                self.strays.setdefault(writes, Stray(doer.instruction, writes, self._near(low)))
                 starts = (start for start in self._memory.buffers if start > low)
                 done = addresses < min(starts, default=int(addresses.max()) + 1)
             rows, addresses = rows[~done], addresses[~done]
@@ -211,7 +211,7 @@ class Spaces:
         if int(np.bitwise_or.reduce(addresses)) & width - 1:
             raise Trap(f"accesses {width} bytes at a misaligned address", instruction)
         if space == "global":
-            yield from self.memory.places(instruction, addresses, width, writes)
+            yield from self.memory.places(doer, addresses, width, writes)
         elif space == "local":
             offsets = addresses & 0xFFFFFFFF
             if int(offsets.max()) + width > self._local_end:

@@ -50,6 +50,7 @@ class Budget:
     """In the executor's units of work."""
 
     limit: float
+    polls: float = math.inf  # in a row, with no write to global memory between them
     work: float = 0.0
 
     def spend(self, work: float) -> None:
@@ -67,6 +68,8 @@ class Threads:
         self.all = np.ones(self.shape, bool)
         self.on = self.all  # those that run the current instruction
         self.live = self.all
+        self.polled = False  # since a loop last went round
+        self.apart = False  # some warps have code, and so a barrier, of their own
         self.every_lane = np.arange(self.all.size)
         self._start = now
         self.on_exit: list[Callable[[], None]] = []

@@ -82,7 +82,8 @@ def apply(
 @instruction("atom", "red")
 def atomic(site: Site) -> None:
     modifiers, returns, made = site.modifiers, site.modifiers.name == "atom", site.instruction
-    modifiers.ignore("relaxed", "acquire", "release", "acq_rel", "noftz", *transfers.SCOPES)
+    transfers.pass_clocks(site, modifiers.has("relaxed", "acquire", "release", "acq_rel"))
+    modifiers.ignore("noftz", *transfers.SCOPES)
     name, kind = modifiers.one(*OPERATIONS), modifiers.one(*_KINDS)
     count, bits = transfers.vector_length(site), bits_of(kind)
     operands = transfers.without_policy(site, 2 + returns + (name == "cas"))

@@ -26,9 +26,11 @@ _TO_WHOLE = [f"{mode}i" for mode in MODES]
 Function = Callable[..., Array]
 
 
-@computes("cvt", _KINDS)
+@computes("cvt", [*_KINDS, "b32"])
 def convert(modifiers: Modifiers, count: int) -> Computation:
     to, source = modifiers.one(*_KINDS), modifiers.one(*_KINDS)
+    if modifiers.has("pack"):
+        return _packed(modifiers, to) if source == "s32" else modifiers.refuse()
     if to in _PAIRS:
         return _pairs(modifiers, to, source)
     function: Function
@@ -108,10 +110,38 @@ def to_tf32(a: Array, mode: str) -> Array:
     return np.where(np.isfinite(a), bits + more, bits) & np.uint32(0xFFFFE000)
 
 
+def _to_scale(modifiers: Modifiers, source: str) -> Function:
+    upwards, finite = modifiers.one("rp", "rz") == "rp", modifiers.has("satfinite")
+
+    def compute(a: Array) -> Array:
+        size = np.abs(decoded(a, source))
+        codes = size.view(np.uint32) >> 23
+        codes += upwards & (size > power_of_two(codes))
+        return np.where(np.isnan(size), 255, np.minimum(codes, 254 if finite else 255)).astype(
+            np.uint8
+        )
+
+    return compute
+
+
+def _packed(modifiers: Modifiers, to: str) -> Computation:
+    modifiers.one("sat")
+    bits = bits_of(to) if to in ("u8", "s8", "u16", "s16") else modifiers.refuse()
+    if bits == 8:
+        modifiers.one("b32")
+
+    def compute(high: Array, low: Array, *rest: Array) -> Array:
+        a, b = (clipped(each, to).view(raw(bits)).astype(np.uint32) for each in (high, low))
+        return np.asarray(a << bits | b | (rest[0] << 16 if rest else 0))
+
+    return Computation(compute, ["b32"], ["s32", "s32"] + ["b32"] * (bits == 8))
+
+
 def _pairs(modifiers: Modifiers, to: str, source: str) -> Computation:
-    if to == "ue8m0x2" or not (source == "f32" or source in _PAIRS):
+    if source != "f32" and source not in _PAIRS:
         modifiers.refuse()
-    one, half = _to_float(modifiers, to[:-2], source.removesuffix("x2")), bits_of(to) // 2
+    single, half = source.removesuffix("x2"), bits_of(to) // 2
+    one = _to_scale(modifiers, single) if to == "ue8m0x2" else _to_float(modifiers, to[:-2], single)
 
     def both(high: Array, low: Array) -> Array:
         return np.asarray(one(high).astype(DTYPES[to]) << half | one(low))

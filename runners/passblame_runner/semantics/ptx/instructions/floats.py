@@ -11,6 +11,7 @@ from passblame_runner.semantics.ptx.types import DTYPES, FLOAT_PAIRS, FLOATS, de
 
 KINDS = [*FLOATS, *FLOAT_PAIRS]
 MODES = ("rn", "rz", "rm", "rp")
+_MIXED = ("add", "sub", "fma")  # on sm_100, all sources but the last may be narrower
 Function = Callable[..., Array]
 _ONE, _ZERO = np.ones((1, 1), np.float32), np.full((1, 1), -0.0, np.float32)
 
@@ -44,6 +45,13 @@ def _float(modifiers: Modifiers, count: int, make: Callable[[Format], Function])
     single = kind.removesuffix("x2")
     format = FLOATS[single]
     function, flushes, limit = make(format), modifiers.has("ftz"), limiter(modifiers)
+    if kind == "f32" and modifiers.name in _MIXED and (narrow := modifiers.has("f16", "bf16")):
+
+        def mixed(*sources: Array) -> Array:
+            result = function(*(decoded(each, narrow) for each in sources[:-1]), sources[-1])
+            return limit(result) if limit else result
+
+        return Computation(mixed, [kind], [narrow] * (count - 1) + [kind])
     if kind in ("f32", "f64") and not flushes and not limit:
         return Computation(function, [kind], [kind] * count)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.ptx.clocks import joined
 from passblame_runner.semantics.ptx.decoding import Address, Site, instruction
 from passblame_runner.semantics.ptx.instructions.moves import SPACES
 from passblame_runner.semantics.ptx.races import Doer
@@ -20,7 +21,6 @@ _CACHING = (
     *(f"L{n}::evict_{when}" for n in (1, 2) for when in ("normal", "unchanged", "first", "last")),
     *(f"L2::{size}B" for size in (64, 128, 256)),
 )
-MAX_POLLS = 2000  # in a row, with no write to global memory between them
 
 
 @dataclass(frozen=True)
@@ -56,19 +56,47 @@ def vector_length(site: Site) -> int:
 
 
 def poll(spaces: Spaces) -> None:
-    spaces.polls += 1
-    if spaces.polls > MAX_POLLS:
+    spaces.polls, spaces.threads.polled = spaces.polls + 1, True
+    if spaces.polls > spaces.threads.budget.polls:
         raise Unanswered("a loop waits for a write that never comes")
+
+
+class _Released:
+    """What the warps of each instance have released, through whichever flag."""
+
+    def __init__(self, threads: Threads) -> None:
+        self.told: Array = np.zeros((len(threads.ids), 1, 1), np.int32)
+
+
+def pass_clocks(site: Site, order: str | None) -> None:
+    """Only between warps that run apart. In lockstep, their order at an atomic is mere chance."""
+
+    def step(registers: Registers, threads: Threads) -> None:
+        if threads.apart:
+            released, clocks, warps = (
+                threads.state(_Released),
+                threads.clocks,
+                threads.warps(threads.on),
+            )
+            if order != "release":
+                clocks.learn(warps, released.told)
+            if order != "acquire":
+                told = (clocks.published() * warps[..., None]).max(1, keepdims=True)
+                released.told = joined(released.told, told)
+
+    if order in ("acquire", "release", "acq_rel"):
+        site.endings.append(step)
 
 
 def _shape(site: Site) -> tuple[str, int, bool]:
     """The type, how many of it, and whether the access is meant to race."""
-    volatile = site.modifiers.has("volatile", "relaxed", "acquire", "release")
+    order = site.modifiers.has("volatile", "relaxed", "acquire", "release")
+    pass_clocks(site, order)
     site.modifiers.has(*SCOPES)
     kind, count = site.modifiers.one(*_KINDS), vector_length(site)
     if bits_of(kind) * count > 256:
         site.modifiers.refuse()
-    return kind, count, bool(volatile)
+    return kind, count, bool(order)
 
 
 @instruction("ld", "ldu")
