@@ -1,8 +1,8 @@
 """A pytest plugin that keeps each launch's source module, PTX, inputs and the GPU's results.
 
-Give `-p tests.device.recorder` to a run with `--device cuda`, and name a folder in `RECORDING`.
-Each launch becomes one `.npz` there, which `load` reads with no GPU and no compiler. The run itself
-judges nothing, since that would only hold the GPU.
+With this folder on `PYTHONPATH`, give `-p recorder` to a run with `--device cuda`. Each launch
+becomes one `.npz` in the folder that `RECORDING` names, and `load` reads it with no GPU and no
+compiler. The run itself judges nothing, since that would only hold the GPU.
 """
 
 import hashlib

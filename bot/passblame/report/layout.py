@@ -12,7 +12,7 @@ from passblame.report.model import Cause, Report
 from passblame_runner.records import Kind
 
 MAX_ROWS = 50  # of any list or table
-UNCALIBRATED = {"sm_100", "sm_120"}  # their PTX has instructions that no GPU of ours could run
+UNCALIBRATED = {"sm_100", "sm_120"}  # their PTX has instructions that were never held against a GPU
 
 _FULL = {
     "blocks": 10,  # findings shown in full; the next ones get a row each

@@ -147,6 +147,19 @@ def _round_bfloat(values: Array) -> Array:
     return rounded.view(np.float32)
 
 
+def to_tf32(values: Array, mode: str = "rn") -> Array:
+    """The bits of float32s, rounded by PTX's mode: ties to even, ties away (`rna`), or to zero."""
+    bits = values.view(np.uint32)
+    more = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 * (mode == "rna")
+    return np.where(np.isfinite(values), bits + more, bits) & np.uint32(0xFFFFE000)
+
+
+def power_of_two(codes: Array) -> Array:
+    """What scales of the type `ue8m0` stand for."""
+    powers = np.ldexp(np.float32(1), codes.astype(np.int32) - 127)
+    return np.where(codes == 255, np.float32(np.nan), powers)
+
+
 def unsigned(values: Array) -> Array:
     return values.view(f"u{values.itemsize}")
 

@@ -94,13 +94,14 @@ def _allows_tf32() -> bool:
 
 
 def _as_cublas_reads(first: int, args: Args) -> Args:
-    """It rounds to the nearest TF32, where Triton truncates. It has other kernels for vectors."""
+    """It rounds to TF32, ties to even, where Triton truncates. It has other kernels for vectors."""
     a, b = args[first : first + 2]
     if not (a.dtype == b.dtype == torch.float32 and _allows_tf32()):
         return args
     if 1 in (*a.shape[-2:-1], *b.shape[-1:]):
         return args
-    nearest = ((m.view(torch.int32) + (1 << 12) & -(1 << 13)).view(m.dtype) for m in (a, b))
+    bits = (m.view(torch.int32) for m in (a, b))
+    nearest = ((n + 0xFFF + (n >> 13 & 1) & -(1 << 13)).view(torch.float32) for n in bits)
     rounded = (m.where(m.isnan(), near) for m, near in zip((a, b), nearest, strict=True))
     return (*args[:first], *rounded, *args[first + 2 :])
 

@@ -203,16 +203,21 @@ def tf32():
 
 
 def test_products_round_to_tf32_where_that_is_allowed(tf32):
-    x, eye = torch.full((8, 8), 1024.5, device="cuda"), torch.eye(8, device="cuda")
+    x, eye = torch.full((8, 8), 1024.75, device="cuda"), torch.eye(8, device="cuda")
     x[7] = float("nan")
     for rounded in (x @ eye, x[None] @ eye[None], functional.linear(x, eye, eye[0] * 0)):
         assert rounded.flatten()[[0, -1]].nan_to_num().tolist() == [1025, 0]
     for exact in (x.cpu() @ eye.cpu(), x.double() @ eye.double(), x[:1] @ eye, x @ eye[0]):
-        assert exact.flatten()[0] == 1024.5
+        assert exact.flatten()[0] == 1024.75
     (eye.requires_grad_() @ x[:7].T).sum().backward()
     assert eye.grad[0, 0] == 7 * 1025
     torch.backends.cuda.matmul.allow_tf32 = False
-    assert (x @ eye)[0, 0] == 1024.5
+    assert (x @ eye)[0, 0] == 1024.75
+
+
+def test_a_tie_goes_to_the_even_tf32(tf32):
+    x = torch.tensor([1024.5, 1025.5, -1024.5, -1025.5], device="cuda").repeat(128, 32)
+    assert (x @ torch.eye(128, device="cuda"))[0, :4].tolist() == [1024, 1026, -1024, -1026]
 
 
 def test_division_by_a_number_is_a_product_with_its_reciprocal():

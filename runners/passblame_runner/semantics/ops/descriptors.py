@@ -8,7 +8,7 @@ import numpy as np
 
 from passblame_runner.semantics import affine, bounds, transfers
 from passblame_runner.semantics.affine import Integers, dense
-from passblame_runner.semantics.formats import Array, Format
+from passblame_runner.semantics.formats import Array, Format, to_tf32
 from passblame_runner.semantics.ir.types import Type
 from passblame_runner.semantics.machine import Frame
 from passblame_runner.semantics.model import NotJudged
@@ -126,9 +126,7 @@ def read_tile(
     if not tile.tf32 or kind.element.name != "f32":
         return value
     value, mark = frame.split(value)
-    bits = value.view(np.uint32)
-    rounded = ((bits + 0xFFF + (bits >> 13 & 1)) & 0xFFFFE000).view(np.float32)
-    return marked(np.where(np.isfinite(value), rounded, value), mark)
+    return marked(np.where(np.isfinite(value), to_tf32(value).view(np.float32), value), mark)
 
 
 def tile_writer(node: Node, kind: Type) -> Meaning:

@@ -6,7 +6,7 @@ import numpy as np
 
 from passblame_runner.semantics import bounds, hardware
 from passblame_runner.semantics.affine import dense
-from passblame_runner.semantics.formats import FORMATS, Array, Format
+from passblame_runner.semantics.formats import FORMATS, Array, Format, power_of_two
 from passblame_runner.semantics.machine import Frame, worst
 from passblame_runner.semantics.nodes import Node
 from passblame_runner.semantics.ops import tensor_cores
@@ -149,7 +149,4 @@ def dot_scaled(node: Node) -> Meaning:
 
 
 def _scale_factor(scale: Array, format: Format) -> Array:
-    if format.is_float:
-        return scale
-    exponent = scale.view(np.uint8).astype(np.int32)
-    return np.where(exponent == 255, np.float32(np.nan), np.ldexp(np.float32(1), exponent - 127))
+    return scale if format.is_float else power_of_two(scale.view(np.uint8))

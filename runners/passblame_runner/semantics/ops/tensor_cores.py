@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from passblame_runner.semantics.formats import FORMATS, Array, Format
+from passblame_runner.semantics.formats import FORMATS, Array, Format, to_tf32
 from passblame_runner.semantics.nodes import Node
 
 TF32, TF32X3, IEEE, BF16X3, BF16X6 = range(5)  # the values of `inputPrecision`
@@ -60,8 +60,7 @@ def _cut(values: Array, bits: int = 10) -> Array:
 
 
 def _nearest_tf32(values: Array) -> Array:
-    nearest = _cut((values.view(np.int32) + (1 << 12)).view(np.float32))
-    return np.where(np.isfinite(values), nearest, values)
+    return np.where(np.isfinite(values), to_tf32(values, "rna").view(np.float32), values)
 
 
 def _in_two_parts(

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.formats import Array, power_of_two, to_tf32
 from passblame_runner.semantics.ptx import rounding
 from passblame_runner.semantics.ptx.decoding import Computation, Modifiers, computes
 from passblame_runner.semantics.ptx.instructions.floats import MODES, encoded, limiter
@@ -48,12 +48,6 @@ def convert(modifiers: Modifiers, count: int) -> Computation:
     else:
         return Computation(lambda a: a.astype(DTYPES[to]), [to], [source], wider=True)
     return Computation(function, [to], [source], wider=True)
-
-
-def power_of_two(codes: Array) -> Array:
-    """What scales of the type `ue8m0` stand for."""
-    powers = np.ldexp(np.float32(1), codes.astype(np.int32) - 127)
-    return np.where(codes == 255, np.float32(np.nan), powers)
 
 
 def _reader(source: str, flushes: object) -> Function:
@@ -102,12 +96,6 @@ def _to_float(modifiers: Modifiers, to: str, source: str) -> Function:
         return encoded(limit(value) if limit else value, format)
 
     return compute
-
-
-def to_tf32(a: Array, mode: str) -> Array:
-    bits = a.view(np.uint32)
-    more = 0xFFF + (bits >> 13 & 1) if mode == "rn" else 0x1000 * (mode == "rna")
-    return np.where(np.isfinite(a), bits + more, bits) & np.uint32(0xFFFFE000)
 
 
 def _to_scale(modifiers: Modifiers, source: str) -> Function:

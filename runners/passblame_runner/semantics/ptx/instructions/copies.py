@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.formats import Array, to_tf32
 from passblame_runner.semantics.ptx import pending, tensor_maps
 from passblame_runner.semantics.ptx.barriers import Mbarriers
 from passblame_runner.semantics.ptx.decoding import Address, Site, instruction
 from passblame_runner.semantics.ptx.instructions import atomics, barriers, transfers
-from passblame_runner.semantics.ptx.instructions.conversions import to_tf32
 from passblame_runner.semantics.ptx.names import RANK_SHIFT
 from passblame_runner.semantics.ptx.races import Doer
 from passblame_runner.semantics.ptx.spaces import Spaces
@@ -193,7 +192,7 @@ def _load(site: Site, space: str) -> None:
                 rows = np.tile(box.fill, (len(lanes), 1))
                 rows[valid] = spaces.read("global", doer.some(valid), box.outside[valid], box.width)
                 if box.kind == "tf32":
-                    rows = to_tf32(rows.view(np.float32), "rn").view(np.uint8)
+                    rows = to_tf32(rows.view(np.float32)).view(np.uint8)
                 spaces.write(space, doer, inside + (rank - own << RANK_SHIFT), rows)
                 barriers.signal(found, bytes=-rows.size)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from passblame_runner.semantics.formats import Array, unsigned
+from passblame_runner.semantics.ops.integers import multiply_high, signed_high
 from passblame_runner.semantics.ptx.decoding import Computation, Modifiers, computes
 from passblame_runner.semantics.ptx.types import DTYPES, INTEGERS, bits_of, packed, parts
 
@@ -57,15 +58,6 @@ def add(modifiers: Modifiers, count: int) -> Computation:
     return Computation(_in_pairs(function, kind), [kind], [kind] * 2)
 
 
-def _high_64(a: Array, b: Array) -> Array:
-    half, low = np.uint64(32), np.uint64(0xFFFFFFFF)
-    x, y = unsigned(a), unsigned(b)
-    middle = (x >> half) * (y & low) + ((x & low) * (y & low) >> half)
-    other = (x & low) * (y >> half) + (middle & low)
-    high = (x >> half) * (y >> half) + (middle >> half) + (other >> half)
-    return np.asarray(high - (a < 0) * y - (b < 0) * x).view(a.dtype)
-
-
 def _product(modifiers: Modifiers) -> Computation:
     kind, part = modifiers.one(*KINDS), modifiers.one("lo", "hi", "wide")
     bits, dtype, kinds = bits_of(kind), DTYPES[kind], [kind] * 2
@@ -81,7 +73,8 @@ def _product(modifiers: Modifiers) -> Computation:
     if part == "lo":
         return Computation(np.multiply, [kind], kinds)
     if bits == 64:
-        return Computation(_high_64, [kind], kinds) if part == "hi" else modifiers.refuse()
+        high = signed_high if dtype.kind == "i" else multiply_high
+        return Computation(high, [kind], kinds) if part == "hi" else modifiers.refuse()
     wide = DTYPES[_twice(kind)]
     if part == "wide":
         return Computation(lambda a, b: np.multiply(a, b, dtype=wide), [_twice(kind)], kinds)

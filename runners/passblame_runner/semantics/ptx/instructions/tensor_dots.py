@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from passblame_runner.semantics.formats import Array
+from passblame_runner.semantics.formats import Array, power_of_two
 from passblame_runner.semantics.model import NotJudged
 from passblame_runner.semantics.ptx import operands, pending
 from passblame_runner.semantics.ptx.decoding import Site, instruction
 from passblame_runner.semantics.ptx.instructions import barriers
-from passblame_runner.semantics.ptx.instructions.conversions import power_of_two
 from passblame_runner.semantics.ptx.instructions.tensor_memory import GROUPS, TensorMemory, Words
 from passblame_runner.semantics.ptx.names import RANK_SHIFT
 from passblame_runner.semantics.ptx.races import Doer
