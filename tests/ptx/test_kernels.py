@@ -3,13 +3,16 @@
 import random
 from functools import cache
 
+import numpy as np
 import pytest
+import triton
+import triton.language as tl
 
 from passblame_runner.semantics import NotJudged
 from passblame_runner.semantics.ptx.check import sampled_run
 from tests.ptx import planting
 from tests.semantics import workloads
-from tests.semantics.launching import Launch, empty, normal
+from tests.semantics.launching import Launch, empty, normal, tensor
 
 
 def halves(*shape):
@@ -55,6 +58,20 @@ def test_it_agrees_and_needs_its_barriers(name, arch):
     reference, binary = launched(name, arch)
     assert not planting.shows(reference, binary)
     assert planting.shows(reference, planting.without_barriers(binary))
+
+
+@triton.jit
+def exchanging(x, out, places):
+    at = tl.program_id(0) * 256 + tl.arange(0, 256)
+    tl.atomic_xchg(out + at % places, tl.load(x + at))
+
+
+def test_a_race_shows_in_an_exchange_that_a_later_one_covers():
+    launch = Launch(exchanging, (8,), tensor(np.arange(2048, dtype="i4")), empty(4, "i32"), 3)
+    assert not planting.shows(launch.reference, launch.binary)
+    if not planting.BARRIER.search(launch.binary.text):
+        pytest.skip("this release changes the layout with no barrier")
+    assert planting.shows(launch.reference, planting.without_barriers(launch.binary))
 
 
 @pytest.mark.parametrize(

@@ -92,6 +92,8 @@ def races(plain: Run, is_wrong: Callable[[Run], bool]) -> list[Race]:
         if strays or bool(other.trap) != bool(plain.trap):
             return True
         changed = not other.memory.leaves_the_same(plain.memory)
+        if any(each.region in (SHARED, TENSOR) for each in hazards):
+            changed |= other.memory.exchanged != plain.memory.exchanged
         return changed and (not all(map(_may_be_meant, hazards)) or is_wrong(other))
 
     if not plain.hazards or not matter(plain.hazards):

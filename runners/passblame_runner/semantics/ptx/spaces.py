@@ -97,6 +97,7 @@ class GlobalMemory:
         self._own = [Allocation("its scratch memory", each, history) for each in own]
         self.allocations: list[Allocation] = []
         self.strays: dict[bool, Stray] = {}  # the first read and the first write
+        self.exchanged = 0  # a digest of all that atomic exchanges put, of which any may come last
 
     def constant(self, address: int, width: int) -> Array | None:
         """The bytes there, if it is a parameter's address."""

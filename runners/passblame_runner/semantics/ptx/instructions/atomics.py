@@ -1,5 +1,6 @@
 """`atom` and `red`. Threads that meet at one address go in the order of their lanes."""
 
+import zlib
 from collections.abc import Callable
 
 import numpy as np
@@ -100,6 +101,8 @@ def atomic(site: Site) -> None:
             transfers.rows_of(registers, threads, each, bits).view(np.uint8) for each in sources
         ]
         addresses = where.addresses(registers, threads, lanes)
+        if name == "exch":
+            spaces.memory.exchanged = zlib.crc32(given[0].tobytes(), spaces.memory.exchanged)
         found = apply(spaces, where.space, Doer(made, lanes, atomic=True), addresses, update, given)
         for slot, value in zip(targets, threads.spread(found.view(raw(bits)), lanes), strict=False):
             registers[slot] = value
