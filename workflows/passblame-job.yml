@@ -28,6 +28,7 @@ on:
 
 permissions:
   contents: read
+  actions: read # for what base's job has shown
 
 env:
   # Which passblame to install. Keep it at the bot's own commit.
@@ -57,6 +58,7 @@ jobs:
         env:
           REPOSITORY: ${{ inputs.repository }}
           COMMITS: ${{ inputs.commits }}
+          SPEC: ${{ inputs.spec }}
           TOKEN: ${{ github.token }}
         run: |
           export GIT_DIR="$RUNNER_TEMP/source.git" GIT_TERMINAL_PROMPT=0
@@ -68,6 +70,9 @@ jobs:
           for commit in $COMMITS; do
             git fetch --quiet --no-tags --depth=1 -- origin "$commit:refs/heads/side-$commit"
           done
+          # Without it, the job checks everything itself.
+          printf '%s' "$SPEC" | base64 --decode | gunzip | "$RUNNER_TEMP/passblame/bin/python" -P \
+            -m passblame.engines.actions_evidence "$RUNNER_TEMP/evidence" || true
 
       - name: Run the job
         env:
@@ -78,7 +83,7 @@ jobs:
         run: |
           cd "$RUNNER_TEMP"
           printf '%s' "$SPEC" | base64 --decode | gunzip > spec.json
-          passblame/bin/passblame job spec.json --source source.git --out out --work work
+          passblame/bin/passblame job spec.json --source source.git --out out --work work --evidence evidence
 
       - name: Upload the results
         if: ${{ !cancelled() }}

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 
 from passblame_runner import __version__, decode
 from passblame_runner.arguments import ALL_CONFIGS, VALIDATE
+from passblame_runner.artifacts import EVIDENCE_SUFFIX
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
+from passblame_runner.node_ids import PLACES
 from passblame_runner.records import Word
 
 SPEC_VERSION = 1
@@ -20,6 +22,7 @@ DEVICES = ("auto", "cpu", "cuda")
 TRACE_TOOLS = ("iket", "proton", "torch")
 SIDE_NAMES = ("base", "head")
 FULL_COMMIT = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_EVIDENCE_NAME = re.compile("[0-9a-f]{64}" + re.escape(EVIDENCE_SUFFIX))
 
 
 class SpecError(ValueError):
@@ -75,6 +78,22 @@ class Cell:
 
 
 @dataclass(frozen=True)
+class Shard:
+    """The tests whose ids' places lie from `start` up to `stop`."""
+
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class EvidenceFile:
+    """What base has shown, among the artifacts of one of its Actions runs."""
+
+    run: int
+    name: str
+
+
+@dataclass(frozen=True)
 class JobSpec:
     id: str
     kind: JobKind
@@ -89,6 +108,10 @@ class JobSpec:
     every_call: bool = False  # time those of the tests beyond `only_tests` too, after theirs
     trace: str | None = None  # the tool to trace each side with, after all else
     rounds: int = 1  # how often the sides of a command run in turns, or with how many seeds a test
+    shard: Shard | None = None
+    reuse: bool = False  # base keeps what it shows, and head takes what it is given
+    evidence: tuple[EvidenceFile, ...] = ()  # for the workflow to fetch
+    select: bool = False  # base notes what its tests use, and head's `only_tests` come of that
     version: int = SPEC_VERSION
 
 
@@ -129,6 +152,11 @@ def selecting(spec: JobSpec, tests: tuple[str, ...]) -> JobSpec:
         return spec
 
 
+def after_the_first(spec: JobSpec) -> JobSpec:
+    """A later job runs the tests of any shard, and shows everything anew."""
+    return dataclasses.replace(spec, shard=None, reuse=False, select=False)
+
+
 def validating(spec: JobSpec, configs: tuple[str, ...]) -> JobSpec:
     """With these autotune configs validated whole, by their ids, or all if they are too many."""
     if not configs:
@@ -142,7 +170,7 @@ def baseline_key(spec: JobSpec, side: Side) -> str:
 
     The job's id, kind and budget, the reducer, and the names of the cell and side decide none.
     """
-    deciding = {
+    deciding: dict[str, object] = {
         "repository": spec.repository.lower(),
         "commit": side.commit,
         "recipe": dataclasses.asdict(side.recipe),
@@ -153,6 +181,8 @@ def baseline_key(spec: JobSpec, side: Side) -> str:
         "only_tests": sorted(spec.only_tests),
         "runner_version": __version__,
     }
+    if spec.shard or spec.select:
+        deciding |= {"shard": spec.shard and dataclasses.astuple(spec.shard), "select": spec.select}
     return hashlib.sha256(_canonical(deciding).encode()).hexdigest()
 
 
@@ -189,6 +219,10 @@ def _check(spec: JobSpec) -> None:
         raise SpecError("if one side has a command or results, every side needs both")
     if not 1 <= spec.rounds <= MAX_ROUNDS:
         raise SpecError(f"spec.rounds must be from 1 to {MAX_ROUNDS}")
+    if spec.shard and not 0 <= spec.shard.start < spec.shard.stop <= PLACES:
+        raise SpecError(f"spec.shard must be a range from 0 to {PLACES}")
+    if not all(_EVIDENCE_NAME.fullmatch(each.name) for each in spec.evidence):
+        raise SpecError("a name in spec.evidence is not an artifact's")
     if spec.budget_seconds < 1:
         raise SpecError("spec.budget_seconds must be at least 1")
     if any("\n" in test for test in spec.only_tests):

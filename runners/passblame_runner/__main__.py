@@ -15,8 +15,10 @@ from passblame_runner.arguments import (
 )
 from passblame_runner.environment import describe
 from passblame_runner.gpus import DEFAULT_ARCH, GPUS
+from passblame_runner.node_ids import PLACES
 from passblame_runner.recording.settings import Settings
 from passblame_runner.records import RESULTS_FILE, End, to_line
+from passblame_runner.supervisor.progress import Progress
 from passblame_runner.supervisor.section import Plan, Section
 from passblame_runner.supervisor.workers import Workers
 
@@ -37,6 +39,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--cache", type=Path, help="a compile cache to read and write")
     parser.add_argument("--reduce", action="store_true", help="make reproducers")
     parser.add_argument("--save", type=Path, help="a folder to save the launches in, for pairing")
+    parser.add_argument("--evidence", type=Path, help="a folder with what base has shown")
+    parser.add_argument("--keep-evidence", action="store_true", help="for head to reuse")
+    parser.add_argument("--trace-uses", action="store_true", help="for head to select its tests")
+    parser.add_argument("--selected", action="store_true", help="--only stands for the suite")
+    parser.add_argument("--shard", type=int, nargs=2, default=(0, PLACES), help="of the places")
+    parser.add_argument("--progress", type=Path, help="a file to keep the counts so far in")
     parser.add_argument(DROP_ABSENT, action="store_true", help=DROP_ABSENT_HELP)
     parser.add_argument("pytest_args", nargs="*")
     return parser.parse_args()
@@ -59,7 +67,8 @@ def main() -> None:
         if error:
             results.write(to_line(End(0, 0, error)))
             return
-        scratch = Path(folder)
+        # A GPU needs the compile, and may give other results each time.
+        scratch, reuses = Path(folder), environment.device == "cpu"
         (scratch / "journals").mkdir()
         settings = Settings(
             root=os.getcwd(),
@@ -74,12 +83,18 @@ def main() -> None:
             save=options.save and str(options.save.resolve()),
             drop_absent=options.drop_absent,
             configs=configs,
+            evidence=str(options.evidence.resolve()) if options.evidence and reuses else None,
+            keep_evidence=options.keep_evidence and reuses,
+            trace_uses=options.trace_uses,
         )
         tests = [test for test in only if test]
         # Asked of all the arguments: dropping one must not make a script of the next.
         script = is_script(given)
-        plan = Plan(tests, options.seconds, options.seeds, options.seed_seconds, options.in_order)
-        results.write(to_line(Section(Workers(settings, arguments, script), plan, results).run()))
+        retries = options.seeds, options.seed_seconds, options.in_order
+        plan = Plan(tests, options.seconds, *retries, tuple(options.shard), options.selected)
+        progress = options.progress and Progress(scratch / "journals", options.progress)
+        workers = Workers(settings, arguments, script, progress)
+        results.write(to_line(Section(workers, plan, results).run()))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ MAX_TOTAL_BYTES = 64 << 20
 MAX_FILES = 500
 MESSAGE_CHARACTERS = 400
 TEXT_CHARACTERS = 6000
+EVIDENCE_SUFFIX = ".evidence"  # of the artifact with what base has shown, for head to reuse
 
 # Files that a job leaves in a side's `--save` folder beforehand, when that part is not needed.
 NO_ARGUMENTS, NO_MODULES = "no-arguments", "no-modules"

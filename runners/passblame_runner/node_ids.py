@@ -1,6 +1,14 @@
-"""What a test's id says of the things that hold it."""
+"""What a test's id says of the things that hold it, and of its shard."""
 
+import hashlib
 import re
+
+PLACES = 1 << 32  # a shard of a pull request is a range of these
+
+
+def number_of(test: str) -> int:
+    """By its id alone, so that it stays as other tests come and go."""
+    return int(hashlib.sha256(test.encode(errors="replace")).hexdigest(), 16)
 
 
 def holders_of(test: str) -> list[str]:

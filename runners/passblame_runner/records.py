@@ -364,6 +364,7 @@ class Launch:
     depth: Depth | None = None
     ptx_instances: int = 0  # whose PTX was executed
     ptx_reason: str | None = None  # why none was
+    reused: bool = False  # took base's verdict on an identical launch
 
     @property
     def configs_offered(self) -> tuple[str, ...]:
@@ -391,6 +392,17 @@ class Source:
     path: str
     tests: tuple[str, ...] = ()  # as in their ids, such as `TestAdd` and `TestAdd::test_one`
     kernels: tuple[Definition, ...] = ()
+
+
+@dataclass(frozen=True)
+class Use:
+    """A file of tests ran code of a file of the checkout, or launched a kernel that holds some."""
+
+    ANY = "*"
+
+    by: str  # as in its tests' ids, or `ANY` for code that ran outside a test
+    path: str  # from the top of the checkout, or `ANY` if that could not be traced
+    line: int = 0  # by `ANY`: where the function starts. 0 is the whole file.
 
 
 @dataclass(frozen=True)
@@ -496,9 +508,10 @@ class End:
     measurements: int = 0
     sources: int = 0
     timed: int = 0
+    uses: int = 0
 
 
-Record = Environment | Test | Launch | Pair | Timed | Trace | Measurement | Source | End
+Record = Environment | Test | Launch | Pair | Timed | Trace | Measurement | Source | Use | End
 RECORD_TYPES: dict[str, type[Record]] = {
     "environment": Environment,
     "test": Test,
@@ -508,6 +521,7 @@ RECORD_TYPES: dict[str, type[Record]] = {
     "trace": Trace,
     "measurement": Measurement,
     "source": Source,
+    "use": Use,
     "end": End,
 }
 

@@ -57,6 +57,7 @@ class Runner:
             "GITHUB_WORKSPACE": workspace,
             "GITHUB_STEP_SUMMARY": summary,
             "GITHUB_SERVER_URL": self.hub.url,
+            "GITHUB_API_URL": self.hub.url,
             "GITHUB_REPOSITORY": run.repo.name,
         }
         for scope in (run.workflow, run.job):

@@ -41,13 +41,13 @@ CALL = Call((1, 1, 1), (*(Tensor(name, MEMORY, 0, "f16", (32,), (1,)) for name i
 
 def compile_in(folder, **options):
     options = {"enable_fp_fusion": True, **options}
-    return Kernels(folder / "cache", 60).compile(matmul_source(), target_for("sm_90"), options)
+    return Kernels(folder / "cache", 60).find(matmul_source(), target_for("sm_90"), options)
 
 
 def side(folder, tests=("test",), **options):
     compiled = compile_in(folder, **options)
     Saver(folder).save(tests[0], "matmul", 0, compiled.kernel, compiled.folder, CALL)
-    launch = Launch("", "matmul", 0, Verdict.AGREES, resources=compiled.resources, inputs="i")
+    launch = Launch("", "matmul", 0, Verdict.AGREES, resources=compiled.resources(), inputs="i")
     return SavedSide(folder, [replace(launch, test=test) for test in tests], device="cuda")
 
 

@@ -10,7 +10,9 @@ import triton
 import triton.language as tl
 
 from passblame_runner.blame.by_execution.judge import own_faults
+from passblame_runner.recording.journal import Journal
 from passblame_runner.recording.recorder import Recorder
+from passblame_runner.recording.uses import Uses
 from passblame_runner.semantics import FaultKind, load
 from passblame_runner.sites import site_at
 from tests.semantics.launching import Launch, empty, integers, normal, read, tensor, view
@@ -50,7 +52,7 @@ def fetching_kernel(x, out):
 
 
 def test_each_call_of_a_helper_has_its_own_fault(tmp_path):
-    recorder = Recorder(tmp_path, print)
+    recorder = Recorder(tmp_path, print, Journal(None), Uses())
     with recorder.launch("fetching_kernel", None, ()) as launch:
         faulty = Launch(fetching_kernel, (1,), normal(10), empty(8))
         execution = SimpleNamespace(faults=faulty.faults, overshadowed=(), sampled=False)

@@ -26,6 +26,7 @@ _FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)
 @click.option("--source", required=True, help="The repository: a path or a URL.")
 @click.option("--out", required=True, type=_FOLDER, help="For results.jsonl and its artifacts.")
 @click.option("--work", type=_FOLDER, help="Where to make the scratch folder.")
+@click.option("--evidence", type=_FOLDER, help="A folder with what base has shown, to reuse.")
 @click.option("--token-stdin", is_flag=True, help="Read a token for the URL from standard input.")
 @click.option("--confine", is_flag=True, help="Run tested code in a sandbox.")
 @click.option(
@@ -45,6 +46,7 @@ def job(
     source: str,
     out: Path,
     work: Path | None,
+    evidence: Path | None,
     token_stdin: bool,
     confine: bool,
     tool: str | None,
@@ -83,7 +85,7 @@ def job(
             stopping_on_signals(),
             tempfile.TemporaryDirectory("", JOB_FOLDER_PREFIX, work, True) as scratch,
         ):
-            Execution(host, Path(scratch).resolve(), remote).run(spec, out)
+            Execution(host, Path(scratch).resolve(), remote, evidence=evidence).run(spec, out)
     except Stopped as signal:
         progress(f"stopped by {signal}")
     except OSError as error:

@@ -6,27 +6,46 @@ from pathlib import Path
 import click
 
 from passblame.cli.output import progress as say
-from passblame.compare import Comparison
+from passblame.compare import Comparison, Conclusion
+from passblame.compare.model import Doubt, Gap
+from passblame.environments.process import Stopped
+from passblame.jobs.errors import error_and_log
 from passblame.jobs.execute import Execution
 from passblame.phases import Planned, Progress, Rules, comparison, next_job
 from passblame.results import Results, ResultsError, read_results
-from passblame.spec import JobSpec, Phase
+from passblame.spec import JobSpec, Phase, after_the_first, selecting
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 
-def finish(execution: Execution, spec: JobSpec, out: Path, rules: Rules) -> Comparison:
-    """`out` holds the results of `spec`. Each later job gets a folder inside it."""
+class CutShort(Stopped):
+    def __init__(self, so_far: Comparison) -> None:
+        self.so_far = so_far
+
+
+def finish(
+    execution: Execution, spec: JobSpec, out: Path, rules: Rules, stopped: Stopped | None
+) -> Comparison:
+    """`out` holds the results of `spec`. Each later job gets a folder in it. Raises `CutShort`."""
     results = _read(out)
-    progress = Progress(results.side("base") if len(spec.sides) > 1 else None, results.side("head"))
-    while planned := next_job(progress, so_far := comparison(progress, rules), rules, spec):
+    base = results.side("base") if len(spec.sides) > 1 else None
+    progress = Progress(base, results.side("head"), selected=execution.selected)
+    spec = selecting(after_the_first(spec), execution.selected or spec.only_tests)
+    while not stopped:
+        so_far = comparison(progress, rules)
+        if not (planned := next_job(progress, so_far, rules, spec)):
+            return so_far
         _announce(planned, so_far)
         folder = out / (planned.phase.value if planned.retry else "follow-up")
-        execution.run(replace(planned.spec, id=folder.name), folder)
+        stopped = execution.until_stopped(replace(planned.spec, id=folder.name), folder)
         for artifact in (folder / ARTIFACTS_FOLDER).glob("*"):
             (out / ARTIFACTS_FOLDER).mkdir(exist_ok=True)
             artifact.replace(out / ARTIFACTS_FOLDER / artifact.name)
         progress = progress.after(planned, _read(folder))
-    return so_far
+    so_far = comparison(progress, rules)
+    # A later job may have been stopped, and what it was to show is then not shown.
+    doubts = so_far.doubts or (Doubt("head", Gap.BROKE, error_and_log(stopped)[0]),)
+    verdict = Conclusion.INCONCLUSIVE if so_far.verdict is Conclusion.CLEAN else so_far.verdict
+    raise CutShort(replace(so_far, doubts=doubts, verdict=verdict))
 
 
 def _announce(planned: Planned, so_far: Comparison) -> None:

@@ -5,6 +5,7 @@ import hashlib
 import importlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -131,9 +132,12 @@ class Suite:
             progress=progress,
         )
 
-    def report(self, sides: Sequence[Side], **facts: Any) -> int:
+    def report(
+        self, sides: Sequence[Side], reuse: bool = False, select: bool = False, **facts: Any
+    ) -> int:
         """Run the sides, print the report and return the exit code. `facts` go to the report."""
         project, spec, host = self.project, self.spec(sides), self.host
+        spec = replace(spec, reuse=reuse)
         out = self.out_folder()
         with filling(out) as work, scratch_folder(project.top) as scratch:
             execution = Execution(
@@ -143,12 +147,36 @@ class Suite:
                 from passblame.environments.git import Remote
 
                 execution.remote = Remote(str(project.top))
-            comparison = self.compare(execution, spec, work)
+            if select and (chooser := self._chooser(*sides)):
+                spec, execution.select = replace(spec, select=True), chooser
+            if sys.stderr.isatty():
+                from passblame.cli.progress_bar import showing
+
+                execution.watch = showing
+            try:
+                comparison = self.compare(execution, spec, work)
+            except Stopped as signal:
+                from passblame.cli.phases import CutShort
+
+                if not isinstance(signal, CutShort):
+                    raise
+                comparison = signal.so_far
 
         from passblame.report import CellResult, Report
 
         cell = CellResult(spec.cell.name, comparison, folder=str(out))
         return show(Report(cells=(cell,), **facts), self.view)
+
+    def _chooser(self, base: Side, head: Side) -> Callable[[Path], tuple[str, ...]] | None:
+        from passblame.cli.selection import changes_between
+        from passblame.phases.selection import select
+        from passblame.results import read_results
+
+        changes = changes_between(self.project.top, self.project.config or Config(), base, head)
+        if changes is None:
+            progress("every test runs, as more has changed than Python functions")
+            return None
+        return lambda results: select(read_results(results).side("base"), changes)
 
     def spec(self, sides: Sequence[Side]) -> JobSpec:
         config, cell = self.project.config, self.project.cell(self.cell).cell
@@ -166,7 +194,7 @@ class Suite:
         )
 
     def compare(self, execution: Execution, spec: JobSpec, out: Path) -> "Comparison":
-        execution.run(spec, out)
+        stopped = execution.until_stopped(spec, out)
 
         from passblame.cli.phases import finish
         from passblame.compare import Profiling
@@ -174,7 +202,8 @@ class Suite:
 
         flagged = self.profile is not None or self.trace is not None
         asked = Profiling(bool(self.profile), self.trace, asked=True) if flagged else None
-        return finish(execution, spec, out, Rules.of(self.project.config or Config(), asked))
+        rules = Rules.of(self.project.config or Config(), asked)
+        return finish(execution, spec, out, rules, stopped)
 
     def out_folder(self) -> Path:
         return self.out or new_run_folder()

@@ -8,6 +8,7 @@ from passblame.cli.commits import Commits, choose_commits
 from passblame.cli.html_file import html_option
 from passblame.cli.output import progress
 from passblame.cli.suite import Suite, suite_options, with_option
+from passblame.config import Config
 from passblame.spec import Side
 
 
@@ -19,6 +20,16 @@ from passblame.spec import Side
 @with_option("--head-with", "head_with", "head's")
 @click.option("--head-python", metavar="EXE", help="Head's environment.")
 @with_option("--with", "both_with", "both sides'")
+@click.option(
+    "--reuse/--no-reuse",
+    default=None,
+    help="With no GPU, take base's verdict on launches that are the same.  [default: reuse]",
+)
+@click.option(
+    "--select/--no-select",
+    default=None,
+    help="On head, run only the files of tests that use a changed file.",
+)
 @suite_options
 @html_option
 def triage(
@@ -29,6 +40,8 @@ def triage(
     head_with: tuple[str, ...],
     head_python: str | None,
     both_with: tuple[str, ...],
+    reuse: bool | None,
+    select: bool | None,
     **options: Any,
 ) -> int:
     """Run a pytest suite on base and head, and report what is new.
@@ -55,6 +68,12 @@ def triage(
         Side("base", commits.base, suite.recipe(base_with + both_with, base_python, configured)),
         Side("head", commits.head, suite.recipe(head_with + both_with, head_python, configured)),
     ]
+    config = suite.project.config or Config()
     return suite.report(
-        sides, base_commit=commits.base, head_commit=commits.head, base_branch=commits.branch
+        sides,
+        config.reuse if reuse is None else reuse,
+        config.select if select is None else select,
+        base_commit=commits.base,
+        head_commit=commits.head,
+        base_branch=commits.branch,
     )

@@ -9,7 +9,7 @@ from passblame_runner.records import Depth, Environment, Outcome, Verdict
 
 
 def coverage_of(side: Index) -> Coverage:
-    agree = faulty = sampled = not_judged = left_out = through_ptx = 0
+    agree = faulty = sampled = not_judged = left_out = through_ptx = reused = 0
     reasons: Counter[str] = Counter()
     unsupported: Counter[str] = Counter()
     why_left_out: Counter[str] = Counter()
@@ -27,6 +27,7 @@ def coverage_of(side: Index) -> Coverage:
             continue
         sampled += launch.sampled
         through_ptx += launch.depth is Depth.PTX
+        reused += launch.reused
         if launch.ptx_reason:
             why_no_ptx[launch.ptx_reason] += 1
         if launch.configs_left_out:
@@ -36,7 +37,7 @@ def coverage_of(side: Index) -> Coverage:
     tests = {outcome.value: outcomes[outcome] for outcome in Outcome}
     launches = agree, faulty, sampled, not_judged, left_out, ranked(reasons), ranked(unsupported)
     configs = _configs(side.configs), ranked(why_left_out)
-    return Coverage(*launches, tests, *configs, through_ptx, ranked(why_no_ptx))
+    return Coverage(*launches, tests, *configs, through_ptx, ranked(why_no_ptx), reused)
 
 
 def _configs(configs: Configs) -> dict[str, int]:

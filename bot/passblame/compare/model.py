@@ -248,6 +248,7 @@ class Coverage:
     config_reasons: Mapping[str, int] = field(default_factory=dict)  # launches that left some out
     through_ptx: int = 0  # of the judged launches
     ptx_reasons: Mapping[str, int] = field(default_factory=dict)  # why others of them were not
+    reused: int = 0  # of the judged launches
 
     @property
     def judged(self) -> int:
@@ -338,6 +339,7 @@ class Comparison:
     has_base: bool = False
     doubts: tuple[Doubt, ...] = ()
     lost: LostTests = field(default_factory=LostTests)
+    tests_left_out: int = 0  # base's, which use no changed file and were not selected
     differences: tuple[Difference, ...] = ()
     unvalidated: tuple[Unvalidated, ...] = ()
     tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything

@@ -95,6 +95,9 @@ class Config:
     templates: str | None = None  # a folder of the repository
     schedules: tuple[Schedule, ...] = ()
     baselines_on_push: bool = False
+    reuse: bool = True
+    select: bool = False
+    shards: int = 1  # of each side of a pull request
 
     def schedule(self, name: str) -> Schedule | None:
         return next((each for each in self.schedules if each.name.lower() == name.lower()), None)

@@ -65,6 +65,9 @@ def _faults(values: Any, check_times: bool) -> Iterator[tuple[Where, str]]:
     yield from schedule_faults(values, check_times)
     if "workflow" in values and values.get("engine") != EngineName.ACTIONS:
         yield ("workflow",), "`workflow` has no effect without `engine: actions`"
+    for key in ("select", "shards"):
+        if "command" in values and key in values:
+            yield (key,), f"`{key}` chooses among pytest's tests, so it cannot go with `command`"
     yield from _package_faults(values, ())
     names = set()
     for number, cell in enumerate(values.get("matrix", ())):
@@ -137,6 +140,9 @@ def _build(values: dict[str, Any]) -> Config:
         trace=values.get("trace"),
         templates=_path(values.get("templates")),
         baselines_on_push=values.get("baselines") == "on-push",
+        reuse=values.get("reuse", default.reuse),
+        select=values.get("select", default.select),
+        shards=values.get("shards", default.shards),
     )
     schedules = tuple(_schedule(each, config) for each in values.get("schedules", ()))
     return dataclasses.replace(config, schedules=schedules)

@@ -28,13 +28,13 @@ def why_skipped(
     # A new pin can change every kernel, whichever folders are watched.
     pins = {cell.recipe.requirements for cell in config.matrix}
     for path in paths:
-        watched = not triggers.paths or path in pins or _listed(path, triggers.paths)
-        if watched and not _listed(path, triggers.ignore_paths):
+        watched = not triggers.paths or path in pins or is_listed(path, triggers.paths)
+        if watched and not is_listed(path, triggers.ignore_paths):
             return None
     return "it changes no watched path"
 
 
-def _listed(path: str, patterns: Sequence[str]) -> bool:
+def is_listed(path: str, patterns: Sequence[str]) -> bool:
     """As in Actions, the last pattern that matches decides, and a leading `!` takes back."""
     for pattern in reversed(patterns):
         if _matches(path.split("/"), pattern.removeprefix("!")):

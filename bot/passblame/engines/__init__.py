@@ -13,6 +13,7 @@ Every method blocks, is safe to repeat (but for `start`), and may raise a `GitHu
 """
 
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
@@ -28,6 +29,15 @@ Handle = str  # opaque, under 200 characters
 
 
 @dataclass(frozen=True)
+class Evidence:
+    """An artifact of a base job that has ended, with what it has shown."""
+
+    name: str
+    handle: Handle  # of that job
+    content: Callable[[], bytes | None]
+
+
+@dataclass(frozen=True)
 class Job:
     """Times are in seconds since the epoch."""
 
@@ -36,6 +46,7 @@ class Job:
     created_at: float  # not after the first call of `start`
     asked_at: float  # of the latest call of `start`, or when it was last seen behind other jobs
     starts: int = 1  # calls of `start` so far, the present one included
+    evidence: Callable[[], Sequence[Evidence]] = tuple  # ask as late as can be: base may yet end
 
     @property
     def limit_seconds(self) -> int:

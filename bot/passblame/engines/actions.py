@@ -11,7 +11,7 @@ import math
 import re
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -36,7 +36,7 @@ from passblame.github.model import WorkflowRun
 from passblame.github.repo import Repo
 from passblame.results import Artifact
 from passblame.results.limits import MAX_ARCHIVE_BYTES
-from passblame.spec import to_json
+from passblame.spec import EvidenceFile, to_json
 
 UNLISTED = "unlisted"  # the handle of a dispatch that was accepted without the run's id
 DEFAULT_LABELS = ("self-hosted",)
@@ -264,7 +264,8 @@ def _minutes(job: Job) -> int:
 
 
 def _inputs(job: Job) -> dict[str, str]:
-    spec = job.spec
+    shown = (each for each in job.evidence() if each.handle.isdecimal())
+    spec = replace(job.spec, evidence=tuple(EvidenceFile(int(e.handle), e.name) for e in shown))
     inputs = {
         "job": check_id(job),
         "repository": spec.repository,

@@ -136,6 +136,9 @@ class LocalEngine:
         except (NotFound, Refused) as error:
             return Progress(State.BROKEN, handle, f"the bot cannot read the repository ({error})")
         files = self._files(job)
+        files.evidence.mkdir(exist_ok=True)
+        for each in job.evidence():
+            (files.evidence / each.name).write_bytes(each.content() or b"")
         with files.log.open("wb") as log:
             process = subprocess.Popen(
                 [sys.executable, "-m", local_job.__name__],

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from passblame.engines import State
 from passblame.results.limits import MAX_ARCHIVE_BYTES, MAX_ARTIFACTS_BYTES, MAX_RESULTS_BYTES
-from passblame_runner.processes.group import run_group
+from passblame_runner.processes.group import run_group, to_stderr
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE
 
 STOP_SECONDS = 15  # for a job to end its own children
@@ -42,6 +42,7 @@ class JobFolder:
         self.log = path / "log"
         self.archive = path / "results.zip"
         self.outcome = path / "outcome.json"
+        self.evidence = path / "evidence"
         self.scratch = path / "scratch"
 
 
@@ -89,7 +90,7 @@ class Supervisor:
     def run_job(self) -> None:
         command = [sys.executable, "-m", "passblame", "job", str(self.files.spec)]
         command += [f"--source={self.source}", f"--out={self.out}"]
-        command += [f"--work={self.files.scratch / 'work'}"]
+        command += [f"--work={self.files.scratch / 'work'}", f"--evidence={self.files.evidence}"]
         if self.order.sandbox:
             command += ["--confine", f"--sandbox={self.order.sandbox}"]
             command += [f"--hide={path}" for path in self.order.hidden]
@@ -118,7 +119,9 @@ class Supervisor:
         def must_stop() -> bool:
             return self._cancelled() or time.monotonic() > self.deadline
 
-        ended = run_group(command, os.environ | variables, must_stop, grace=STOP_SECONDS, echo=True)
+        ended = run_group(
+            command, os.environ | variables, must_stop, grace=STOP_SECONDS, echo=to_stderr
+        )
         if ended.code is not None:
             return ended.code
         if self._cancelled():

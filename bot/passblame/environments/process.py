@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from passblame.environments import SetupError
-from passblame_runner.processes.group import Ended, run_group
+from passblame_runner.processes.group import Echo, Ended, run_group
 
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL
 
@@ -52,11 +52,11 @@ class Shell:
         *,
         variables: Mapping[str, str] | None = None,
         deadline: float | None = None,
-        echo: bool = False,
+        echo: Echo | None = None,
         started: Callable[[], None] = lambda: None,
         stopped: Callable[[], bool] = lambda: False,
     ) -> Ended:
-        """`deadline` is on `time.monotonic`'s clock. `echo` copies the output to our stderr."""
+        """`deadline` is on `time.monotonic`'s clock."""
 
         def run() -> Ended:
             return run_group(

@@ -18,6 +18,7 @@ from passblame.environments.sources import as_source
 from passblame.environments.variables import untrusted_variables
 from passblame.environments.venv import Move, editable_folders, make_venv, names_working_folder
 from passblame.spec import Recipe
+from passblame_runner.processes.group import to_stderr
 
 if TYPE_CHECKING:
     from passblame.environments.sandbox import Sandbox
@@ -173,7 +174,7 @@ class Builder:
 
     def _install(self, command: str, shell: Shell, project: Path) -> None:
         self.host.progress("running the install command")
-        done = shell.run(["sh", "-ec", command], project, deadline=self.deadline, echo=True)
+        done = shell.run(["sh", "-ec", command], project, deadline=self.deadline, echo=to_stderr)
         if done.code != 0:
             raise SetupError(f"the install command {done.how}", done.tail or None)
 

@@ -14,6 +14,7 @@ from passblame.jobs.fresh_results import watching
 from passblame.results import ResultsError, Section, limits
 from passblame.results.formats.files import import_files, imported_environment
 from passblame.spec import JobSpec, Side
+from passblame_runner.processes.group import to_stderr
 from passblame_runner.records import RESULTS_FILE, End, Measurement, Outcome, Record, to_line
 
 ROWS_VARIABLE = "PASSBLAME_ROWS"
@@ -94,7 +95,7 @@ class CommandJob:
             began = time.monotonic()
             command = ["sh", "-ec", side.recipe.command or ""]
             done = workspace.shell.run(
-                command, folder, variables=variables, deadline=deadline, echo=True
+                command, folder, variables=variables, deadline=deadline, echo=to_stderr
             )
             taken.seconds += time.monotonic() - began
             failed = SetupError(f"the command {done.how}", done.tail or None)

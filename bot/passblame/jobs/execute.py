@@ -1,8 +1,10 @@
 """Carry out a job's spec on this machine. Engines and the terminal all come through here."""
 
+import contextlib
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,11 +14,20 @@ from passblame.environments.process import Stopped
 from passblame.environments.workspace import Builder, Host, Workspace
 from passblame.jobs.errors import error_and_log
 from passblame.jobs.pairing import SavedLaunches
-from passblame.spec import JobKind, JobSpec, Side
+from passblame.spec import JobKind, JobSpec, Side, selecting
 from passblame_runner import __version__
 from passblame_runner.arguments import DROP_ABSENT
 from passblame_runner.excerpts import without_noise
-from passblame_runner.records import PAIRING, RESULTS_FILE, TIMING, TRACING, End, Environment
+from passblame_runner.processes.group import Echo, to_stderr
+from passblame_runner.records import (
+    ARTIFACTS_FOLDER,
+    PAIRING,
+    RESULTS_FILE,
+    TIMING,
+    TRACING,
+    End,
+    Environment,
+)
 
 if TYPE_CHECKING:
     from passblame.environments.git import Remote
@@ -25,6 +36,7 @@ if TYPE_CHECKING:
 CLOSING_SECONDS = 15
 # A side's time for running its tests with further seeds.
 SEED_SECONDS = {JobKind.RETRY: 120, JobKind.TRIALS: 300}
+COUNTS_FILE = "progress.json"
 
 
 @dataclass
@@ -35,6 +47,12 @@ class Execution:
     scratch: Path
     remote: "Remote | None" = None
     while_running: Callable[[], None] = lambda: None  # work to do once the runner has started
+    evidence: Path | None = None  # a folder with what base has shown
+    # From the file of base's results, the tests that head is to run. None of them means all.
+    select: Callable[[Path], tuple[str, ...]] = lambda results: ()
+    # Takes a side's output while it shows the counts that the runner keeps in that file.
+    watch: Callable[[str, Path], AbstractContextManager[Echo]] | None = None
+    selected: tuple[str, ...] = ()  # what came of `select`
     _workspaces: dict[Side, Workspace] = field(default_factory=dict)
     _code: dict[Side, Path | SetupError] = field(default_factory=dict)
     _files: dict[Side, dict[str, str | None] | None] = field(default_factory=dict)
@@ -65,7 +83,10 @@ class Execution:
                 return
             while waiting:
                 deadline = _share(end, len(waiting) + bool(saved) + timed + traced)
-                self._run_side(spec, waiting.pop(0), out, deadline, saved)
+                self._run_side(spec, side := waiting.pop(0), out, deadline, saved)
+                if spec.select and side.name == "base" and waiting:
+                    spec = selecting(spec, self.select(out / RESULTS_FILE))
+                    self.selected = spec.only_tests
             if saved:
                 self._pair(spec, out, _share(end, 1 + timed + traced), saved)
             if timed:
@@ -80,6 +101,13 @@ class Execution:
         finally:
             if saved:
                 saved.remove()
+
+    def until_stopped(self, spec: JobSpec, out: Path) -> Stopped | None:
+        try:
+            self.run(spec, out)
+        except Stopped as signal:
+            return signal
+        return None
 
     def _fetch(self, spec: JobSpec, side: Side, deadline: float) -> None:
         if side in self._code:
@@ -119,6 +147,8 @@ class Execution:
         def command(workspace: Workspace, side_out: Path) -> list[str]:
             self.host.progress(f"{side.name}: running the tests")
             save = saved.folder(side.name) if saved else None
+            if spec.reuse and side.name == "base":
+                self.evidence = side_out / ARTIFACTS_FOLDER
             return self._command(spec, side, workspace, side_out, deadline, save)
 
         self._section(spec, side, side.name, out, deadline, command)
@@ -174,13 +204,19 @@ class Execution:
         try:
             workspace = self._workspace(spec, side, deadline)
             side_out = Path(tempfile.mkdtemp(dir=self.scratch / side.name / "out"))
-            done = workspace.shell.run(
+            words, watching = (
                 command(workspace, side_out),
-                workspace.folder,
-                deadline=deadline,
-                echo=True,
-                started=self.while_running,
+                self.watch if name == side.name else None,
             )
+            counts = side_out / COUNTS_FILE
+            with watching(name, counts) if watching else contextlib.nullcontext(to_stderr) as echo:
+                done = workspace.shell.run(
+                    words,
+                    workspace.folder,
+                    deadline=deadline,
+                    echo=echo,
+                    started=self.while_running,
+                )
             error = f"the runner {done.how} before it had finished"
             log = without_noise(done.tail) or None
             if done.code is None:
@@ -234,7 +270,13 @@ class Execution:
             "--cache": workspace.compile_cache,
             "--save": save,
             "--top": self._code[side],
+            "--progress": self.watch and out / COUNTS_FILE,
         }
+        if spec.reuse and side.name == "head" and self.evidence:
+            from passblame.jobs.sections import carry_evidence
+
+            carry_evidence(self.evidence, given / "evidence")
+            options["--evidence"] = given / "evidence"
         seeded = spec.kind in SEED_SECONDS and spec.rounds > 1
         if seeded:
             options |= {"--seeds": spec.rounds - 1, "--seed-seconds": SEED_SECONDS[spec.kind]}
@@ -243,6 +285,11 @@ class Execution:
             options["--only"] = given / "only"
         command = [workspace.python, "-m", "passblame_runner"]
         command += [str(part) for pair in options.items() if pair[1] for part in pair]
+        if spec.shard:
+            command += ["--shard", str(spec.shard.start), str(spec.shard.stop)]
+        command += ["--keep-evidence"] if spec.reuse and side.name == "base" else []
+        if spec.select:
+            command.append("--trace-uses" if side.name == "base" else "--selected")
         command += ["--reduce"] if spec.reduce and side.name == "head" else []
         if seeded and spec.kind is JobKind.RETRY and side.name == "head":
             command.append("--in-order")

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from passblame.results import limits
+from passblame_runner.artifacts import EVIDENCE_SUFFIX
 from passblame_runner.records import ARTIFACTS_FOLDER, RESULTS_FILE, End, Environment, to_line
 
 
@@ -39,6 +40,7 @@ def carry_section(side_out: Path | None, out: Path, opening: Environment, closin
                     launches=counts["launch"],
                     pairs=counts["pair"],
                     sources=counts["source"],
+                    uses=counts["use"],
                 )
                 target.write(to_line(closing).encode())
     if side_out:
@@ -72,11 +74,16 @@ def _records(folder: Path, side: str) -> Iterator[tuple[str, bytes]]:
                 return
 
 
-def _carry_artifacts(source: Path, target: Path) -> None:
+def carry_evidence(source: Path, target: Path) -> None:
+    """Into a folder that head can read."""
+    _carry_artifacts(source, target, f"*{EVIDENCE_SUFFIX}")
+
+
+def _carry_artifacts(source: Path, target: Path, names: str = "*") -> None:
     if source.is_symlink() or not source.is_dir():
         return
     room = limits.MAX_ARTIFACTS_BYTES // 2
-    for path in sorted(source.iterdir())[: limits.MAX_ARCHIVE_ENTRIES // 2 - 1]:
+    for path in sorted(source.glob(names))[: limits.MAX_ARCHIVE_ENTRIES // 2 - 1]:
         with plain_file(path) as file:
             size = os.fstat(file.fileno()).st_size if file else 0
             if file is None or size > min(room, limits.MAX_ARTIFACT_BYTES):

@@ -5,6 +5,7 @@ turn, and rebuilds `Progress` from its database when the job has ended.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from passblame.compare import Comparison, compare
 from passblame.phases.configs import plan_configs, with_configs
@@ -12,15 +13,19 @@ from passblame.phases.follow_up import plan_follow_up
 from passblame.phases.model import Planned, Progress, Rules, StoredBase
 from passblame.phases.remeasure import current_base, plan_remeasure
 from passblame.phases.retry import plan_retry, plan_trials, with_notes
+from passblame.phases.selection import narrowed
 from passblame.spec import JobSpec, Phase
 
 
 def comparison(progress: Progress, rules: Rules) -> Comparison:
     base, left = current_base(progress), progress.results
+    left_out = 0
+    if base and progress.selected:
+        base, left_out = narrowed(base, progress.selected)
     base = base and with_configs(base, progress, "base")
     head = with_configs(progress.head, progress, "head")
     retries = [left[phase] for phase in (Phase.RETRY, Phase.TRIALS) if phase in left]
-    return compare(
+    result = compare(
         base and with_notes(base, left.get(Phase.RETRY), "base"),
         with_notes(head, left.get(Phase.RETRY), "head"),
         base_retries=[each.side("base") for each in retries],
@@ -35,6 +40,7 @@ def comparison(progress: Progress, rules: Rules) -> Comparison:
         rounds=left.get(Phase.RETRY),
         sharded=rules.sharded,
     )
+    return replace(result, tests_left_out=left_out)
 
 
 def next_job(

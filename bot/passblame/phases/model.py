@@ -1,7 +1,7 @@
 """What the phases of one cell's run are decided from."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from passblame.compare import Profiling
 from passblame.config import Config
@@ -47,12 +47,12 @@ class Progress:
     head: Section
     plans: Mapping[Phase, Retry] = field(default_factory=dict)
     results: Mapping[Phase, Results] = field(default_factory=dict)  # of the later phases
+    selected: tuple[str, ...] = ()  # the files of tests that head ran, if not all
 
     def after(self, planned: "Planned", results: Results) -> "Progress":
         plan = {planned.phase: planned.retry} if planned.retry else {}
-        return Progress(
-            self.base, self.head, {**self.plans, **plan}, {**self.results, planned.phase: results}
-        )
+        later = {**self.results, planned.phase: results}
+        return replace(self, plans={**self.plans, **plan}, results=later)
 
 
 @dataclass(frozen=True)

@@ -130,12 +130,19 @@ class Report:
             config_reasons=ranked(config_reasons),
             through_ptx=sum(part.through_ptx for part in parts),
             ptx_reasons=ranked(ptx_reasons),
+            reused=sum(part.reused for part in parts),
         )
+
+    @property
+    def tests_left_out(self) -> int:
+        """In the cell whose selection left out most."""
+        return max((each.tests_left_out for each in self.comparisons), default=0)
 
     @property
     def whole(self) -> bool:
         """Whether every test ran to its end in every cell, so that an absence means something."""
-        if self.test_filter or self.cells_left_out or len(self.comparisons) < len(self.cells):
+        partial = self.test_filter or self.cells_left_out or self.tests_left_out
+        if partial or len(self.comparisons) < len(self.cells):
             return False
         return not any(d.side == "head" for each in self.comparisons for d in each.doubts)
 

@@ -34,6 +34,7 @@ _COUNTED = {
     "trace": "traces",
     "measurement": "measurements",
     "source": "sources",
+    "use": "uses",
 }
 _SECTION_START = re.compile(r'\{\s*"type"\s*:\s*"environment"')
 # What editors and `cat` leave around a line: blanks, a second file's BOM, an end-of-file mark.

@@ -12,6 +12,7 @@ from passblame_runner.records import (
     Test,
     Timed,
     Trace,
+    Use,
 )
 
 
@@ -33,6 +34,7 @@ class Section:
     measurements: tuple[Measurement, ...] = ()
     sources: tuple[Source, ...] = ()
     timed: tuple[Timed, ...] = ()
+    uses: tuple[Use, ...] = ()
 
     @property
     def complete(self) -> bool:

@@ -12,7 +12,7 @@ _FIRST = re.compile(
     rf'\{{"type":"launch","test":{_PLAIN},"kernel":{_PLAIN},"ordinal":(0|[1-9][0-9]{{0,8}}),'
 )
 _SECONDS = re.compile(r'((?:0|[1-9][0-9]{0,8})\.[0-9]+),"resources":')
-_LAST = re.compile(rf'(?:null|{_PLAIN}),"stages":\[\](?:,"body":(?:null|{_PLAIN}))?\}}')
+_LAST = re.compile(rf'(?:null|{_PLAIN}),"stages":\[\](?:,"body":(?:null|{_PLAIN}))?(,".*)?\}}')
 _OWN = {"type", "test", "kernel", "ordinal", "seconds", "inputs", "stages", "body"}
 _LEAST = {"test": "", "kernel": "", "ordinal": 0, "verdict": "agrees"}
 _LONGEST = 4000
@@ -39,10 +39,10 @@ class Recurring:
         resources, _, rest = rest[seconds.end() :].partition(',"inputs":')
         if not (last := _LAST.fullmatch(rest)):
             return None
-        known, build = self._known, (settings, resources)
+        known, build = self._known, (settings, resources, last[3])
         call = known.get(shapes) or self._learn(shapes, shapes)
         built = known.get(build) or self._learn(
-            build, f'"location":{settings}', f'"resources":{resources}'
+            build, f'"location":{settings}', f'"resources":{resources}', (last[3] or "")[1:]
         )
         if call is None or built is None or "verdict" not in call:
             return None

@@ -247,4 +247,9 @@ class _JobTurn:
     def _for_engine(self, attempt: Attempt) -> engines.Job:
         spec = dataclasses.replace(from_json(self.job.spec), id=f"{self.job.id}-{attempt.number}")
         times = (attempt.created_at, attempt.asked_at)
-        return engines.Job(spec, self.job.untrusted, *times, starts=attempt.starts)
+        return engines.Job(spec, self.job.untrusted, *times, attempt.starts, self._evidence)
+
+    def _evidence(self) -> list[engines.Evidence]:
+        if not from_json(self.job.spec).reuse:
+            return []
+        return ingest.evidence_for(self.turn.service.database, self.job)

@@ -5,7 +5,7 @@ from passblame.service.context import Turn
 from passblame.service.runs import planning
 from passblame.service.subject_turn import SubjectTurn
 from passblame.store import inbox, jobs, rows
-from passblame.store.model import Role, RunState, SubjectKind, TaskKind
+from passblame.store.model import RunState, SubjectKind, TaskKind
 
 
 def follow_branch(outer: Turn, branch: str, config_file: bytes, config: Config) -> None:
@@ -25,8 +25,7 @@ def follow_branch(outer: Turn, branch: str, config_file: bytes, config: Config) 
             db, turn, commit, branch, state=state, base_commit=commit, untrusted=False
         )
         for cell in config.matrix:
-            job = planning.base_job(db, turn, run, config, cell)
-            jobs.link(db, run, jobs.Step(cell.name, Role.BASE, job))
+            planning.link_base(db, turn, run, config, cell)
         inbox.wake(db, turn.subject)
     turn.log("making baselines", run=run.id, commit=commit)
 

@@ -8,10 +8,13 @@ import sqlalchemy as sa
 
 from passblame.config import Config, ConfigError
 from passblame.github.errors import Transient
+from passblame.phases.selection import Changes
+from passblame.results import Section
 from passblame.service.context import Turn
 from passblame.service.lazy import lazy
 from passblame.service.proposal import Members, Proposal, members_of, observe
 from passblame.service.repo_config import fetch_config, read_config
+from passblame.service.runs import sides
 from passblame.store import rows
 from passblame.store.model import Run, Subject, SubjectKind
 from passblame.templating.rendering import render_template
@@ -63,6 +66,22 @@ class SubjectTurn(Turn):
         if not members.whole and self.repo.tip(self.proposal.target) != self.tip:
             raise Transient("the merge queue moved on while it was being read")
         return members
+
+    @lazy
+    def baselines(self) -> dict[str, Section]:
+        """By cell: those that are stored, if head's jobs are planned by them."""
+        assert isinstance(self.config, Config)
+        return sides.stored_baselines(
+            self.service.database, self.repository, self.config, self.base
+        )
+
+    @lazy
+    def changes(self) -> Changes | None:
+        """For a run that may select its tests. A merge group's never does."""
+        assert isinstance(self.config, Config)
+        if not (self.config.select and self.baselines) or self.proposal.queued:
+            return None
+        return sides.changes_between(self.repo, self.config, self.base, self.proposal.head)
 
     @property
     def needs_approval(self) -> bool:

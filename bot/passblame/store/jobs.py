@@ -11,6 +11,7 @@ from passblame.store import rows, tables, tasks
 from passblame.store.model import BaselineKey, Job, Role, Run, RunState, TaskKind
 
 _links = tables.run_jobs
+_SHARD = "/"  # no cell's name has one
 
 
 @dataclass(frozen=True)
@@ -19,10 +20,12 @@ class Step:
     role: Role
     job: Job
     plan: dict[str, Any] | None = None  # why a follow-up was asked for
+    shard: int = 0  # from 1, where a side has several jobs
 
 
 def link(db: sa.Connection, run: Run, step: Step) -> None:
-    place = {"run_id": run.id, "cell": step.cell, "role": step.role}
+    cell = f"{step.cell}{_SHARD}{step.shard}" if step.shard else step.cell
+    place = {"run_id": run.id, "cell": cell, "role": step.role}
     db.execute(_links.insert(), place | {"job_id": step.job.id, "plan": step.plan})
 
 
@@ -31,9 +34,13 @@ def steps(db: sa.Connection, run: Run) -> list[Step]:
         sa.select(_links.c.cell, _links.c.role, _links.c.plan, tables.jobs)
         .join(tables.jobs)
         .where(_links.c.run_id == run.id)
-        .order_by(_links.c.cell, _links.c.role)
     )
-    return [Step(cell, role, Job(*job), plan) for cell, role, plan, *job in db.execute(query)]
+    found = (
+        Step(cell, role, Job(*job), plan, int(shard or 0))
+        for place, role, plan, *job in db.execute(query)
+        for cell, _, shard in [place.partition(_SHARD)]
+    )
+    return sorted(found, key=lambda step: (step.cell, step.role.value, step.shard))
 
 
 def waiting_runs(db: sa.Connection, job_id: str) -> list[Run]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 if TYPE_CHECKING:  # the supervisor reads the table too, and must start without numpy
     from passblame_runner.blame.by_test.trial import Ending, Setup
@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # the supervisor reads the table too, and must start without 
     from passblame_runner.compilers.stepped import Pipeline
     from passblame_runner.recording.journal import Journal
     from passblame_runner.recording.recorder import Recorder
+    from passblame_runner.recording.selection import Haste
     from passblame_runner.recording.settings import Limits, Settings
     from passblame_runner.records import Compiler, Launch, Outcome, Problem
 
@@ -37,6 +38,8 @@ class Context:
     recorder: Recorder
     journal: Journal
     seed: Callable[[], None]  # seeds every generator anew, for the test that is running
+    haste: Haste
+    start_again: Callable[[], NoReturn]  # from the worker's first test, with less haste
 
 
 class Hooks:
@@ -50,6 +53,9 @@ class Hooks:
 
     def begin_test(self) -> None:
         pass
+
+    def keep_promises(self) -> None:
+        """Does the compiles that the test was let past, unless a check beside it does them."""
 
     def try_other_configs(self, failure: Callable[[], str | None], failed: bool) -> None:
         """The test has passed or `failed`. `failure` runs it again, and gives its message if it

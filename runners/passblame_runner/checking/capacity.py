@@ -18,6 +18,7 @@ MEMORY_PER_BYTE_COPIED = 6
 class Capacity:
     checkers: int
     copied_bytes: int  # of all the launches whose checks have not ended
+    spare_core: bool  # with memory for a check on it
 
 
 def measure(root: Path = Path("/")) -> Capacity:
@@ -26,7 +27,7 @@ def measure(root: Path = Path("/")) -> Capacity:
     memory = min(_memory_limits(root), default=0) * SHARE_OF_MEMORY / workers
     checkers = max(1, min(math.ceil(cpus) - 1, int(memory / 2 / CHECKER_BYTES)))
     left = max(memory - checkers * CHECKER_BYTES, 0)
-    return Capacity(checkers, int(left / MEMORY_PER_BYTE_COPIED))
+    return Capacity(checkers, int(left / MEMORY_PER_BYTE_COPIED), cpus > 1 and left > 0)
 
 
 def _cpu_limits(root: Path) -> Iterator[float]:

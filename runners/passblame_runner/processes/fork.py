@@ -117,6 +117,7 @@ def _child(
 ) -> NoReturn:
     try:
         gc.disable()  # a collection would copy the parent's pages and run its finalisers
+        sys.settrace(None)
         faulthandler.disable()
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         sys.stdout = sys.stderr = log.open("a", buffering=1, encoding="utf-8")

@@ -14,6 +14,8 @@ from pathlib import Path
 TAIL_BYTES = 8000
 _POLL_SECONDS = 0.05
 
+Echo = Callable[[bytes], None]
+
 
 @dataclass(frozen=True)
 class Ended:
@@ -33,6 +35,11 @@ class Ended:
         return re.sub(r"\x1b\[[\d;]*m", "", self.tail).strip()
 
 
+def to_stderr(output: bytes) -> None:
+    with contextlib.suppress(OSError):
+        os.write(2, output)
+
+
 def run_group(
     command: Sequence[str],
     environment: Mapping[str, str],
@@ -40,11 +47,11 @@ def run_group(
     *,
     folder: Path | None = None,
     grace: float = 0,
-    echo: bool = False,
+    echo: Echo | None = None,
     tail_bytes: int = TAIL_BYTES,
     started: Callable[[], None] = lambda: None,
 ) -> Ended:
-    """`grace` is the time between SIGTERM and SIGKILL. `echo` copies the output to our stderr."""
+    """`grace` is the time between SIGTERM and SIGKILL. `echo` is given the output as it comes."""
     process = subprocess.Popen(
         command,
         cwd=folder,
@@ -68,8 +75,7 @@ def run_group(
             chunk = os.read(pipe, 1 << 20) if ready else b""
             tail = (tail + chunk)[-tail_bytes:]
             if echo and chunk:
-                with contextlib.suppress(OSError):
-                    os.write(2, chunk)
+                echo(chunk)
             if last:
                 return code
             if ready and not chunk:

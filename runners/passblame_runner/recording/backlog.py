@@ -24,7 +24,13 @@ class Backlog:
             self._journal.end(records)
             return
         end = self._journal.put_off()
-        self._waiting.append((checks, lambda: end(records)))
+
+        def write() -> None:
+            for check in checks:  # also those that no record asks for: one may undo a guess
+                check.result()
+            end(records)
+
+        self._waiting.append((checks, write))
         while self._waiting and all(check.ready() for check in self._waiting[0][0]):
             self._waiting.popleft()[1]()
 

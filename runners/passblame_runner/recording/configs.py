@@ -24,6 +24,7 @@ class Tried:
     check: Check
     at: int | None = None  # among the launch's judgements; configs of one source share it
     reason: str | None = None  # why it was not judged, beside any that its judgement gives
+    or_source: bool = False  # it counts as `SOURCE` if its judgement gives a reason
 
 
 def source_ran(judgement: "Judgement") -> bool:
@@ -76,10 +77,13 @@ class Configs:
         for name, tried in self.tried.items():
             judgement = None if tried.at is None else judgements[tried.at]
             reason = tried.reason or (judgement.reason if judgement else None)
-            partly = tried.check is Check.SOURCE and judgement and source_ran(judgement)
+            check = (
+                Check.SOURCE if tried.or_source and judgement and judgement.reason else tried.check
+            )
+            partly = check is Check.SOURCE and judgement and source_ran(judgement)
             judged = not (tried.reason if partly else reason)
             if name != self.launched:
-                lists[tried.check if judged else Check.NONE].append(name)
+                lists[check if judged else Check.NONE].append(name)
                 reasons += [reason] if reason else []
                 sampled |= bool(judgement and judgement.sampled)
         return dataclasses.replace(

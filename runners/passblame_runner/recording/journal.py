@@ -20,6 +20,8 @@ SELECTED = "selected"  # how many tests this worker has to run
 HOLD = "hold"  # from here on, a test that fails waits for a rerun
 LOST = "lost"  # the test that cost this worker its GPU
 EXITED = "exited"  # why the suite called `pytest.exit`
+AGAIN = "again"  # it ran ahead of a check that did not bear that out
+USES = "uses"  # the fields of a `Use`
 
 Notes = dict[tuple[str, ...], None]
 
@@ -56,15 +58,23 @@ class Journal:
         self._write("later\n")
         return lambda records: self._write(opening + _closing(records))
 
+    def found(self, launch: Launch) -> None:
+        """It stands only if the run is stopped before its test has a record."""
+        self._write(f"found {to_line(launch)}")
+
     def _write(self, text: str) -> None:
-        # Not through `open`, which tests mock.
-        file = os.open(self._path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
-        try:
-            rest = text.encode()
-            while rest:
-                rest = rest[os.write(file, rest) :]
-        finally:
-            os.close(file)
+        append(self._path, text)
+
+
+def append(path: Path, text: str) -> None:
+    """Not through `open`, which tests mock."""
+    file = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o644)
+    try:
+        rest = text.encode()
+        while rest:
+            rest = rest[os.write(file, rest) :]
+    finally:
+        os.close(file)
 
 
 def _closing(records: Iterable[Launch | Test]) -> str:
@@ -84,6 +94,7 @@ class Entry:
     hold: bool = False
     values: tuple[str, ...] = ()
     unchecked: bool = False  # it ended, and its process died before its launches were checked
+    found: list[str] = field(default_factory=list)  # if it has no record: its faulty launches
 
 
 def drain(folder: Path, notes: Notes) -> Iterator[Entry]:
@@ -97,6 +108,7 @@ def drain(folder: Path, notes: Notes) -> Iterator[Entry]:
 def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
     entry, hold, as_test = None, False, Decoder().check_for(Test)
     put_off: dict[str, Entry] = {}
+    found: dict[str, dict[object, str]] = {}
     for line in lines:
         if line.startswith("begin "):
             test, task, body, values = json.loads(line.removeprefix("begin "))
@@ -106,8 +118,12 @@ def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
             notes[note], hold = None, hold or note == (HOLD,)
             if entry:
                 entry.hold = hold
+        elif line.startswith("found "):
+            launch = json.loads(line := line.removeprefix("found "))
+            found.setdefault(launch["test"], {})[launch["kernel"], launch["ordinal"]] = line
         elif entry and line == "end\n":
             entry.ended = True
+            found.pop(entry.id, None)
             put_off.pop(entry.id, None)
             yield entry
             entry = None
@@ -118,6 +134,8 @@ def _entries(lines: Iterable[str], notes: Notes) -> Iterator[Entry]:
             entry.tests.append(as_test(json.loads(line)))
         elif entry:
             entry.launches.append(line)
-    yield from put_off.values()
     if entry and entry.id not in put_off:
-        yield Entry(entry.id, entry.task, entry.body, hold=hold, values=entry.values)
+        put_off[entry.id] = Entry(entry.id, entry.task, entry.body, hold=hold, values=entry.values)
+    for entry in put_off.values():
+        entry.found = list(found.get(entry.id, {}).values())
+        yield entry

@@ -14,6 +14,8 @@ from typing import TYPE_CHECKING
 
 from passblame_runner import sites
 from passblame_runner.recording.configs import Configs
+from passblame_runner.recording.journal import Journal
+from passblame_runner.recording.uses import Uses
 from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Site, Verdict
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ class OpenLaunch:
     shapes: tuple[str, ...]
     ordinal: int
     grid: tuple[int, ...] = ()
-    resources: Resources | None = None
+    resources: Callable[[], Resources | None] = lambda: None  # it may wait for a compile
     inputs: str | None = None
     judgements: list["Judgement"] = field(default_factory=list)
     shown: list[Problem] = field(default_factory=list)  # to be why the test failed
@@ -40,8 +42,11 @@ class OpenLaunch:
 
 
 class Recorder:
-    def __init__(self, root: Path, on_lost: Callable[[str], None]) -> None:
-        self._on_lost = on_lost
+    def __init__(
+        self, root: Path, on_lost: Callable[[str], None], journal: Journal, uses: Uses
+    ) -> None:
+        self._on_lost, self._journal, self.uses = on_lost, journal, uses
+        self.checks: list[Pending] = []  # begun in the running test, beside its launches' own
         self._root = os.path.realpath(root)
         self.launches: list[OpenLaunch] = []
         self._ordinals: Counter[str] = Counter()
@@ -53,12 +58,15 @@ class Recorder:
 
     def begin(self, test: str) -> None:
         self.test, self.launches, self._ordinals, self.incomplete = test, [], Counter(), None
+        self.checks = []
 
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Launches made inside are not recorded."""
         kept = self._kept = self.test, self.launches, self._ordinals, self.incomplete
+        checks = self.checks
         self.begin("")
+        self.checks = checks
         try:
             yield
         finally:
@@ -79,7 +87,8 @@ class Recorder:
         self._thread.launch = launch
         started = time.perf_counter()
         try:
-            yield launch
+            with self.uses.kernel(kernel, location):
+                yield launch
         finally:
             self._thread.launch = outer
             launch.seconds = time.perf_counter() - started
@@ -96,12 +105,22 @@ class Recorder:
             self.launches.append(launch)
         self._on_lost(why)
 
+    def found(self, judgement: "Judgement") -> None:
+        """Notes the open launch's problems at once, in case its test never ends."""
+        if judgement.problems and self.test:
+            launch: OpenLaunch = self._thread.launch
+            configs = Configs(launch.configs.launched, launch.configs.several)
+            alone = dataclasses.replace(launch, judgements=[judgement], configs=configs)
+            self._journal.found(self._record(self.test, alone))
+
     def pending(self) -> list["Pending"]:
         judgements = (each for launch in self.launches for each in launch.judgements)
-        return [each.pending for each in judgements if each.pending]
+        return [*self.checks, *(each.pending for each in judgements if each.pending)]
 
     def settle(self) -> None:
         """Waits for the checks of the running test's launches."""
+        for check in self.checks:
+            check.result()
         for launch in self.launches:
             launch.judgements[:] = [each.settled() for each in launch.judgements]
 
@@ -169,7 +188,8 @@ class Recorder:
             ptx_instances=own.ptx_instances,
             ptx_reason=own.ptx_reason,
             problems=problems,
-            resources=launch.resources,
+            resources=launch.resources(),
+            reused=own.reused,
             inputs=launch.inputs,
             body=self.body(launch.location),
             seconds=round(launch.seconds, 4),

@@ -1,15 +1,23 @@
 """Which tests one worker runs, and how. It travels in a file, since it may be long."""
 
-import hashlib
 import json
 import re
 from dataclasses import dataclass, field, fields
+from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
 
-from passblame_runner.node_ids import holders_of, parents_of
+from passblame_runner.node_ids import PLACES, holders_of, number_of, parents_of
 
 _GROUP = re.compile(r"@[^\]:/]*$")  # an older xdist's `loadgroup` adds it to a test's id
+
+
+class Haste(IntEnum):
+    """How far a worker with no GPU may run ahead of its checks. Each has what the last has."""
+
+    NONE = 0
+    BESIDE = 1  # checks run beside the tests, and what base has compiled waits until it is needed
+    GUESS = 2  # a new kernel is taken to compile and fit, until its check shows otherwise
 
 
 @dataclass(frozen=True)
@@ -34,6 +42,8 @@ class Selection:
     # Only the tests' outcomes are wanted: one process runs them, and records no launch.
     outcomes_only: bool = False
     seeds: Seeds | None = None
+    shard: tuple[int, int] = (0, PLACES)  # the places of its tests, from the first up to the second
+    haste: Haste = Haste.NONE
 
     def write(self, path: str) -> None:
         told = {each.name: getattr(self, each.name) for each in fields(self)}
@@ -42,20 +52,19 @@ class Selection:
     @classmethod
     def read(cls, path: str) -> "Selection":
         told = json.loads(Path(path).read_bytes())
-        return cls(**told | {"seeds": told["seeds"] and Seeds(**told["seeds"])})
+        told |= {"seeds": told["seeds"] and Seeds(**told["seeds"]), "haste": Haste(told["haste"])}
+        return cls(**told)
 
     def id_of(self, node: str) -> str:
         """The id under which the test was first recorded, which may have been under xdist."""
         return self._grouped.get(node, node)
 
     def wants(self, test: str, shard: tuple[int, int]) -> bool:
-        if test in self._done:
+        if test in self._done or not self.shard[0] <= number_of(test) % PLACES < self.shard[1]:
             return False
         if self.only:
             return not self._only.isdisjoint([test, *holders_of(test)])
-        # By its id alone, so that a test stays in its shard as others come and go.
-        digest = hashlib.sha256(test.encode(errors="replace")).hexdigest()
-        return int(digest, 16) % shard[1] == shard[0] - 1
+        return number_of(test) % shard[1] == shard[0] - 1
 
     def wants_file(self, file: str) -> bool:
         return not self.only or not self._files.isdisjoint([file, *holders_of(file)])

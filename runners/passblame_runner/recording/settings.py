@@ -28,6 +28,9 @@ class Settings:
     save: str | None = None  # a folder for the launches, when they are to be paired
     drop_absent: bool = False  # an argument may name a test that this side lacks
     configs: list[str] = field(default_factory=list)  # ids of autotune configs to validate whole
+    evidence: str | None = None  # a folder with what base has shown
+    keep_evidence: bool = False
+    trace_uses: bool = False  # note which of the checkout's files each file of tests uses
 
     def owns(self, path: str) -> bool:
         """Whether the file is the suite's own code, and not a library's."""

@@ -23,7 +23,7 @@ from passblame_runner.standin import (
     tensors,  # noqa: F401  (its rules)
 )
 from passblame_runner.standin.errors import Unsupported
-from passblame_runner.standin.memory import find_storage, host_bytes, is_device, is_fresh
+from passblame_runner.standin.memory import find_storage, host_bytes, is_device, is_fresh, is_shared
 from passblame_runner.standin.not_judged import begin_test, excuse
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "install",
     "is_device",
     "is_fresh",
+    "is_shared",
     "seed",
 ]
 

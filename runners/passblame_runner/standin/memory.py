@@ -211,6 +211,12 @@ def host_bytes(tensor: Any) -> tuple[int, Bytes]:
     return storage.data_ptr(), _bytes_of(storage)
 
 
+def is_shared(tensor: Any) -> bool:
+    """Whether it may lie in memory that a fork shares: any that torch did not allocate plainly."""
+    storage, plain = holder_of(tensor), torch._C.StorageBase
+    return isinstance(storage, Tensor) or plain.is_shared(storage) or not plain.resizable(storage)
+
+
 def expose(tensor: Any) -> None:
     """Remember a device tensor whose address may end up in a table of pointers."""
     storage = holder_of(tensor)

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TextIO
 
 from passblame_runner.environment import restate
-from passblame_runner.recording import held
-from passblame_runner.recording.journal import LOST, Entry, Task
-from passblame_runner.recording.selection import Selection
-from passblame_runner.records import End, Outcome, Source, Test, to_line
+from passblame_runner.recording import evidence, held
+from passblame_runner.recording.journal import LOST, USES, Entry, Task
+from passblame_runner.recording.selection import Haste, Selection
+from passblame_runner.records import End, Outcome, Source, Test, Use, to_line
 from passblame_runner.supervisor.order import InOrder
 from passblame_runner.supervisor.seeds import with_other_seeds
 from passblame_runner.supervisor.sources import Scan
@@ -30,6 +30,8 @@ class Plan:
     seeds: int  # further runs of a test
     seed_seconds: float
     in_order: bool
+    shard: tuple[int, int]
+    selected: bool  # `only` stands for the whole suite, so what the checkout defines is listed
 
 
 @dataclass
@@ -44,9 +46,12 @@ class Section:
         plan, started = self.plan, time.monotonic()
         seconds = plan.seconds or math.inf
         self.workers.stop_on_signals()
-        scan = None if plan.only else Scan(Path(self.workers.settings.top))
+        scan = None if plan.only and not plan.selected else Scan(Path(self.workers.settings.top))
         too_late = f"the time limit of {seconds:g} s was reached"
-        suite = Suite(self.workers, Selection(list(plan.only)), started + seconds, too_late)
+        # Saved launches need their binaries at once.
+        haste = Haste.NONE if self.workers.settings.save else Haste.GUESS
+        selection = Selection(list(plan.only), shard=plan.shard, haste=haste)
+        suite = Suite(self.workers, selection, started + seconds, too_late)
         failed, answered = [], False
         for entry in suite.run():
             answered = answered or (bool(entry.tests) and entry.task is not Task.DESELECT)
@@ -55,6 +60,9 @@ class Section:
             else:
                 self._take(entry)
         restate(self.results, suite.notes)
+        if not suite.error:
+            evidence.store(self.workers.settings)
+            self._write(_uses(suite) if self.workers.settings.trace_uses else ())
         if failed:
             self._rerun(failed, suite)
         if self._waiting:
@@ -67,6 +75,7 @@ class Section:
             suite.log if suite.error or not answered else None,
             round(time.monotonic() - started, 3),
             sources=self._counts["Source"],
+            uses=self._counts["Use"],
         )
 
     def _take(self, entry: Entry) -> None:
@@ -78,7 +87,7 @@ class Section:
         else:
             self._write(entry.tests)
 
-    def _write(self, records: Iterable[Test | Source]) -> None:
+    def _write(self, records: Iterable[Test | Source | Use]) -> None:
         for record in records:
             self.results.write(to_line(record))
             self._counts[type(record).__name__] += 1
@@ -113,3 +122,12 @@ class Section:
         if plan.in_order and plan.only and not self.workers.script:
             passed = [test for test in firsts.values() if test.outcome is Outcome.PASSED]
             self._write(InOrder(self.workers, suite.deadline).check(passed, plan.only))
+
+
+def _uses(suite: Suite) -> list[Use]:
+    noted = (note[1:] for note in suite.notes if note[0] == USES)
+    untraced = {test.partition("::")[0] for test in suite.died}
+    return [
+        *(Use(by, path, int(line)) for by, path, line in noted),
+        *(Use(by, Use.ANY) for by in untraced),
+    ]

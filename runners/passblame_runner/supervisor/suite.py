@@ -10,13 +10,16 @@ from passblame_runner import excerpts
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.processes.fork import describe_exit
 from passblame_runner.processes.group import Ended
-from passblame_runner.recording.journal import EXITED, SELECTED, Entry, Notes, Task, drain
-from passblame_runner.recording.selection import Selection
+from passblame_runner.recording import evidence
+from passblame_runner.recording.journal import AGAIN, EXITED, SELECTED, Entry, Notes, Task, drain
+from passblame_runner.recording.selection import Haste, Selection
 from passblame_runner.recording.settings import RESTART
+from passblame_runner.records import Outcome, Test
 from passblame_runner.supervisor.deaths import ORDINARY_EXITS, record_of_death
 from passblame_runner.supervisor.workers import Workers
 
 MAX_DEATHS = 50
+STARTING_AGAIN = "passblame: a test ran ahead of a compile or check that failed; starting again"
 PYTEST_EXITS = {2: "pytest was interrupted", 3: "pytest failed itself", 4: "pytest could not start"}
 
 
@@ -31,6 +34,7 @@ class Suite:
     notes: Notes = field(default_factory=dict)
     died: list[str] = field(default_factory=list)
     _done: dict[str, Task] = field(default_factory=dict)
+    _again: Selection | None = None  # for a worker that does the last one's work over
 
     def run(self) -> Iterator[Entry]:
         """A test that killed its process comes with a record too."""
@@ -41,12 +45,13 @@ class Suite:
     def _run_worker(self) -> Generator[Entry, None, bool]:
         """Returns whether another is needed."""
         selection = dataclasses.replace(self.selection, done=list(self._done), died=self.died)
+        selection, self._again = self._again or selection, None
         ended = self.workers.run(selection, self.deadline)
         notes: Notes = {}
         ran, unfinished, unchecked = set(), {}, []
         for entry in drain(Path(self.workers.settings.journals), notes):
             if entry.unchecked:  # it is not done, so the next worker runs it again
-                unchecked.append(entry.id)
+                unchecked.append(entry)
                 continue
             if entry.task is Task.RUN:
                 ran.add(entry.id)
@@ -58,6 +63,16 @@ class Suite:
                 yield entry
         self.notes |= notes
         self.log = self._cut(excerpts.last_words(ended.uncoloured))
+        if self.workers.stopped or ended.code is None:
+            yield from map(_cut_short, filter(self._has_news, (*unchecked, *unfinished.values())))
+        elif (AGAIN,) in notes and selection.haste:
+            # From its first test, so that each meets the process that it would have met.
+            haste = Haste(selection.haste - 1)
+            self.selection = dataclasses.replace(self.selection, haste=haste)
+            self._again = dataclasses.replace(selection, haste=haste)
+            evidence.forget(self.workers.settings)
+            print(f"\n{STARTING_AGAIN}", flush=True)
+            return True
         self.error = self._exited(notes) or self._broke(ended, list(unfinished))
         if self.error or ended.code is None:
             return False
@@ -72,7 +87,7 @@ class Suite:
             yield entry
         if not fresh:
             if unchecked:
-                self.error = f"pytest died before the launches of {unchecked[0]} were checked"
+                self.error = f"pytest died before the launches of {unchecked[0].id} were checked"
             elif code == 1 and not self._done:
                 self.error = self._complaint("pytest could not start", ended)
             # A crash while the interpreter shuts down comes after every test has had its say.
@@ -86,6 +101,9 @@ class Suite:
         if len(self.died) >= MAX_DEATHS:
             self.error = f"gave up after {len(self.died)} tests killed their process"
         return not self.error
+
+    def _has_news(self, entry: Entry) -> bool:
+        return bool(entry.found) and self._is_new(entry)
 
     def _is_new(self, entry: Entry) -> bool:
         # Every xdist worker collects every file, and so does a restarted worker.
@@ -116,3 +134,9 @@ class Suite:
 
     def _cut(self, text: str) -> str:
         return tail(text.replace(self.workers.settings.root + os.sep, ""))
+
+
+def _cut_short(entry: Entry) -> Entry:
+    why = "the run was stopped before it had ended and been checked"
+    test = Test(entry.id, Outcome.NOT_JUDGED, why, body=entry.body, values=entry.values)
+    return dataclasses.replace(entry, launches=entry.found, tests=[test], hold=False)

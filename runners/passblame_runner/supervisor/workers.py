@@ -11,10 +11,11 @@ from pathlib import Path
 
 from passblame_runner.capture.table import FRONTS
 from passblame_runner.processes.fork import describe_exit
-from passblame_runner.processes.group import Ended, run_group
+from passblame_runner.processes.group import Ended, run_group, to_stderr
 from passblame_runner.recording.journal import FINISHED
 from passblame_runner.recording.selection import Selection
 from passblame_runner.recording.settings import Settings
+from passblame_runner.supervisor.progress import Progress
 
 PLUGIN, SCRIPT = "passblame_runner.worker.plugin", "passblame_runner.worker.script"
 KEPT_OUTPUT = 128_000
@@ -25,6 +26,7 @@ class Workers:
     settings: Settings
     arguments: Sequence[str]
     script: bool  # the first argument is a plain script, and the rest are its own
+    progress: Progress | None = None
     stopped: str | None = None  # by a signal
     _started: int = 0
 
@@ -49,12 +51,20 @@ class Workers:
         settings = self.settings
         if selection.outcomes_only:
             unread = str(self._scratch / "unread")
-            settings = dataclasses.replace(settings, out=unread, reduce=False, save=None)
+            settings = dataclasses.replace(
+                settings, out=unread, reduce=False, save=None, keep_evidence=False, trace_uses=False
+            )
+
+        def must_stop() -> bool:
+            if self.progress and not selection.outcomes_only:
+                self.progress.update()
+            return bool(self.stopped) or time.monotonic() > deadline
+
         return run_group(
             self._command(module, options),
             self._environment(settings),
-            lambda: bool(self.stopped) or time.monotonic() > deadline,
-            echo=not selection.outcomes_only,
+            must_stop,
+            echo=None if selection.outcomes_only else to_stderr,
             tail_bytes=KEPT_OUTPUT,
         )
 

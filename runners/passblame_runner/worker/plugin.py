@@ -15,6 +15,7 @@ from passblame_runner.recording.selection import Selection
 from passblame_runner.recording.settings import Limits, Settings
 from passblame_runner.records import Outcome
 from passblame_runner.worker.collection import Collection
+from passblame_runner.worker.garbage import Collector
 from passblame_runner.worker.reports import (
     SUBTEST_CHARACTERS,
     body_of,
@@ -65,8 +66,10 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     # Before any conftest, since those ask torch about the GPU.
     settings = Settings.from_environment()
     selection = Selection.read(settings.selection)
-    worker = Worker(settings, limits_of(early_config), outcomes_only=selection.outcomes_only)
+    limits = limits_of(early_config)
+    worker = Worker(settings, limits, outcomes_only=selection.outcomes_only, haste=selection.haste)
     early_config.pluginmanager.register(Plugin(worker, selection))
+    early_config.pluginmanager.register(Collector())
 
 
 class Plugin:
@@ -88,6 +91,13 @@ class Plugin:
         config.option.maxfail = 0  # a test that never ran could hide a regression
         # In any other style, a traceback does not end in the exception and its line.
         vars(config.option).update(tbstyle="short", showlocals=False, fulltrace=False)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: pytest.FixtureDef[Any]) -> Generator[None, Any, Any]:
+        if fixturedef.scope not in ("session", "package"):
+            return (yield)
+        with self.worker.uses.shared():
+            return (yield)
 
     def pytest_keyboard_interrupt(self, excinfo: pytest.ExceptionInfo[BaseException]) -> None:
         # It chooses pytest's exit code, which then says nothing of the tests that never ran.

@@ -43,7 +43,9 @@ def main() -> None:
     faulthandler.enable()
     settings, test = Settings.from_environment(), os.path.relpath(path)
     selection = Selection.read(settings.selection)
-    worker = Worker(settings, Limits(), outcomes_only=selection.outcomes_only)
+    worker = Worker(
+        settings, Limits(), outcomes_only=selection.outcomes_only, haste=selection.haste
+    )
     for _ in further_runs(worker, selection.seeds, [test]) if selection.seeds else [0]:
         worker.begin(test)
         result = run(path, settings)

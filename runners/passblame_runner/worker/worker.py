@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from passblame_runner.artifacts import one_line, tail
 from passblame_runner.capture.front import Again, Context, Front, Hooks
@@ -16,9 +16,11 @@ from passblame_runner.capture.table import FRONTS
 from passblame_runner.gpus import GPUS
 from passblame_runner.imports import when_imported
 from passblame_runner.recording.backlog import Backlog
-from passblame_runner.recording.journal import EXITED, LOST, SELECTED, Journal, Task
+from passblame_runner.recording.journal import AGAIN, EXITED, LOST, SELECTED, Journal, Task
 from passblame_runner.recording.recorder import Recorder
+from passblame_runner.recording.selection import Haste
 from passblame_runner.recording.settings import RESTART, Limits, Settings
+from passblame_runner.recording.uses import Uses
 from passblame_runner.records import Launch, Location, Outcome, Site, Test
 from passblame_runner.worker.values import digest
 
@@ -64,13 +66,20 @@ def _gpu_is_lost() -> bool:
 
 class Worker:
     def __init__(
-        self, settings: Settings, limits: Limits, journal: bool = True, outcomes_only: bool = False
+        self,
+        settings: Settings,
+        limits: Limits,
+        journal: bool = True,
+        outcomes_only: bool = False,
+        haste: Haste = Haste.NONE,
     ) -> None:
         self.settings, self.limits = settings, limits
         self.seed = USUAL_SEED
         self._outcomes_only = outcomes_only
-        self.recorder = Recorder(Path(settings.root), self._abandon)
-        self._journal = Journal(Path(settings.journals) if journal else None)
+        self._journal, self.uses = Journal(Path(settings.journals) if journal else None), Uses()
+        if settings.trace_uses and journal:
+            self.uses.start(settings, self._journal)
+        self.recorder = Recorder(Path(settings.root), self._abandon, self._journal, self.uses)
         self._backlog = Backlog(self._journal)
         self._torch: Any = None
         self._test, self._task = "", Task.RUN
@@ -79,7 +88,9 @@ class Worker:
         self._started = 0.0
         self._failure: Result | None = None  # stands, whatever happens while it is explained
         when_imported("torch", self._meet_torch)
-        context = Context(settings, limits, self.recorder, self._journal, self._seed)
+        context = Context(
+            settings, limits, self.recorder, self._journal, self._seed, haste, self._start_again
+        )
         self._hooks = [self._hooks_of(front, context) for front in FRONTS.values()]
         for front, hooks in zip(FRONTS.values(), self._hooks, strict=True):
             when_imported(front.module, hooks.install, hooks.before_import)
@@ -94,6 +105,8 @@ class Worker:
         self._task, self._values = task, tuple(values)
         self._test, self._body, self._started = test, body, time.perf_counter()
         self.recorder.begin(test)
+        if task is Task.RUN:
+            self.uses.begin_test()
         for hooks in self._hooks:
             hooks.begin_test()
         self._seed()
@@ -150,6 +163,9 @@ class Worker:
 
     def end(self, result: Result | None, probe: bool = True) -> None:
         """`None` ends a file's collection, which is recorded only if it launched something."""
+        if self._task is Task.RUN:
+            self.uses.end_test(self._test)
+        self._keep_promises()
         first = result or Result(Outcome.PASSED)
         tests = list(dict.fromkeys(map(self._record, (first, *first.further))))
         tests += [
@@ -175,8 +191,13 @@ class Worker:
 
     def settle(self) -> None:
         """Waits for the checks of every launch so far."""
+        self._keep_promises()
         self._backlog.settle()
         self.recorder.settle()
+
+    def _keep_promises(self) -> None:
+        for hooks in self._hooks:
+            hooks.keep_promises()
 
     def finish(self) -> None:
         """Writes the records that were waiting for their checks."""
@@ -207,6 +228,10 @@ class Worker:
 
     def _restart(self) -> None:
         self._journal.note(LOST, self._test)
+        os._exit(RESTART)
+
+    def _start_again(self) -> NoReturn:
+        self._journal.note(AGAIN)
         os._exit(RESTART)
 
     def _seed(self) -> None:

@@ -11,12 +11,13 @@ from passblame.config import Config
 from passblame.history import History, measurements
 from passblame.phases import Progress, Retry, Rules, comparison
 from passblame.phases.remeasure import is_stale
+from passblame.phases.shards import joined
 from passblame.results import Results, Section
 from passblame.service import ingest
 from passblame.service.lazy import lazy
 from passblame.service.repo_config import run_config
 from passblame.service.runs.planning import Filter
-from passblame.spec import JobSpec, Phase, Side, from_json
+from passblame.spec import JobSpec, Phase, Side, after_the_first, from_json
 from passblame.store import history, jobs, rows
 from passblame.store.database import Database
 from passblame.store.model import Job, JobState, Role, Run, SubjectKind
@@ -36,10 +37,14 @@ class RunCell:
     def step(self, role: Role) -> jobs.Step | None:
         return next((step for step in self.steps if step.role is role), None)
 
+    def jobs_of(self, role: Role) -> list[Job]:
+        """A side has one for each shard."""
+        return [step.job for step in self.steps if step.role is role]
+
     @property
     def job(self) -> Job:
-        """Head's."""
-        return next(step.job for step in self.steps if step.role is Role.HEAD)
+        """Head's. Of shards, one that went wrong if any did."""
+        return max(self.jobs_of(Role.HEAD), key=lambda job: job.state is JobState.FAILED)
 
     @property
     def later_steps(self) -> list[jobs.Step]:
@@ -47,7 +52,7 @@ class RunCell:
 
     @property
     def failed(self) -> bool:
-        return self.job.state is JobState.FAILED
+        return all(job.state is JobState.FAILED for job in self.jobs_of(Role.HEAD))
 
     @property
     def over(self) -> bool:
@@ -56,12 +61,15 @@ class RunCell:
 
     @lazy
     def base(self) -> Section | None:
-        step, name = self.step(Role.BASE), "head" if self.scheduled else "base"
-        return ingest.side_of(self.database, step.job, name) if step else None
+        name = "head" if self.scheduled else "base"
+        return self._side(Role.BASE, name) if self.step(Role.BASE) else None
 
     @lazy
     def head(self) -> Section:
-        return ingest.side_of(self.database, self.job, "head")
+        return self._side(Role.HEAD, "head")
+
+    def _side(self, role: Role, name: str) -> Section:
+        return joined([ingest.side_of(self.database, job, name) for job in self.jobs_of(role)])
 
     @lazy
     def progress(self) -> Progress:
@@ -75,7 +83,10 @@ class RunCell:
                     for name, value in step.plan.items()
                 }
                 plans[phase] = Retry(**plan)
-        return Progress(self.base, self.head, plans, results)
+        spec = from_json(self.job.spec)
+        return Progress(
+            self.base, self.head, plans, results, spec.only_tests if spec.select else ()
+        )
 
     @lazy
     def history(self) -> History:
@@ -90,15 +101,15 @@ class RunCell:
             return history.values_before(db, schedule, self.name, run.id) if schedule else {}
 
     @property
-    def stale_baseline(self) -> Job | None:
-        step = self.step(Role.BASE)
-        return step.job if step and self.step(Role.REMEASURE) and is_stale(self.progress) else None
+    def stale_baselines(self) -> list[Job]:
+        stale = self.step(Role.REMEASURE) and is_stale(self.progress)
+        return self.jobs_of(Role.BASE) if stale else []
 
     def both_sides(self) -> JobSpec:
         """For a job that runs them on one machine."""
         spec, step = from_json(self.job.spec), self.step(Role.BASE)
         base = [replace(from_json(step.job.spec).sides[0], name="base")] if step else []
-        return replace(spec, sides=(*base, *spec.sides))
+        return replace(after_the_first(spec), sides=(*base, *spec.sides))
 
     def side_before(self, runs: int) -> Side | None:
         """Its head as it was that many scheduled runs ago, or as long ago as is still stored."""

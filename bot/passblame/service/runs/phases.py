@@ -46,7 +46,7 @@ def conclude(
         if running and next_jobs.start(turn, run, cells, accepted):
             return False
         verdict, keep = verdicts.judge(turn, run, cells, accepted), keeping(None)
-        stale = [job for cell in cells if running and (job := cell.stale_baseline)]
+        stale = [job for cell in cells if running for job in cell.stale_baselines]
     except (GitHubError, LeaseLost, sa.exc.SQLAlchemyError):
         raise
     except Exception as error:  # the same results would fail again, and the run would never end

@@ -1,8 +1,8 @@
 """Makes and stops runs, and the jobs that they need. All of it happens inside a transaction."""
 
 import dataclasses
-import secrets
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -10,11 +10,11 @@ import sqlalchemy as sa
 from passblame.config import Config, MatrixCell, job_spec
 from passblame.service import queueing
 from passblame.service.repo_config import run_config
+from passblame.service.runs import sides
 from passblame.service.subject_turn import SubjectTurn
-from passblame.spec import JobSpec, baseline_key, to_json
+from passblame.spec import JobSpec, to_json
 from passblame.store import inbox, jobs, rows
-from passblame.store.model import BaselineKey, Job, Role, Run, RunState, SubjectKind, TaskKind
-from passblame_runner import __version__
+from passblame.store.model import Job, Role, Run, RunState, SubjectKind, TaskKind
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,7 @@ WHOLE = Filter()
 
 def prepare(turn: SubjectTurn) -> tuple[str, bool]:
     """Asks GitHub for what `begin` needs, so call it before the transaction."""
+    _ = turn.baselines, turn.changes
     return turn.base, turn.members.untrusted
 
 
@@ -60,11 +61,8 @@ def begin(db: sa.Connection, turn: SubjectTurn, asked_at: float, only: Filter = 
     config = run_config(run.config)
     for cell in filter(only.takes, config.matrix):
         # Each side is a job of its own, so base's results never meet the pull request's code.
-        shared = base_job(db, turn, run, config, cell)
-        head = _spec_of(turn, run, cell, head=run.head_commit)
-        head_job = add_job(db, turn, run, head, run.untrusted)
-        jobs.link(db, run, jobs.Step(cell.name, Role.BASE, shared))
-        jobs.link(db, run, jobs.Step(cell.name, Role.HEAD, head_job))
+        link_base(db, turn, run, config, cell)
+        _link_head(db, turn, run, config, cell)
     wake_merge_groups(db, turn)
     turn.log("run started", run=run.id, head=run.head_commit, base=base)
     return run
@@ -129,30 +127,34 @@ def add_run(db: sa.Connection, turn: SubjectTurn, head: str, target: str, **valu
     )
 
 
-def _spec_of(
-    turn: SubjectTurn, run: Run, cell: MatrixCell, base: str | None = None, head: str | None = None
-) -> JobSpec:
-    spec = job_spec(
-        run_config(run.config),
-        cell,
-        id=secrets.token_hex(8),  # Actions remembers ids that a new database would count out again
-        repository=turn.repository.name,
-        base=base,
-        head=head,
-        keyword=Filter.of(run).keyword,
-    )
-    return spec if head else dataclasses.replace(spec, reduce=False)
-
-
-def base_job(
+def link_base(
     db: sa.Connection, turn: SubjectTurn, run: Run, config: Config, cell: MatrixCell
-) -> Job:
-    spec = _spec_of(turn, run, cell, base=run.base_commit)
-    if Filter.of(run).keyword:
-        return add_job(db, turn, run, spec, untrusted=False)
-    config_hash = f"{config.engine}-{baseline_key(spec, spec.sides[0])}"
+) -> None:
     assert run.base_commit is not None
-    key = BaselineKey(turn.repository.id, run.base_commit, cell.name, config_hash, __version__)
+    keyword = Filter.of(run).keyword
+    specs = sides.base_specs(config, cell, turn.repository.name, run.base_commit, keyword)
+    for spec, shard in _numbered(specs):
+        job = add_job(db, turn, run, spec, False) if keyword else _baseline(db, turn, run, spec)
+        jobs.link(db, run, jobs.Step(cell.name, Role.BASE, job, shard=shard))
+
+
+def _link_head(
+    db: sa.Connection, turn: SubjectTurn, run: Run, config: Config, cell: MatrixCell
+) -> None:
+    keyword, name = Filter.of(run).keyword, turn.repository.name
+    whole = job_spec(config, cell, id="", repository=name, head=run.head_commit, keyword=keyword)
+    base = None if keyword else turn.baselines.get(cell.name)
+    for spec, shard in _numbered(sides.head_specs(whole, config, base, turn.changes)):
+        job = add_job(db, turn, run, spec, run.untrusted)
+        jobs.link(db, run, jobs.Step(cell.name, Role.HEAD, job, shard=shard))
+
+
+def _numbered(specs: list[JobSpec]) -> Iterator[tuple[JobSpec, int]]:
+    return ((spec, number if spec.shard else 0) for number, spec in enumerate(specs, 1))
+
+
+def _baseline(db: sa.Connection, turn: SubjectTurn, run: Run, spec: JobSpec) -> Job:
+    key = sides.key_of(turn.repository, run_config(run.config), spec)
     job = jobs.baseline(db, key)
     turn.service.metrics.baselines.labels("reused" if job else "made").inc()
     if job is None:

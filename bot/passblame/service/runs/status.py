@@ -16,6 +16,7 @@ def status_of(db: sa.Connection, turn: Turn, run: Run) -> dict[str, Any]:
         {
             "cell": cell.name,
             "role": step.role.value,
+            "shard": step.shard or None,
             "state": step.job.state.value,
             "over": step.job.state.over,
             "error": step.job.error,

@@ -136,7 +136,8 @@ def with_downloads(
     errors = (step.job.error for step in again if step.job.error)
     notes = [turn.say("retry-failed.txt", config_file, error=error) for error in errors]
     reproducers = (each.problem.reproducer for each in comparison.findings if each.is_open)
-    bundles = _paths(turn, cell.job, [each.bundle for each in reproducers if each])
+    names: list[str | None] = [each.bundle for each in reproducers if each]
+    bundles = {n: p for job in cell.jobs_of(Role.HEAD) for n, p in _paths(turn, job, names).items()}
     traces = {}
     if pair and (tracing := comparison.tracing):
         traces = _paths(turn, pair.job, [tracing.page, tracing.perfetto])

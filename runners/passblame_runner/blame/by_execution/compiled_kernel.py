@@ -1,7 +1,7 @@
 """A compiled kernel, with the modules that the searches ask for made once and kept."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from passblame_runner import semantics
 from passblame_runner.compilers.stepped import Compilation, PassRun, Pipeline, Plan, Step
@@ -14,6 +14,9 @@ from passblame_runner.semantics import (
     Program,
 )
 from passblame_runner.semantics.ptx.launch import Binary
+
+# Enough for the configs of one tuner. Each is megabytes, which Python's collector goes through.
+KEPT_PROGRAMS = 64
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class Blame:
 class CompiledKernel:
     pipeline: Pipeline
     compilation: Compilation
-    _programs: dict[str, Program | NotJudged] = field(default_factory=dict)
+    _generic: dict[str, str] = field(default_factory=dict)
     _variants: dict[Plan, Compilation] = field(default_factory=dict)
 
     @property
@@ -46,20 +49,23 @@ class CompiledKernel:
 
     def program(self, module: str) -> Program:
         """A module from before the lowering. Raises NotJudged if it cannot be run."""
-        if module not in self._programs:
-            self._programs[module] = _load(self.pipeline, module)
-        program = self._programs[module]
+        program = _load(self._in_generic_form(module))
         if isinstance(program, NotJudged):
             raise NotJudged(str(program), program.ops)
         return program
 
-    @cached_property
+    @property
     def generic_source(self) -> str:
         """As the executor reads it, in a process with no compiler too. Raises NotJudged."""
-        try:
-            return self.pipeline.generic(self.pipeline.source)
-        except ValueError as error:
-            raise NotJudged(f"the IR could not be read: {error}") from error
+        return self._in_generic_form(self.pipeline.source)
+
+    def _in_generic_form(self, module: str) -> str:
+        if module not in self._generic:
+            try:
+                self._generic[module] = self.pipeline.generic(module)
+            except ValueError as error:
+                raise NotJudged(f"the IR could not be read: {error}") from error
+        return self._generic[module]
 
     def run(self, call: Call) -> Execution:
         """The source's values for a call."""
@@ -101,9 +107,10 @@ def binary_of(compilation: Compilation) -> Binary:
     return Binary(compilation.outputs["ptx"].decode(errors="replace"), compilation.metadata)
 
 
-def _load(pipeline: Pipeline, module: str) -> Program | NotJudged:
+@lru_cache(maxsize=KEPT_PROGRAMS)
+def _load(generic: str) -> Program | NotJudged:
     try:
-        return semantics.load(pipeline.generic(module))
+        return semantics.load(generic)
     except NotJudged as error:
         return error.with_traceback(None)
     except (ParseError, ValueError) as error:

@@ -18,6 +18,8 @@ from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Refere
 from passblame_runner.semantics.ptx import alone
 from passblame_runner.semantics.ptx.check import Flaw, Outcome
 
+Cause = tuple[str, Kind, str | None]  # a kernel, what is wrong with it, and the culprit
+
 
 class Pending(Protocol):
     """A check that runs beside the tests."""
@@ -47,28 +49,27 @@ class Judgement:
     ptx_instances: int = 0
     ptx_reason: str | None = None
     fragile: bool = False  # other floats may show more, so the first few repeats are judged too
-    pending: Pending | None = None  # until it is `settled`, nothing is known of the launch
+    pending: Pending | None = None  # until it is `settled`, only what the test saw is known
+    reaches_further: bool = False  # than its arguments, as through a table of pointers
+    key: str | None = None  # under which it is kept as evidence, if it has no problem
+    reused: bool = False  # base has shown it
 
     def settled(self) -> "Judgement":
         if self.pending is None:
             return self
-        return dataclasses.replace(self.pending.result(), repeat=self.repeat, light=self.light)
+        result = self.pending.result()
+        return dataclasses.replace(result, repeat=self.repeat or result.repeat, light=self.light)
 
 
 @dataclass
 class Judge:
     artifacts: Artifacts
     reduce_seconds: float = 0
-    _causes: set[tuple[str, Kind, str | None]] = field(default_factory=set)
+    causes: set[Cause] = field(default_factory=set)
 
-    def launch(self, kernel: str, compiled: CompiledKernel, call: Call) -> Judgement:
-        """Leaves the source's results in the call's storages."""
-        try:
-            reference = Reference(compiled.program(compiled.pipeline.source), call)
-            execution = reference.execution
-        except NotJudged as error:
-            return _by_ptx_alone(compiled, call, error)
-        judgement, outcome = own_faults(execution), Outcome()
+    def launch(self, kernel: str, compiled: CompiledKernel, reference: Reference) -> Judgement:
+        """The call's storages still hold its inputs."""
+        judgement, outcome, call = own_faults(reference.execution), Outcome(), reference.call
         obstacle = refusal = problem = None
         try:
             outcome = through_ptx(compiled, reference, compiled.binary)
@@ -96,7 +97,6 @@ class Judge:
             judgement = dataclasses.replace(judgement, sampled=judgement.sampled or only_some)
         if outcome.flaw and not problem:
             problem = self.flaw(outcome.flaw, kernel, compiled, reference)
-        execution.commit()
         found = (problem,) if problem else ()
         return dataclasses.replace(judgement, problems=(*judgement.problems, *found))
 
@@ -105,15 +105,6 @@ class Judge:
     ) -> Problem:
         blame = blame_flaw(compiled, reference, flaw)
         return self.with_evidence(problem_of(flaw), blame, kernel, compiled, reference.call)
-
-    def repeat(self, compiled: CompiledKernel, call: Call, earlier: Judgement) -> Judgement:
-        """Only gives the test its values."""
-        try:
-            execution = compiled.run(call)
-        except NotJudged as error:
-            return _by_ptx_alone(compiled, call, error)
-        execution.commit()
-        return dataclasses.replace(earlier, repeat=True, whole=not execution.sampled)
 
     def crash(self, kernel: str, compiled: CompiledKernel, death: Death) -> Problem:
         message = one_line(death.message)
@@ -137,9 +128,9 @@ class Judge:
             ir_after=self.artifacts.put(after.encode(), ".mlir") if after else None,
         )
         cause = (kernel, problem.kind, blame.culprit.name)
-        if cause in self._causes:  # a finding shows its first problem, and the rest is slow to make
+        if cause in self.causes:  # a finding shows its first problem, and the rest is slow to make
             return problem
-        self._causes.add(cause)
+        self.causes.add(cause)
         steps = ir_steps(
             (c.step.run.name, c.step.stage, c.step.run == blame.run, c.before, c.after)
             for c in compiled.changes
@@ -160,7 +151,7 @@ def not_judged(error: NotJudged, whole: bool = True) -> Judgement:
     return Judgement(reason=one_line(str(error)), unsupported=error.ops, whole=whole)
 
 
-def _by_ptx_alone(compiled: CompiledKernel, call: Call, obstacle: NotJudged) -> Judgement:
+def by_ptx_alone(compiled: CompiledKernel, call: Call, obstacle: NotJudged) -> Judgement:
     """The source has an op that only the PTX gives a meaning, such as inline PTX that loads."""
     if not obstacle.ops:
         return not_judged(obstacle, whole=False)
@@ -193,6 +184,7 @@ def own_faults(execution: Execution) -> Judgement:
         sampled=execution.sampled,
         whole=not execution.sampled,
         depth=Depth.SOURCE,
+        reaches_further=not all(b.extents for b in execution.machine.memory.buffers.values()),
     )
 
 

@@ -279,7 +279,7 @@ class Tuner:
             configs = [configs[0], *asked]
         make = functools.partial(self._trials, call, tuning, unchecked)
         spread = self._spread if unchecked else None
-        if trials := check_configs(make, configs, asked, spread):
+        if trials := check_configs(self._launches, make, configs, asked, spread):
             self._note(trials, forget)
             trials.tensors.put(trials.start)
             if first:

@@ -95,7 +95,7 @@ class Failures:
 
 
 def _identity(launch: OpenLaunch) -> object:
-    return launch.kernel, launch.ordinal, launch.inputs, launch.resources
+    return launch.kernel, launch.ordinal, launch.inputs, launch.resources()
 
 
 def _suspects(launch: OpenLaunch) -> Iterator[tuple[Suspect, Problem]]:

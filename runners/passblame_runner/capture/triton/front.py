@@ -39,9 +39,12 @@ class TritonHooks(Hooks):
     def install(self) -> None:
         from passblame_runner.capture.triton.hooks import install
 
-        context = self.context
-        self._tuner, self._failures = install(context.settings, context.limits, context.recorder)
+        self._tuner, self._failures = install(self.context)
         self.context.journal.note(IMPORTED, NAME, None)
+
+    def keep_promises(self) -> None:
+        if self._failures and (promises := self._failures.launches.promises):
+            promises.prove()
 
     def try_other_configs(self, failure: Callable[[], str | None], failed: bool) -> None:
         if self._tuner:

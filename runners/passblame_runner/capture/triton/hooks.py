@@ -11,39 +11,52 @@ from triton.runtime.jit import JITFunction
 
 from passblame_runner.artifacts import Artifacts
 from passblame_runner.blame.by_execution.judge import Judge
+from passblame_runner.capture.front import Context
 from passblame_runner.capture.triton.autotune import Tuner
-from passblame_runner.capture.triton.devices import StandIn
 from passblame_runner.capture.triton.driver import StandInDriver, untimed
 from passblame_runner.capture.triton.failures import Failures
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.capture.triton.launches import Launches
+from passblame_runner.capture.triton.promises import Promises
+from passblame_runner.capture.triton.reuse import Reuse
 from passblame_runner.capture.triton.sources import Sources
+from passblame_runner.capture.triton.stand_in import StandIn
+from passblame_runner.checking import capacity
+from passblame_runner.checking.forks import Forks
 from passblame_runner.compilers.triton import files
 from passblame_runner.imports import when_imported
-from passblame_runner.recording.recorder import Recorder
-from passblame_runner.recording.settings import Limits, Settings
+from passblame_runner.recording.evidence import Evidence
+from passblame_runner.recording.selection import Haste
 from passblame_runner.saved.write import Saver
 
 INDUCTOR = "torch._inductor.runtime.triton_heuristics"
 
 
-def install(settings: Settings, limits: Limits, recorder: Recorder) -> tuple[Tuner, Failures]:
+def install(context: Context) -> tuple[Tuner, Failures]:
+    settings, limits, recorder = context.settings, context.limits, context.recorder
+    reuse = Reuse(Evidence(settings))
     judge = Judge(Artifacts(Path(settings.out)), limits.reduce_seconds if settings.reduce else 0)
     kernels = Kernels(Path(settings.cache), limits.pass_seconds)
     if settings.device == "cuda":
         from passblame_runner.capture.triton.cuda import Cuda
 
-        launches = Launches(
-            kernels, judge, Cuda(judge, limits.launch_seconds), recorder, settings.arch
-        )
+        gpu = Cuda(judge, limits.launch_seconds)
+        launches = Launches(kernels, judge, gpu, recorder, settings.arch, reuse, None)
         _watch_the_gpu(launches)
     else:
-        launches = Launches(kernels, judge, StandIn(judge), recorder, settings.arch)
+        promises = forks = None
+        if context.haste:
+            room = capacity.measure()
+            forks = Forks(room, judge, context.start_again) if room.spare_core else None
+            guessing = forks is not None and context.haste is Haste.GUESS
+            promises = Promises(reuse, guessing, context.start_again)
+        device = StandIn(judge, recorder, reuse, promises, forks)
+        launches = Launches(kernels, judge, device, recorder, settings.arch, reuse, promises)
         _stand_in(launches, settings.arch)
 
     launches.saver = Saver(Path(settings.save)) if settings.save else None
 
-    sources = Sources()
+    sources = Sources(recorder.uses)
     real_compile, real_run = compiler.compile, JITFunction.run
 
     @functools.wraps(real_compile)

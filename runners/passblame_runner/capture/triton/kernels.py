@@ -1,32 +1,67 @@
 """Takes the place of `triton.compile`: isolated compiles, in a cache that is not Triton's."""
 
+import contextlib
 import dataclasses
 import json
-import os
-import shutil
-import tempfile
-from dataclasses import dataclass
+from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from triton.compiler import compiler
-from triton.runtime.errors import PTXASError
+from triton.runtime.errors import OutOfResources, PTXASError
 
 from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
-from passblame_runner.compilers.stepped import Compilation, Death, Plan, Step
+from passblame_runner.compilers.stepped import Compilation, Death, Plan
+from passblame_runner.compilers.triton import cache, resources
 from passblame_runner.compilers.triton.pipeline import TritonPipeline
-from passblame_runner.compilers.triton.resources import resources_of
 from passblame_runner.records import Resources
 
-INDEX = "index"
 
-
-@dataclass(frozen=True)
 class Compiled:
-    key: str
-    kernel: CompiledKernel
-    folder: Path
-    resources: Resources | None  # None for a compile that died
+    """It is compiled when its `kernel` is first asked for."""
+
+    def __init__(self, key: str, pipeline: TritonPipeline, folder: Path) -> None:
+        self.key, self.pipeline, self.folder = key, pipeline, folder
+        self.source = CompiledKernel(pipeline, Compilation((), None))  # enough to run its source
+        # Set once a test has been told that it compiles and fits, and called if that is not so.
+        self.break_promise: Callable[[], NoReturn] | None = None
+        self.measured: Resources | None = None
+        self._origin = resources.origin_of(pipeline)
+
+    @property
+    def is_built(self) -> bool:
+        return "kernel" in vars(self)
+
+    @cached_property
+    def kernel(self) -> CompiledKernel:
+        compilation = cache.kept(self.folder, self.pipeline.source, self._compile)
+        self.pipeline.release()
+        if self.break_promise and (compilation.death or not self.fits()):
+            self.break_promise()
+        self.measured = resources.measured(self.folder, f"sm_{self.pipeline.target.arch}")
+        # The other outputs are on disk, and only Triton reads them.
+        outputs = {stage: text for stage, text in compilation.outputs.items() if stage == "ptx"}
+        lean = dataclasses.replace(compilation, outputs=outputs)
+        return dataclasses.replace(self.source, compilation=lean)
+
+    def _compile(self) -> Compilation:
+        # A test may have changed a variable or a global since the promise.
+        if self.break_promise and not self.pipeline.is_unchanged():
+            self.break_promise()
+        return self.pipeline.compile(Plan())
+
+    def resources(self) -> Resources | None:
+        """None for a compile that died."""
+        if self.measured is None and self.kernel.compilation.death:
+            return None
+        return self.measured and dataclasses.replace(self.measured, **self._origin)
+
+    def fits(self) -> bool:
+        with contextlib.suppress(OutOfResources):
+            self.for_triton(self.pipeline.kernel)._init_handles()
+            return True
+        return False
 
     def binary(self) -> tuple[bytes, dict[str, Any]]:
         metadata = json.loads((self.folder / "kernel.json").read_bytes())
@@ -43,22 +78,12 @@ class Kernels:
         self._cache, self._pass_seconds = cache, pass_seconds
         self.by_key: dict[str, Compiled] = {}
 
-    def compile(self, source: Any, target: Any, options: dict[str, Any]) -> Compiled:
+    def find(self, source: Any, target: Any, options: dict[str, Any]) -> Compiled:
+        """Runs the frontend, and no more."""
         pipeline = TritonPipeline(source, target, options, self._pass_seconds)
         key = pipeline.key()
         if key not in self.by_key:
-            folder = self._cache / key
-            compilation = _load(folder)
-            if compilation is None:
-                compilation = pipeline.compile(Plan())
-                if not compilation.death:
-                    _store(folder, key, pipeline.source, compilation)
-            resources = resources_of(pipeline, folder)
-            pipeline.release()
-            # The other outputs are on disk, and only Triton reads them.
-            outputs = {stage: text for stage, text in compilation.outputs.items() if stage == "ptx"}
-            lean = dataclasses.replace(compilation, outputs=outputs)
-            self.by_key[key] = Compiled(key, CompiledKernel(pipeline, lean), folder, resources)
+            self.by_key[key] = Compiled(key, pipeline, self._cache / key)
         return self.by_key[key]
 
 
@@ -69,39 +94,3 @@ def error_for(death: Death) -> Exception:
         error: Exception = PTXASError(death.message)
         return error
     return RuntimeError(f"PassManager::run failed in {name}: {death.message}")
-
-
-def _load(folder: Path) -> Compilation | None:
-    if not folder.exists():
-        return None
-    try:
-        index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
-        whole = all((folder / name).stat().st_size == size for name, size in index["files"].items())
-        steps = tuple(Step.from_row(row) for row in index["steps"])
-        if whole:
-            metadata = json.loads((folder / "kernel.json").read_bytes())
-            outputs = {path.suffix[1:]: path.read_bytes() for path in folder.glob("kernel.ptx")}
-            return Compilation(steps, index["last"], None, metadata, outputs)
-    except (OSError, ValueError, KeyError, TypeError):
-        pass
-    shutil.rmtree(folder, ignore_errors=True)
-    return None
-
-
-def _store(folder: Path, key: str, source: str, compilation: Compilation) -> None:
-    files = {f"kernel.{stage}": output for stage, output in compilation.outputs.items()}
-    files["kernel.source"] = source.encode()
-    files["kernel.json"] = json.dumps({**compilation.metadata, "hash": key}).encode()
-    index = {
-        "files": {name: len(content) for name, content in files.items()},
-        "steps": [step.to_row() for step in compilation.steps],
-        "last": compilation.last,
-    }
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix="partial-"))
-    for name, content in {**files, INDEX: json.dumps(index).encode()}.items():
-        (partial / name).write_bytes(content)
-    try:
-        os.rename(partial, folder)
-    except OSError:  # another worker stored it first
-        shutil.rmtree(partial)

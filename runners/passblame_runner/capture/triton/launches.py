@@ -5,7 +5,7 @@ import linecache
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any
 
@@ -19,7 +19,10 @@ from passblame_runner.blame.cures import Changes, Suspect
 from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.devices import Device, Memory, Run
 from passblame_runner.capture.triton.kernels import Compiled, Kernels, error_for
-from passblame_runner.compilers.triton import files
+from passblame_runner.capture.triton.promises import Promised, Promises
+from passblame_runner.capture.triton.reuse import Reuse
+from passblame_runner.checking.forks import Repeat
+from passblame_runner.compilers.triton import files, portable
 from passblame_runner.recording.recorder import OpenLaunch, Recorder
 from passblame_runner.records import Kind, Location, Problem
 from passblame_runner.saved.write import Saver
@@ -61,8 +64,16 @@ class _Once:
 
 class Launches:
     def __init__(
-        self, kernels: Kernels, judge: Judge, device: Device, recorder: Recorder, arch: str
+        self,
+        kernels: Kernels,
+        judge: Judge,
+        device: Device,
+        recorder: Recorder,
+        arch: str,
+        reuse: Reuse,
+        promises: Promises | None,
     ) -> None:
+        self.reuse, self.promises = reuse, promises
         self.kernels, self.judge, self.device = kernels, judge, device
         self.recorder, self.arch = recorder, arch
         self.saver: Saver | None = None
@@ -111,7 +122,11 @@ class Launches:
         return self.recorder.launch(files.kernel_name(source), None, shapes)
 
     def compile(self, source: Any, target: Any, options: dict[str, Any]) -> Any:
-        compiled = self.kernels.compile(source, target, options)
+        compiled = self.kernels.find(source, target, options)
+        self.recorder.uses.add(portable.files_in(compiled.pipeline.source))
+        if self.promises and self.promises.make(compiled):
+            return Promised(compiled, source, self.launcher)
+        self.reuse.note_compile(compiled)
         death = compiled.kernel.compilation.death
         if death is None:
             kernel = compiled.for_triton(source)
@@ -238,7 +253,13 @@ class Launches:
         earlier = self._judged.get(key)
         if earlier and earlier.light and self.thorough:
             earlier = None
-        if earlier and earlier.fragile and self._again[key] < FRAGILE_REPEATS:
+        unsure = None  # whether it is fragile
+        if earlier and self._again[key] < FRAGILE_REPEATS and not device.real and earlier.pending:
+            if earlier.pending.ready():
+                earlier = earlier.settled()
+            else:
+                unsure = earlier
+        if earlier and (unsure or earlier.fragile) and self._again[key] < FRAGILE_REPEATS:
             earlier, self._again[key] = None, self._again[key] + 1
         if not self.trial:
             launch.inputs = inputs.hex()[:16]
@@ -253,6 +274,8 @@ class Launches:
             if run_once.failed:
                 raise
             return device.skip(own_failure(error), run_once)
+        if unsure:
+            judgement = replace(judgement, pending=Repeat(unsure, judgement), key=None)
         if not launch.tainted and (judgement.whole or judgement.sampled):
             self._judged[key] = judgement
         return judgement

@@ -12,7 +12,9 @@ from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.devices import Device
 from passblame_runner.capture.triton.launches import Grid, check_grid
 from passblame_runner.compilers.stepped import Compilation
+from passblame_runner.compilers.triton import conditions, portable
 from passblame_runner.compilers.triton.pipeline import TritonPipeline
+from passblame_runner.recording.uses import Uses
 from passblame_runner.semantics import NotJudged, execute
 
 _CACHES = "_passblame_sources"  # on a JIT function, beside its `device_caches`
@@ -36,6 +38,14 @@ class SourceLaunch:
     source: Any
     grid: Grid
     values: Sequence[Any]
+    build: tuple[TritonPipeline, dict[str, Any]]  # the frontend's run, and the options of this one
+
+    def portable_key(self) -> tuple[str, str | None] | None:
+        """For what its compile would be, and for what it would be now."""
+        pipeline, options = self.build
+        parsed = vars(pipeline.backend.parse_options(dict(options)))
+        now = portable.compiler_digest("", parsed, conditions.present(pipeline.backend))
+        return (pipeline.portable_key, now) if pipeline.portable_key and now else None
 
     @property
     def identity(self) -> tuple[object, ...]:
@@ -58,7 +68,8 @@ class SourceLaunch:
 
 
 class Sources:
-    def __init__(self) -> None:
+    def __init__(self, uses: Uses) -> None:
+        self._uses = uses
         self.wanted = False  # `compile` is to take the place of the whole compile
         self._made: dict[str, list[_Frontend]] = {}
         self._kernels: dict[str, CompiledKernel] = {}  # by their source
@@ -82,13 +93,15 @@ class Sources:
         if pipeline is None:
             made.append(pipeline := _Frontend(source, target, options))
             pipeline.release()
+            self._uses.add(portable.files_in(pipeline.source))
         uncompiled = CompiledKernel(pipeline, Compilation((), None))
         kernel = self._kernels.setdefault(pipeline.source, uncompiled)
+        build = pipeline, options
 
         def launch(x: int, y: int, z: int, *rest: Any) -> None:
             grid = (int(x), int(y), int(z))
             check_grid(grid)
-            self._launched = SourceLaunch(kernel, source, grid, rest[6:])
+            self._launched = SourceLaunch(kernel, source, grid, rest[6:], build)
 
         return _Uncompiled(launch)
 

@@ -9,7 +9,7 @@ from typing import Any
 from passblame_runner.blame.by_execution.judge import Judgement
 from passblame_runner.capture.triton.launches import NO_SOURCE, Launches, Trial
 from passblame_runner.capture.triton.snapshots import Snapshot, Tensors
-from passblame_runner.capture.triton.sources import Sources
+from passblame_runner.capture.triton.sources import SourceLaunch, Sources
 from passblame_runner.capture.triton.tuning import Tuning, Way, name_of
 from passblame_runner.capture.triton.unrestored import ROUNDS_ON_A_GPU, Unrestored
 from passblame_runner.recording.configs import Check, Tried, source_ran
@@ -62,8 +62,8 @@ class Trials:
                 kernel = run()
             if len(judgements) > count:  # an empty grid launches nothing
                 # With no GPU, its source may have run though its compile cannot be followed.
-                partly = not self._launches.device.real and judgements[-1].reason
-                seen.tried = Tried(Check.SOURCE if partly else Check.WHOLE, len(judgements) - 1)
+                or_source = not self._launches.device.real
+                seen.tried = Tried(Check.WHOLE, len(judgements) - 1, or_source=or_source)
             if self._launches.device.real or len(judgements) == count or judgements[-1].whole:
                 seen.results = self.tensors.take(self.start)
             return kernel
@@ -82,9 +82,7 @@ class Trials:
         ran: list[object] = []
 
         def way(run: Callable[[], Any]) -> None:
-            with self._trial(Trial.FIT):
-                launch = self._sources.launch(self.tuning.jit, run)
-            if launch is None:
+            if (launch := self.asked_by(run)) is None:
                 found.append(_Seen(Tried(Check.NONE, reason=f"it was {NO_SOURCE}")))
             elif (key := (launch.identity, config.pre_hook)) in self._by_source:
                 found.append(self._by_source[key])
@@ -113,6 +111,10 @@ class Trials:
         self._record(config, seen, fits=False)
         if ran or config.pre_hook:
             self.tensors.put(self.start)
+
+    def asked_by(self, run: Callable[[], Any]) -> SourceLaunch | None:
+        with self._trial(Trial.FIT):
+            return self._sources.launch(self.tuning.jit, run)
 
     def leave_as_timed(self, config: Any) -> None:
         """With no GPU: the test gets what the tuner leaves, where that makes a difference."""
@@ -180,8 +182,7 @@ class Trials:
                 with self._launches.unwatched():
                     run()
                 return
-            with self._trial(Trial.FIT):
-                launch = self._sources.launch(self.tuning.jit, run)
+            launch = self.asked_by(run)
             ran = launch.run(self._launches.device, budget, False) if launch else Judgement()
             if ran.reason:
                 raise _NotRepeated(ran.reason)

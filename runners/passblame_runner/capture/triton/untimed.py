@@ -3,7 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
+from passblame_runner.capture.triton.launches import Launches
 from passblame_runner.capture.triton.trials import Trials
+from passblame_runner.capture.triton.tuned_calls import TunedCall
+from passblame_runner.capture.triton.tuning import name_of
 from passblame_runner.semantics import DEFAULT_BUDGET
 
 # For all the sources of one call, and the least for each. A larger launch is sampled.
@@ -30,6 +33,7 @@ class NoTime:
 
 
 def check_configs(
+    launches: Launches,
     trials: Callable[[], Trials],
     configs: Sequence[Any],
     asked: Sequence[Any],
@@ -44,6 +48,9 @@ def check_configs(
     total = LATER_BUDGET if spread is None else FIRST_BUDGET
     budget = min(max(total / sources, LEAST_BUDGET), DEFAULT_BUDGET)
     made = trials()
+    outcome = TunedCall(launches, made, configs, ([*map(name_of, asked)], spread))
+    if outcome.recall():
+        return made
     made.source(winner, budget if spread is None else DEFAULT_BUDGET)
     if spread and made.groups:  # else the launch is too large to be executed whole
         whole += [each for each in _spread(others, spread) if each not in whole]
@@ -55,6 +62,7 @@ def check_configs(
     for config in others:
         if not any(config is each for each in whole):
             made.source(config, budget)
+    outcome.note()
     return made
 
 

@@ -10,6 +10,7 @@ import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import triton
@@ -29,7 +30,7 @@ from passblame_runner.compilers.stepped import (
     Plan,
     Step,
 )
-from passblame_runner.compilers.triton import diagnostics, files, release
+from passblame_runner.compilers.triton import conditions, diagnostics, files, portable, release
 from passblame_runner.compilers.triton.spelling import respellings
 from passblame_runner.compilers.triton.stepper import Stepper
 from passblame_runner.processes.fork import Exit, Parent, isolated
@@ -67,6 +68,7 @@ class TritonPipeline:
         # The frontend runs here, so that its errors reach the test as they would on a GPU.
         self._module = self._frontend() if self.kernel is not None else None
         self.source = str(self._module or "")
+        self.conditions = conditions.present(self.backend)
 
     @classmethod
     def resumed(cls, description: dict[str, Any]) -> "TritonPipeline":
@@ -93,11 +95,26 @@ class TritonPipeline:
             release.fingerprint(),
             self.backend.hash(),
             vars(self.options),
-            sorted(get_cache_invalidating_env_vars().items()),
+            self.conditions,
             self.given,
             self.source,
         )
         return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @cached_property
+    def portable_key(self) -> str | None:
+        """As `key`, but whatever the paths and line numbers. None if that cannot be told."""
+        options = vars(self.options), self.gluon, self.given
+        compiler = portable.compiler_digest(self.backend.hash(), options, self.conditions)
+        return compiler and compiler[:16] + portable.module_digest(self.source)[:24]
+
+    def is_unchanged(self) -> bool:
+        """Whether a compile now is the one that would have been made at first."""
+        if self._module is None:
+            with contextlib.suppress(Exception):
+                self._module = self._frontend()
+        same = str(self._module) == self.source
+        return same and conditions.present(self.backend) == self.conditions
 
     def compile(self, plan: Plan) -> Compilation:
         ended = isolated(lambda parent: self._compile(plan, parent), self.pass_seconds)

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import re
+from collections.abc import Iterator
 from importlib import metadata
 
 KNOWN = ("3.4", "3.5", "3.6", "3.7", "3.8", "3.9")
@@ -30,15 +31,19 @@ def notes(version: str | None) -> tuple[str, ...]:
 @functools.cache
 def fingerprint() -> str:
     """Changes when the imported Triton is rebuilt or edited, without hashing its 400 MB."""
+    digest = hashlib.sha256()
+    for path in compiler_files():
+        status = os.stat(path)
+        digest.update(f"{path} {status.st_size} {status.st_mtime_ns}\n".encode())
+    return digest.hexdigest()
+
+
+def compiler_files() -> Iterator[str]:
     import triton
 
-    digest = hashlib.sha256()
     root = os.path.dirname(triton.__file__)
-    for part in ("_C", "backends", "compiler"):
+    yield os.path.join(root, "knobs.py")
+    for part in ("_C", "backends", "compiler", "plugins"):
         for folder, folders, files in os.walk(os.path.join(root, part), followlinks=True):
             folders[:] = sorted(set(folders) - {"__pycache__", "include"})
-            for path in (os.path.join(folder, name) for name in sorted(files)):
-                if os.path.exists(path):
-                    status = os.stat(path)
-                    digest.update(f"{path} {status.st_size} {status.st_mtime_ns}\n".encode())
-    return digest.hexdigest()
+            yield from filter(os.path.exists, (os.path.join(folder, n) for n in sorted(files)))

@@ -1,7 +1,6 @@
 """The resources of a compile that lies in the cache, measured once and kept beside it."""
 
 import contextlib
-import dataclasses
 import json
 import os
 from pathlib import Path
@@ -14,18 +13,21 @@ from passblame_runner.records import Resources
 KEPT = "resources.json"
 
 
-def resources_of(pipeline: Any, folder: Path) -> Resources | None:
-    """`folder` holds the `TritonPipeline`'s outputs. None if the compile left no binary."""
+def measured(folder: Path, arch: str) -> Resources | None:
+    """`folder` holds a `TritonPipeline`'s outputs. None if the compile left no binary."""
     try:
-        resources = _measured(folder, f"sm_{pipeline.target.arch}")
+        return _measured(folder, arch)
     except (OSError, ValueError, KeyError):
         return None
+
+
+def origin_of(pipeline: Any) -> dict[str, Any]:
+    """The fields of its resources that no binary shows."""
     try:
         code = origin.code_identity(pipeline.kernel)
-        settings = origin.settings(pipeline.kernel, pipeline.options)
+        return {"code": code, "settings": origin.settings(pipeline.kernel, pipeline.options)}
     except Exception:  # libraries subclass Triton's kernels, and that must not fail their tests
-        return resources
-    return dataclasses.replace(resources, code=code, settings=settings)
+        return {}
 
 
 def _measured(folder: Path, arch: str) -> Resources:

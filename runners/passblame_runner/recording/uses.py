@@ -1,0 +1,120 @@
+"""Notes which files of the checkout each file of tests uses, for head to select its tests by."""
+
+import functools
+import inspect
+import os
+import sys
+import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from types import CodeType, FrameType
+from typing import Any
+
+from passblame_runner.recording.journal import USES, Journal
+from passblame_runner.recording.settings import Settings
+from passblame_runner.records import Location, Use
+
+_STARTS_A_PROCESS = {"os.fork", "os.system", "os.posix_spawn", "subprocess.Popen"}
+_SPAWNS = "/multiprocessing/popen_"  # which tells no audit hook
+
+
+class Uses:
+    """Until it is started, it notes nothing."""
+
+    def __init__(self) -> None:
+        self._files: set[str] = set()  # of the running test, or of its open launch
+        self._by_kernel: dict[str, set[str]] = {}  # a compile serves later tests too
+        self._shared: set[CodeType] = set()  # ran where any test may depend on it
+        self._sharing = 1  # how many of these it is in: no test, an import, a session's fixture
+        self._launching = 0
+        self._settings: Settings | None = None
+
+    def start(self, settings: Settings, journal: Journal) -> None:
+        self._settings, self._journal = settings, journal
+        self._own = functools.cache(self._own_path)
+        if sys.gettrace() is None:
+            threading.settrace(self._called)
+            sys.settrace(self._called)
+        sys.addaudithook(self._audited)
+
+    def begin_test(self) -> None:
+        self._files, self._sharing = set(), self._sharing - 1
+
+    def end_test(self, test: str) -> None:
+        self._sharing += 1
+        if self._settings:
+            hidden = sys.gettrace() != self._called or any(_SPAWNS in f for f in self._files)
+            for path in (*self._files, *[Use.ANY] * hidden):
+                self._note(test.partition("::")[0], path, 0)
+            while self._shared:
+                code = self._shared.pop()
+                # What has no name belongs to the statement or the function around it.
+                if code.co_flags & inspect.CO_OPTIMIZED and code.co_name[0] != "<":
+                    self._note(Use.ANY, code.co_filename, code.co_firstlineno)
+
+    def add(self, files: Collection[str]) -> None:
+        """Those of a kernel and its helpers, which Python never runs. None means unknown."""
+        for path in files or [Use.ANY]:
+            self._files.add(path)
+            if self._sharing and self._settings:
+                self._note(Use.ANY, path, 0)
+
+    @contextmanager
+    def shared(self) -> Iterator[None]:
+        self._sharing += 1
+        try:
+            yield
+        finally:
+            self._sharing -= 1
+
+    @contextmanager
+    def kernel(self, name: str, location: Location | None) -> Iterator[None]:
+        if self._settings is None or threading.current_thread() is not threading.main_thread():
+            for files in (self._files, self._by_kernel.setdefault(name, set())):
+                files.add(Use.ANY)
+            yield
+            return
+        outer, self._files = self._files, self._by_kernel.setdefault(name, set())
+        self._launching += 1
+        try:
+            yield
+        finally:
+            self._launching -= 1
+            own, self._files = self._files, outer
+            self.add({*own, location.path if location else Use.ANY})
+
+    def _called(self, frame: FrameType, event: str, _: Any) -> Any:
+        code = frame.f_code
+        if code.co_name == "<module>":
+            self._sharing += 1
+            self._files.add(code.co_filename)
+            frame.f_trace_lines = False
+            return self._importing
+        if self._sharing:
+            self._shared.add(code)
+        else:
+            self._files.add(code.co_filename)
+        return None
+
+    def _importing(self, frame: FrameType, event: str, _: Any) -> Any:
+        self._sharing -= event == "return"
+        return self._importing
+
+    def _audited(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self._sharing or self._launching:
+            return
+        if event in _STARTS_A_PROCESS:
+            self._files.add(Use.ANY)
+        elif event == "open" and isinstance(arguments[0], str):
+            self._files.add(os.path.abspath(arguments[0]))
+
+    def _note(self, by: str, path: str, line: int) -> None:
+        if (own := self._own(path)) is not None:
+            self._journal.note(USES, by, own, str(line))
+
+    def _own_path(self, path: str) -> str | None:
+        settings = self._settings
+        if not settings or path == Use.ANY:
+            return path
+        real = os.path.realpath(os.path.join(settings.root, path))
+        return os.path.relpath(real, settings.top) if settings.owns(path) else None
