@@ -18,6 +18,7 @@ def pytest_configure(config):
     os.environ["PASSBLAME_GITHUB_URL"] = "http://127.0.0.1:9"
     # Options for this run must not reach the suites that it runs.
     os.environ.pop("PYTEST_ADDOPTS", None)
+    os.environ.pop("PYTEST_XDIST_WORKER_COUNT", None)
 
 
 def pytest_collection_modifyitems(config, items):

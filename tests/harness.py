@@ -24,7 +24,7 @@ def environment(triton=None):
     }
 
 
-def run_suite(folder, *pytest_args, triton=None, options=(), device="cpu"):
+def run_suite(folder, *pytest_args, triton=None, options=(), device="cpu", echo=print):
     """The section that the runner writes for the tests in `folder`."""
     out = Path(folder, "out")
     shutil.rmtree(out, ignore_errors=True)
@@ -37,7 +37,7 @@ def run_suite(folder, *pytest_args, triton=None, options=(), device="cpu"):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    print(done.stderr[-6000:])
+    echo(done.stdout + done.stderr[-6000:])
     return read_results(out / "results.jsonl").side("head")
 
 

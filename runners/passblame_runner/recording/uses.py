@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from types import CodeType, FrameType
+from types import FrameType
 from typing import Any
 
 from passblame_runner.recording.journal import USES, Journal
@@ -24,7 +24,7 @@ class Uses:
     def __init__(self) -> None:
         self._files: set[str] = set()  # of the running test, or of its open launch
         self._by_kernel: dict[str, set[str]] = {}  # a compile serves later tests too
-        self._shared: set[CodeType] = set()  # ran where any test may depend on it
+        self._shared: set[tuple[str, int]] = set()  # functions that ran for any test
         self._sharing = 1  # how many of these it is in: no test, an import, a session's fixture
         self._launching = 0
         self._settings: Settings | None = None
@@ -43,14 +43,12 @@ class Uses:
     def end_test(self, test: str) -> None:
         self._sharing += 1
         if self._settings:
-            hidden = sys.gettrace() != self._called or any(_SPAWNS in f for f in self._files)
+            hidden = sys.gettrace() != self._called or any(_SPAWNS in f for f in (*self._files,))
             for path in (*self._files, *[Use.ANY] * hidden):
                 self._note(test.partition("::")[0], path, 0)
-            while self._shared:
-                code = self._shared.pop()
-                # What has no name belongs to the statement or the function around it.
-                if code.co_flags & inspect.CO_OPTIMIZED and code.co_name[0] != "<":
-                    self._note(Use.ANY, code.co_filename, code.co_firstlineno)
+            shared, self._shared = self._shared, set()
+            for path, line in list(shared):
+                self._note(Use.ANY, path, line)
 
     def add(self, files: Collection[str]) -> None:
         """Those of a kernel and its helpers, which Python never runs. None means unknown."""
@@ -90,10 +88,11 @@ class Uses:
             self._files.add(code.co_filename)
             frame.f_trace_lines = False
             return self._importing
-        if self._sharing:
-            self._shared.add(code)
-        else:
+        if not self._sharing:
             self._files.add(code.co_filename)
+        # What has no name belongs to the statement or the function around it.
+        elif code.co_flags & inspect.CO_OPTIMIZED and code.co_name[0] != "<":
+            self._shared.add((code.co_filename, code.co_firstlineno))
         return None
 
     def _importing(self, frame: FrameType, event: str, _: Any) -> Any:

@@ -53,6 +53,8 @@ def present(backend: Any) -> Conditions:
 def _parts(backend: Any) -> Iterator[tuple[str, Any]]:
     yield "hook", getattr(triton.knobs.runtime, "add_stages_inspection_hook", None)
     yield "backend", backend
+    for callback in getattr(sys.modules.get("triton._instrumentation"), "_callbacks", {}).values():
+        yield "instrumentation", callback
     owners: list[Any] = [*type(backend).__mro__[:-1], sys.modules[type(backend).__module__]]
     for owner in (*owners, *_native_modules()):
         for name, value in list(vars(owner).items()):
@@ -70,7 +72,9 @@ def _native_modules() -> list[ModuleType]:
 
 
 def _is_foreign(value: Any) -> bool:
-    if isinstance(value, functools.partial) or type(value).__module__ == "unittest.mock":
+    if isinstance(value, functools.partial):
+        return any(map(_is_foreign, (value.func, *value.args, *value.keywords.values())))
+    if type(value).__module__ == "unittest.mock":
         return True
     # A wrapper may have copied the name of what it wraps, but not its globals.
     module = value.__globals__.get("__name__") if inspect.isfunction(value) else None
