@@ -139,7 +139,7 @@ def test_records_wait_for_their_checks_in_order(tmp_path):
 
     def end(test, *checks):
         journal.begin(test)
-        pending = [SimpleNamespace(ready=lambda at=at: at in ended) for at in checks]
+        pending = [SimpleNamespace(ready=lambda at=at: at in ended, result=list) for at in checks]
         backlog.end([Test(test, Outcome.PASSED)], pending)
 
     end("a", 1)

@@ -2,7 +2,6 @@
 
 import linecache
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -55,8 +54,7 @@ def test_each_call_of_a_helper_has_its_own_fault(tmp_path):
     recorder = Recorder(tmp_path, print, Journal(None), Uses())
     with recorder.launch("fetching_kernel", None, ()) as launch:
         faulty = Launch(fetching_kernel, (1,), normal(10), empty(8))
-        execution = SimpleNamespace(faults=faulty.faults, overshadowed=(), sampled=False)
-        launch.judgements.append(own_faults(execution))
+        launch.judgements.append(own_faults(faulty.reference.execution))
     found = {each.site.statement: each for each in next(recorder.records()).problems}
     first = found.pop("a = load_at(x, i) > return tl.load(x + i)")
     second = found.pop("b = load_at(x, i - 100) > return tl.load(x + i)")
