@@ -38,3 +38,27 @@ def test_a_wrong_guess_leaves_what_one_core_would(tmp_path, release):
         os.sched_setaffinity(0, cores)
     assert "".join(said).count(STARTING_AGAIN) == 1
     assert records(hasty) == records(alone)
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        "    SEEN.append(os.getpid())\n    x =",
+        "    with pytest.raises",
+        "    SEEN.append(os.getpid())\n\n",
+    ],
+)
+def test_a_side_effect_happens_once(tmp_path, where):
+    text = SUITE.read_text()
+    assert text.count(where) == 1
+    (tmp_path / "test_it.py").write_text(text.replace(where, f"    os.mkdir('once')\n{where}"))
+    assert [test.outcome for test in run_suite(tmp_path).tests] == ["passed"] * 5
+
+
+def test_after_a_lost_check_and_a_side_effect_no_failure_is_trusted(tmp_path):
+    dies = "from passblame_runner.checking import forks\nforks._let_go = lambda keep: 1 / 0\n"
+    text = SUITE.read_text().replace("def test_first():", "def test_first():\n    os.mkdir('once')")
+    (tmp_path / "test_it.py").write_text(text + dies)
+    section = run_suite(tmp_path, "-k", "first or inputs")
+    ran = [test.outcome for test in section.tests if test.outcome != "deselected"]
+    assert section.complete and ran == ["not-judged", "passed", "passed"]

@@ -22,6 +22,8 @@ EDITS = {
     '"DISABLE_LLVM_OPT", "0"': '"DISABLE_LLVM_OPT", "1"',
     "num_warps=1)": "num_warps=1, enable_fp_fusion=False)",
     ", passes.add_coalesce)": ", lambda manager: None)",
+    "bytes(0)": "bytes(4)",
+    "module.max_shared_mem)": "lambda device: 1 << 17)",
 }
 
 

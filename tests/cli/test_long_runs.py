@@ -54,6 +54,13 @@ def test_selection_runs_those_who_use_the_edit_or_may(tmp_path):
     )
 
 
+@pytest.mark.full("runs a suite twice")
+def test_a_program_of_the_whole_session_selects_everything(tmp_path):
+    conftest = PROJECT["conftest.py"].replace("return", "import os; os.system('true'); return")
+    commit(tmp_path / "p", PROJECT | {"conftest.py": conftest})
+    assert report(write(tmp_path / "p", OVER_READ), "triage", "--select")["tests_left_out"] == 0
+
+
 @pytest.mark.full("runs a suite four times")
 def test_what_a_session_shares_selects_everything(tmp_path):
     commit(tmp_path / "p", PROJECT)

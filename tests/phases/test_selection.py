@@ -40,7 +40,10 @@ def test_it():
     ("old", "new", "starts"),
     [
         ("return x", "return -x", [4]),
-        ("[1]", "[1, 2]", [4]),
+        ("[1]", "[1, 2]", None),  # another kernel may share its configs
+        ("def test_it", "@triton.jit\ndef new(): pass\ndef test_it", []),
+        ("def test_it", "@register\n@triton.jit\ndef new(): pass\ndef test_it", None),
+        ("def test_it", "@fixture(autouse=True)\ndef testing(): pass\ndef test_it", None),
         ("kernel(x)", "kernel(x, n)", [4]),
         ("x, 2", "x, 3", [9]),
         ("return 6", "return 0", [18]),

@@ -243,7 +243,7 @@ def _fold(group: list[Occurrence], blocking: Collection[Kind] | None) -> Finding
         blocking=blocking is None or first.problem.kind in blocking,
         change=first.change,
         call=first.call,
-        retried=first.retried,
+        retried=None if first.problem.kind is Kind.CRASH else first.retried,  # see `_to_retry`
         on_base=first.on_base,
         aliases=tuple(aliases),
         configs=tuple(dict.fromkeys(name for each in own for name in each.problem.configs)),

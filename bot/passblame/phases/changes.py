@@ -5,13 +5,15 @@ import warnings
 from dataclasses import dataclass
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_OF_A_KERNEL = ("jit", "triton.autotune", "triton.heuristics")
 
 
 @dataclass(frozen=True)
 class _Piece:
     code: str
     lines: range
-    optional: bool  # only what names it, or pytest, could notice that it is there
+    is_test: bool
+    plain: bool  # no decorator could tell anyone that it is there
     caches: bool
 
 
@@ -43,11 +45,10 @@ def _names(tree: ast.Module) -> set[object]:
 
 
 def _may_come_or_go(name: str, piece: _Piece, old_names: set[object]) -> bool:
-    own = name.rpartition(".")[2]
-    if own.startswith("test"):
-        return True
-    is_hook = own.startswith(("pytest_", "setup", "teardown", "__"))
-    return piece.optional and "." not in name and own not in old_names and not is_hook
+    is_hook = name.lower().startswith(("pytest_", "setup", "teardown", "__"))
+    return piece.is_test or (
+        piece.plain and "." not in name and name not in old_names and not is_hook
+    )
 
 
 def _pieces(owner: ast.Module | ast.ClassDef, prefix: str = "") -> dict[str, _Piece]:
@@ -60,19 +61,23 @@ def _pieces(owner: ast.Module | ast.ClassDef, prefix: str = "") -> dict[str, _Pi
                 raise ValueError("a class is defined twice")
             pieces |= inner
         elif isinstance(node, _Function) and prefix + node.name not in pieces:
-            decorators = " ".join(map(ast.unparse, node.decorator_list))
-            is_kernel = any(
-                ast.unparse(d).partition("(")[0].endswith("jit") for d in node.decorator_list
-            )
+            names = [ast.unparse(each).partition("(")[0] for each in node.decorator_list]
+            is_kernel = any(name.endswith("jit") for name in names)
+            is_test = node.name.startswith("test") and all("mark." in name for name in names)
             first = min(each.lineno for each in (node, *node.decorator_list))
-            lines = range(first, (node.end_lineno or first) + 1)
-            caches = not is_kernel and ("cache" in decorators or "memo" in decorators)
-            optional = is_kernel or not decorators
-            pieces[prefix + node.name] = _Piece(ast.dump(node), lines, optional, caches)
+            pieces[prefix + node.name] = _Piece(
+                ast.dump(node),
+                range(first, (node.end_lineno or first) + 1),
+                is_test,
+                plain=all(name.endswith(_OF_A_KERNEL) for name in names),
+                caches=not is_kernel and any("cache" in n or "memo" in n for n in names),
+            )
             node.body = []
-            # A kernel's configs and a test's parameters concern only those who run it.
-            if is_kernel or node.name.startswith("test"):
-                node.decorator_list, node.args = [], ast.arguments([], [], None, [], [], None, [])
+            # Their parameters, and a test's marks, concern only those who run them.
+            if is_kernel or is_test:
+                node.args = ast.arguments([], [], None, [], [], None, [])
+            if is_test:
+                node.decorator_list = []
     return pieces
 
 

@@ -16,6 +16,7 @@ if TYPE_CHECKING:  # the supervisor reads the table too, and must start without 
     from passblame_runner.recording.recorder import Recorder
     from passblame_runner.recording.selection import Haste
     from passblame_runner.recording.settings import Limits, Settings
+    from passblame_runner.recording.side_effects import SideEffects
     from passblame_runner.records import Compiler, Launch, Outcome, Problem
 
 Packages = Mapping[str, str]  # versions, by name
@@ -39,6 +40,7 @@ class Context:
     journal: Journal
     seed: Callable[[], None]  # seeds every generator anew, for the test that is running
     haste: Haste
+    effects: SideEffects
     start_again: Callable[[], NoReturn]  # from the worker's first test, with less haste
 
 

@@ -21,6 +21,7 @@ HOLD = "hold"  # from here on, a test that fails waits for a rerun
 LOST = "lost"  # the test that cost this worker its GPU
 EXITED = "exited"  # why the suite called `pytest.exit`
 AGAIN = "again"  # it ran ahead of a check that did not bear that out
+TOUCHED = "touched"  # the suite has changed something that a new start would not undo
 USES = "uses"  # the fields of a `Use`
 
 Notes = dict[tuple[str, ...], None]

@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from types import FrameType
@@ -100,11 +101,11 @@ class Uses:
         return self._importing
 
     def _audited(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._sharing or self._launching:
-            return
-        if event in _STARTS_A_PROCESS:
-            self._files.add(Use.ANY)
-        elif event == "open" and isinstance(arguments[0], str):
+        if event in _STARTS_A_PROCESS and not self._launching:
+            # Libraries ask programs about the machine as they are imported.
+            if not self._sharing or self._own(_caller()):
+                self.add([Use.ANY])
+        elif event == "open" and not self._sharing and isinstance(arguments[0], str):
             self._files.add(os.path.abspath(arguments[0]))
 
     def _note(self, by: str, path: str, line: int) -> None:
@@ -117,3 +118,11 @@ class Uses:
             return path
         real = os.path.realpath(os.path.join(settings.root, path))
         return os.path.relpath(real, settings.top) if settings.owns(path) else None
+
+
+def _caller() -> str:
+    """The file of the innermost frame that is neither ours nor the standard library's."""
+    for frame, _ in traceback.walk_stack(sys._getframe(2)):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in sys.stdlib_module_names:
+            return frame.f_code.co_filename
+    return ""

@@ -11,7 +11,16 @@ from passblame_runner.artifacts import one_line, tail
 from passblame_runner.processes.fork import describe_exit
 from passblame_runner.processes.group import Ended
 from passblame_runner.recording import evidence
-from passblame_runner.recording.journal import AGAIN, EXITED, SELECTED, Entry, Notes, Task, drain
+from passblame_runner.recording.journal import (
+    AGAIN,
+    EXITED,
+    SELECTED,
+    TOUCHED,
+    Entry,
+    Notes,
+    Task,
+    drain,
+)
 from passblame_runner.recording.selection import Haste, Selection
 from passblame_runner.recording.settings import RESTART
 from passblame_runner.records import Outcome, Test
@@ -35,6 +44,7 @@ class Suite:
     died: list[str] = field(default_factory=list)
     _done: dict[str, Task] = field(default_factory=dict)
     _again: Selection | None = None  # for a worker that does the last one's work over
+    _spoilt: bool = False  # tests have run again on what they had left behind
 
     def run(self) -> Iterator[Entry]:
         """A test that killed its process comes with a record too."""
@@ -60,7 +70,7 @@ class Suite:
             elif self._is_new(entry):
                 if entry.tests:
                     self._done[entry.id] = entry.task
-                yield entry
+                yield _in_doubt(entry) if self._spoilt else entry
         self.notes |= notes
         self.log = self._cut(excerpts.last_words(ended.uncoloured))
         if self.workers.stopped or ended.code is None:
@@ -70,6 +80,7 @@ class Suite:
             haste = Haste(selection.haste - 1)
             self.selection = dataclasses.replace(self.selection, haste=haste)
             self._again = dataclasses.replace(selection, haste=haste)
+            self._spoilt |= (TOUCHED,) in notes
             evidence.forget(self.workers.settings)
             print(f"\n{STARTING_AGAIN}", flush=True)
             return True
@@ -134,6 +145,17 @@ class Suite:
 
     def _cut(self, text: str) -> str:
         return tail(text.replace(self.workers.settings.root + os.sep, ""))
+
+
+def _in_doubt(entry: Entry) -> Entry:
+    why = "it failed after pytest had started again, perhaps on what the first start left behind"
+    tests = [
+        dataclasses.replace(test, outcome=Outcome.NOT_JUDGED, message=why)
+        if test.outcome is Outcome.FAILED
+        else test
+        for test in entry.tests
+    ]
+    return dataclasses.replace(entry, tests=tests)
 
 
 def _cut_short(entry: Entry) -> Entry:

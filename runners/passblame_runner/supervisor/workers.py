@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from passblame_runner.capture.table import FRONTS
-from passblame_runner.processes.fork import describe_exit
 from passblame_runner.processes.group import Ended, run_group, to_stderr
 from passblame_runner.recording.journal import FINISHED
 from passblame_runner.recording.selection import Selection
@@ -32,7 +31,7 @@ class Workers:
 
     def stop_on_signals(self) -> None:
         def stop(number: int, frame: object) -> None:
-            self.stopped = f"the run was stopped by {describe_exit(-number)}"
+            self.stopped = "the run was stopped"
 
         for number in (signal.SIGTERM, signal.SIGINT):
             signal.signal(number, stop)
@@ -96,6 +95,8 @@ class Workers:
         }
         if settings.device == "cpu":
             variables["CUDA_VISIBLE_DEVICES"] = ""
+            # Large tensors in huge pages are quicker to fill, and their process to fork.
+            variables.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         for front in FRONTS.values():
             variables |= front.variables(self._scratch, settings.device)
         return variables

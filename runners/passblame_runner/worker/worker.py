@@ -16,10 +16,11 @@ from passblame_runner.capture.table import FRONTS
 from passblame_runner.gpus import GPUS
 from passblame_runner.imports import when_imported
 from passblame_runner.recording.backlog import Backlog
-from passblame_runner.recording.journal import AGAIN, EXITED, LOST, SELECTED, Journal, Task
+from passblame_runner.recording.journal import AGAIN, EXITED, LOST, SELECTED, TOUCHED, Journal, Task
 from passblame_runner.recording.recorder import Recorder
 from passblame_runner.recording.selection import Haste
 from passblame_runner.recording.settings import RESTART, Limits, Settings
+from passblame_runner.recording.side_effects import SideEffects
 from passblame_runner.recording.uses import Uses
 from passblame_runner.records import Launch, Location, Outcome, Site, Test
 from passblame_runner.worker.values import digest
@@ -88,12 +89,22 @@ class Worker:
         self._started = 0.0
         self._failure: Result | None = None  # stands, whatever happens while it is explained
         when_imported("torch", self._meet_torch)
+        self._effects = SideEffects()
         context = Context(
-            settings, limits, self.recorder, self._journal, self._seed, haste, self._start_again
+            settings,
+            limits,
+            self.recorder,
+            self._journal,
+            self._seed,
+            haste,
+            self._effects,
+            self._start_again,
         )
         self._hooks = [self._hooks_of(front, context) for front in FRONTS.values()]
         for front, hooks in zip(FRONTS.values(), self._hooks, strict=True):
             when_imported(front.module, hooks.install, hooks.before_import)
+        if haste and settings.device == "cpu":
+            self._effects.watch(settings, self._before_a_side_effect)
 
     def _hooks_of(self, front: Front, context: Context) -> Hooks:
         return front.hooks(context)
@@ -105,6 +116,7 @@ class Worker:
         self._task, self._values = task, tuple(values)
         self._test, self._body, self._started = test, body, time.perf_counter()
         self.recorder.begin(test)
+        self._effects.in_test = task is Task.RUN
         if task is Task.RUN:
             self.uses.begin_test()
         for hooks in self._hooks:
@@ -194,6 +206,14 @@ class Worker:
         self._keep_promises()
         self._backlog.settle()
         self.recorder.settle()
+
+    def _before_a_side_effect(self) -> None:
+        """This is the last moment at which it can start again as if for the first time."""
+        self._keep_promises()
+        self._backlog.settle()
+        for check in self.recorder.checks:
+            check.result()
+        self._journal.note(TOUCHED)
 
     def _keep_promises(self) -> None:
         for hooks in self._hooks:

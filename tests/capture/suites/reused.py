@@ -1,5 +1,7 @@
 """Base and head are copies of this. Each test has one thing that head changes, or none."""
 
+import shutil
+
 import pytest
 import torch
 import triton
@@ -89,6 +91,20 @@ def test_binary():
     kernel = copied("binary", num_warps=8)
     assert isinstance(kernel, triton.compiler.CompiledKernel)
     assert ".entry copy" in kernel.asm["ptx"] and kernel.n_regs > 0
+
+
+def test_library(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(f"{triton.__path__[0]}/backends/nvidia/lib/libdevice.10.bc", "own.bc")
+    with open("own.bc", "ab") as file:
+        file.write(bytes(0))
+    copied("library", extern_libs=(("libdevice", "own.bc"),))
+
+
+def test_limit(monkeypatch):
+    module = triton.compiler.compiler
+    monkeypatch.setattr(module, "max_shared_mem", module.max_shared_mem)
+    copied("limit", num_stages=1)
 
 
 def test_patch(monkeypatch):

@@ -49,7 +49,9 @@ def install(context: Context) -> tuple[Tuner, Failures]:
             room = capacity.measure()
             forks = Forks(room, judge, context.start_again) if room.spare_core else None
             guessing = forks is not None and context.haste is Haste.GUESS
-            promises = Promises(reuse, guessing, context.start_again)
+            promises = Promises(
+                reuse, lambda: guessing and not context.effects.seen, context.start_again
+            )
         device = StandIn(judge, recorder, reuse, promises, forks)
         launches = Launches(kernels, judge, device, recorder, settings.arch, reuse, promises)
         _stand_in(launches, settings.arch)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from triton.compiler import compiler
-from triton.runtime.errors import OutOfResources, PTXASError
+from triton.runtime.errors import PTXASError
 
 from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
 from passblame_runner.compilers.stepped import Compilation, Death, Plan
@@ -58,7 +58,7 @@ class Compiled:
         return self.measured and dataclasses.replace(self.measured, **self._origin)
 
     def fits(self) -> bool:
-        with contextlib.suppress(OutOfResources):
+        with contextlib.suppress(Exception):  # whatever it is, a launch would raise it too
             self.for_triton(self.pipeline.kernel)._init_handles()
             return True
         return False

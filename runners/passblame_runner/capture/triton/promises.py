@@ -1,7 +1,8 @@
 """Lets a test go on without its kernel's compile, which base has shown or which runs beside it.
 
 With no GPU a test gets the source's values, so it needs the binary only if it asks about it, or if
-there is none that can launch. If that turns out to be so, the worker starts again.
+there is none that can launch. If that turns out to be so, the worker starts again. So it guesses
+only for as long as the suite has left nothing behind.
 """
 
 import math
@@ -24,19 +25,22 @@ _STAGES = re.compile(r"tt\.num_stages = (\d+)")
 
 
 class Promises:
-    def __init__(self, reuse: Reuse, guessing: bool, broken: Callable[[], NoReturn]) -> None:
+    def __init__(
+        self, reuse: Reuse, guessing: Callable[[], bool], broken: Callable[[], NoReturn]
+    ) -> None:
         self._reuse, self._guessing, self._broken = reuse, guessing, broken
         self._unproven: dict[str, Compiled] = {}
 
     def make(self, compiled: Compiled) -> bool:
         """Whether the test may be told that it compiles and fits."""
-        if compiled.is_built or compiled.pipeline.given or _is_hooked():
+        pipeline = compiled.pipeline
+        if compiled.is_built or pipeline.given or pipeline.conditions.patches or _is_hooked():
             return False
         if compiled.break_promise is None:
             compiled.measured = self._reuse.resources(compiled)
             if compiled.measured:
-                compiled.pipeline.release()
-            elif self._guessing and not compiled.folder.exists() and _may_fit(compiled.pipeline):
+                pipeline.release()
+            elif self._guessing() and not compiled.folder.exists() and _may_fit(pipeline):
                 self._unproven[compiled.key] = compiled
             else:
                 return False

@@ -1,11 +1,13 @@
 """What decides a compile, beside its module, its options and the compiler's files."""
 
+import builtins
 import functools
 import hashlib
 import inspect
 import marshal
 import os
 import re
+import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +20,13 @@ from triton._C import libtriton
 _READ_BY_THE_COMPILER = re.compile(r"(TRITON|LLVM|MLIR|NVPTX|PTXAS|DISABLE)_|USE_IR_LOC$")
 _OF_ONE_JOB = ("TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "TRITON_HOME")
 _KNOBS = ("compilation", "language", "nvidia")
-_OWN_PACKAGES = {"triton", "nanobind", "pybind11_builtins", *sys.stdlib_module_names}
+_OWN_PACKAGES = {
+    "triton",
+    "passblame_runner",
+    "nanobind",
+    "pybind11_builtins",
+    *sys.stdlib_module_names,
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +63,9 @@ def _parts(backend: Any) -> Iterator[tuple[str, Any]]:
     yield "backend", backend
     for callback in getattr(sys.modules.get("triton._instrumentation"), "_callbacks", {}).values():
         yield "instrumentation", callback
+    yield from {"open": builtins.open, "run": subprocess.run, "Popen": subprocess.Popen}.items()
     owners: list[Any] = [*type(backend).__mro__[:-1], sys.modules[type(backend).__module__]]
+    owners.append(sys.modules["triton.compiler.compiler"])
     for owner in (*owners, *_native_modules()):
         for name, value in list(vars(owner).items()):
             if not name.startswith("__"):
@@ -73,7 +83,8 @@ def _native_modules() -> list[ModuleType]:
 
 def _is_foreign(value: Any) -> bool:
     if isinstance(value, functools.partial):
-        return any(map(_is_foreign, (value.func, *value.args, *value.keywords.values())))
+        parts = value.func, *value.args, *value.keywords.values()
+        return not inspect.isfunction(value.func) or any(map(_is_foreign, parts))
     if type(value).__module__ == "unittest.mock":
         return True
     # A wrapper may have copied the name of what it wraps, but not its globals.

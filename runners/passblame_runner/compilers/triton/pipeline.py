@@ -41,6 +41,8 @@ BACKENDS = {"llir": "llvm", "ptx": "llvm", "cubin": "ptxas"}
 # Stages that take text, so that a plan can start at them.
 TEXT_STAGES = {LLVM_CODEGEN: "ptx", PTXAS: "cubin"}
 SYNCHRONOUS_DOT = re.compile(r'"ttng\.tc_gen5_mma\w*"\([^()]*\) <\{(?![^{}]*is_async)')
+READS_PER_CONTEXT = 50
+_FOR_READING: list[Any] = []  # one context, once for each use that is left
 
 
 def target_for(arch: str) -> Any:
@@ -95,6 +97,7 @@ class TritonPipeline:
             release.fingerprint(),
             self.backend.hash(),
             vars(self.options),
+            self.options.hash(),  # with the content of its libraries
             self.conditions,
             self.given,
             self.source,
@@ -131,7 +134,10 @@ class TritonPipeline:
         self._module = None
 
     def generic(self, module: str) -> str:
-        parsed = self._parse(module)
+        # Making a context takes longer than this, and a context keeps all that it has seen.
+        if not _FOR_READING:
+            _FOR_READING.extend([self._context()] * READS_PER_CONTEXT)
+        parsed = self._parse(module, _FOR_READING.pop())
         # An attribute with no dialect fails verification, and MLIR then prints the generic form.
         parsed.set_attr("generic", ir.builder(parsed.context).get_int32_attr(1))
         text = str(parsed).replace("generic = 1 : i32, ", "").replace(" {generic = 1 : i32}", "")
@@ -184,8 +190,8 @@ class TritonPipeline:
             arguments.insert(0, self.target)
         return self.kernel.make_ir(*arguments)
 
-    def _parse(self, text: str) -> Any:
-        context = self._context()
+    def _parse(self, text: str, context: Any = None) -> Any:
+        context = context or self._context()
         with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
             file.write(text)
             file.flush()

@@ -10,16 +10,17 @@ import triton
 
 from passblame_runner.compilers.triton import release
 from passblame_runner.compilers.triton.conditions import Conditions
+from passblame_runner.semantics.ir.locations import unquote
 
 _PLACE = re.compile(r'loc\("((?:[^"\\\n]|\\.)*)":(\d+):\d+')
-_PATH = re.compile(r"/[^\s'\",:;()]+")
+_PATH = re.compile(r"[^\s'\",:;()=]*[./][^\s'\",:;()=]+")
 # Other vendors' back ends and the profiler are half of its files' size.
 _UNUSED = re.compile(r"/backends/amd/|/cupti|libproton|nvdisasm|cuobjdump")
 _LINKED = re.compile(r"/\S*/lib(?:LLVM|MLIR|Triton)\w*\.so\S*")
 
 
 def files_in(source: str) -> set[str]:
-    return {path for path, _ in _PLACE.findall(source)}
+    return {unquote(f'"{path}"') for path in {path for path, _ in _PLACE.findall(source)}}
 
 
 def module_digest(source: str) -> str:
@@ -52,7 +53,7 @@ def _content(path: str) -> str:
     if not os.path.isfile(path):
         return path
     status = os.stat(path)
-    return _digest(path, status.st_size, status.st_mtime_ns)
+    return _digest(os.path.abspath(path), status.st_size, status.st_mtime_ns)
 
 
 @functools.cache
