@@ -60,7 +60,7 @@ def measure(count: int, launches: bool) -> tuple[float, float, float]:
         return seconds, worker, float((folder / "own").read_text())
 
 
-def main(tests: str = "300") -> None:
+def main(tests: str = "150") -> None:
     times = []
     for count in (int(tests), 10 * int(tests)):
         (seconds, worker, supervisor), (_, alone, _) = measure(count, True), measure(count, False)
