@@ -34,13 +34,14 @@ class SideEffects:
     def watch(self, settings: Settings, before_the_first: Callable[[], None]) -> None:
         process, temporary = os.getpid(), os.path.join(tempfile.gettempdir(), "")
         ours = ("/dev/", settings.cache, settings.out, os.path.dirname(settings.journals))
+        bytecode = sys.pycache_prefix or "/__pycache__"
         fresh = tuple(temporary + start for start in _MADE_ANEW)
 
         def lasts(given: Any) -> bool:
             if isinstance(given, int):
                 return False
             path = os.path.abspath(os.fsdecode(given))
-            if path.startswith(ours) or "/__pycache__" in path or path + os.sep == temporary:
+            if path.startswith(ours) or bytecode in path or path + os.sep == temporary:
                 return False
             return path.startswith(os.path.join(settings.top, "")) or not path.startswith(fresh)
 

@@ -18,6 +18,12 @@ from passblame_runner.supervisor.progress import Progress
 
 PLUGIN, SCRIPT = "passblame_runner.worker.plugin", "passblame_runner.worker.script"
 KEPT_OUTPUT = 128_000
+WITH_NO_GPU = {
+    "THP_MEM_ALLOC_ENABLE": "1",  # huge pages are quicker to fill, and their process to fork
+    # The other cores are for checks. Each fork would start a pool of threads, and idle ones spin.
+    "OPENBLAS_NUM_THREADS": "1",
+    "OMP_WAIT_POLICY": "PASSIVE",
+}
 
 
 @dataclass
@@ -94,9 +100,7 @@ class Workers:
             "PYTHONUNBUFFERED": "1",
         }
         if settings.device == "cpu":
-            variables["CUDA_VISIBLE_DEVICES"] = ""
-            # Large tensors in huge pages are quicker to fill, and their process to fork.
-            variables.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+            variables = WITH_NO_GPU | variables | {"CUDA_VISIBLE_DEVICES": ""}
         for front in FRONTS.values():
             variables |= front.variables(self._scratch, settings.device)
         return variables
