@@ -13,8 +13,8 @@ from passblame.history.earlier import read_earlier
 from passblame.report import CellResult, Report
 from passblame.results import Results, ResultsError, Section
 from passblame.results.formats.files import read_run
-from passblame.results.jsonl import collector_paused
 from passblame.templating.rendering import render_template
+from passblame_runner.processes.collector import collector_paused
 from passblame_runner.records import Better
 
 _PATH = click.Path(path_type=Path)

@@ -1,7 +1,5 @@
 """Reads `results.jsonl`, plain or gzipped, a line at a time."""
 
-import contextlib
-import gc
 import gzip
 import io
 import json
@@ -16,6 +14,7 @@ from passblame.results import limits
 from passblame.results.model import Results, ResultsError, Section
 from passblame.results.recurring import Recurring
 from passblame_runner.decode import Decoder, FieldError
+from passblame_runner.processes.collector import collector_paused
 from passblame_runner.records import (
     FORMAT_VERSION,
     RECORD_TYPES,
@@ -101,18 +100,6 @@ def _lines(stream: "io.BufferedReader[Any]") -> Iterator[tuple[int, str]]:
     finally:
         if not text.closed:
             text.detach()  # the stream is its opener's to close
-
-
-@contextlib.contextmanager
-def collector_paused() -> Iterator[None]:
-    """Records form no cycles, and searching them for some would take a quarter of the time."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 class _Reader:

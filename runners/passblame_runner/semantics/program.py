@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from passblame_runner.processes.collector import collector_paused
 from passblame_runner.semantics.hints import checked
 from passblame_runner.semantics.ir.locations import unquote
 from passblame_runner.semantics.ir.parser import parse
@@ -143,6 +144,7 @@ def _never_run(*_: object) -> None:
     raise NotJudged("an unknown op was reached")
 
 
+@collector_paused()
 def load(text: str) -> Program:
     """Raises ParseError, or NotJudged with the name of every op that is not known."""
     module = parse(text)

@@ -17,9 +17,10 @@ from passblame.results.formats.model import Detailed, Origin
 from passblame.results.formats.namesakes import told_apart
 from passblame.results.formats.source import HEAD_BYTES, content, start_of
 from passblame.results.formats.table import Table
-from passblame.results.jsonl import collector_paused, read_results
+from passblame.results.jsonl import read_results
 from passblame.results.model import Results, ResultsError, Section
 from passblame_runner import __version__
+from passblame_runner.processes.collector import collector_paused
 from passblame_runner.records import RESULTS_FILE, End, Environment, Launch, Measurement, Test
 
 MAX_FILES = 10_000

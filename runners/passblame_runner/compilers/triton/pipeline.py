@@ -33,6 +33,7 @@ from passblame_runner.compilers.stepped import (
 from passblame_runner.compilers.triton import conditions, diagnostics, files, portable, release
 from passblame_runner.compilers.triton.spelling import respellings
 from passblame_runner.compilers.triton.stepper import Stepper
+from passblame_runner.processes.collector import collector_paused
 from passblame_runner.processes.fork import Exit, Parent, isolated
 
 # LLVM and ptxas take far longer on a large kernel than any MLIR pass does.
@@ -41,8 +42,9 @@ BACKENDS = {"llir": "llvm", "ptx": "llvm", "cubin": "ptxas"}
 # Stages that take text, so that a plan can start at them.
 TEXT_STAGES = {LLVM_CODEGEN: "ptx", PTXAS: "cubin"}
 SYNCHRONOUS_DOT = re.compile(r'"ttng\.tc_gen5_mma\w*"\([^()]*\) <\{(?![^{}]*is_async)')
-READS_PER_CONTEXT = 50
-_FOR_READING: list[Any] = []  # one context, once for each use that is left
+# Making a context takes as long as a small kernel's frontend, and one keeps all that it has seen.
+MODULES_PER_CONTEXT = 50
+_CONTEXT: list[Any] = []  # once for each use that is left
 
 
 def target_for(arch: str) -> Any:
@@ -67,10 +69,10 @@ class TritonPipeline:
             self.raw_options = {**self.raw_options, **self.kernel.parse_options()}
         self.options = self.backend.parse_options(dict(self.raw_options))
         self.gluon |= self.kernel is not None and self.kernel.language != Language.TRITON
+        self.conditions = conditions.present(self.backend)
         # The frontend runs here, so that its errors reach the test as they would on a GPU.
         self._module = self._frontend() if self.kernel is not None else None
         self.source = str(self._module or "")
-        self.conditions = conditions.present(self.backend)
 
     @classmethod
     def resumed(cls, description: dict[str, Any]) -> "TritonPipeline":
@@ -134,10 +136,7 @@ class TritonPipeline:
         self._module = None
 
     def generic(self, module: str) -> str:
-        # Making a context takes longer than this, and a context keeps all that it has seen.
-        if not _FOR_READING:
-            _FOR_READING.extend([self._context()] * READS_PER_CONTEXT)
-        parsed = self._parse(module, _FOR_READING.pop())
+        parsed = self._parse(module)
         # An attribute with no dialect fails verification, and MLIR then prints the generic form.
         parsed.set_attr("generic", ir.builder(parsed.context).get_int32_attr(1))
         text = str(parsed).replace("generic = 1 : i32, ", "").replace(" {generic = 1 : i32}", "")
@@ -170,6 +169,13 @@ class TritonPipeline:
         return None
 
     def _context(self) -> Any:
+        if self.conditions.patches:  # they may load other dialects
+            return self._new_context()
+        if not _CONTEXT:
+            _CONTEXT.extend([self._new_context()] * MODULES_PER_CONTEXT)
+        return _CONTEXT.pop()
+
+    def _new_context(self) -> Any:
         context = ir.context()
         if hasattr(context, "disable_multithreading"):  # before 3.6; threads do not survive a fork
             context.disable_multithreading()
@@ -177,6 +183,7 @@ class TritonPipeline:
         self.backend.load_dialects(context)
         return context
 
+    @collector_paused()
     def _frontend(self) -> Any:
         if self.given:  # a module of our own, since passes change it and its context has threads
             return self._parse(str(self.kernel.module))
@@ -190,8 +197,8 @@ class TritonPipeline:
             arguments.insert(0, self.target)
         return self.kernel.make_ir(*arguments)
 
-    def _parse(self, text: str, context: Any = None) -> Any:
-        context = context or self._context()
+    def _parse(self, text: str) -> Any:
+        context = self._context()
         with tempfile.NamedTemporaryFile("w", suffix=".mlir", encoding="utf-8") as file:
             file.write(text)
             file.flush()

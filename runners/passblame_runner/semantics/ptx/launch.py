@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from passblame_runner.processes.collector import collector_paused
 from passblame_runner.records import Location
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.machine import OutOfWork
@@ -29,6 +30,7 @@ _NUMBERS = re.compile(r"-?\d{1,20}(\s*,\s*-?\d{1,20})*")
 
 
 @lru_cache(maxsize=8)
+@collector_paused()
 def load(text: str) -> Program:
     """Raises NotJudged for any text that it cannot run."""
     try:
