@@ -61,4 +61,4 @@ def test_after_a_lost_check_and_a_side_effect_no_failure_is_trusted(tmp_path):
     (tmp_path / "test_it.py").write_text(text + dies)
     section = run_suite(tmp_path, "-k", "first or inputs")
     ran = [test.outcome for test in section.tests if test.outcome != "deselected"]
-    assert section.complete and ran == ["not-judged", "passed", "passed"]
+    assert "started again" in section.end.error and ran == ["not-judged", "passed", "passed"]

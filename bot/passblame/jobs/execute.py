@@ -14,9 +14,9 @@ from passblame.environments.process import Stopped
 from passblame.environments.workspace import Builder, Host, Workspace
 from passblame.jobs.errors import error_and_log
 from passblame.jobs.pairing import SavedLaunches
+from passblame.jobs.runner_command import runner_command, suite_arguments
 from passblame.spec import JobKind, JobSpec, Side, selecting
 from passblame_runner import __version__
-from passblame_runner.arguments import DROP_ABSENT
 from passblame_runner.excerpts import without_noise
 from passblame_runner.processes.group import Echo, to_stderr
 from passblame_runner.records import (
@@ -32,10 +32,6 @@ from passblame_runner.records import (
 if TYPE_CHECKING:
     from passblame.environments.git import Remote
 
-# The runner is told to stop this much earlier than it is killed, so that it can close its section.
-CLOSING_SECONDS = 15
-# A side's time for running its tests with further seeds.
-SEED_SECONDS = {JobKind.RETRY: 120, JobKind.TRIALS: 300}
 COUNTS_FILE = "progress.json"
 
 
@@ -146,10 +142,22 @@ class Execution:
     ) -> None:
         def command(workspace: Workspace, side_out: Path) -> list[str]:
             self.host.progress(f"{side.name}: running the tests")
-            save = saved.folder(side.name) if saved else None
+            code, given = self._code[side], self.scratch / side.name / "given"
+            assert isinstance(code, Path)
+            paths = {
+                "--out": side_out,
+                "--top": code,
+                "--save": saved.folder(side.name) if saved else None,
+                "--progress": side_out / COUNTS_FILE if self.watch else None,
+            }
             if spec.reuse and side.name == "base":
                 self.evidence = side_out / ARTIFACTS_FOLDER
-            return self._command(spec, side, workspace, side_out, deadline, save)
+            elif spec.reuse and self.evidence:
+                from passblame.jobs.sections import carry_evidence
+
+                carry_evidence(self.evidence, given / "evidence")
+                paths["--evidence"] = given / "evidence"
+            return runner_command(spec, side, workspace, deadline, given, paths)
 
         self._section(spec, side, side.name, out, deadline, command)
 
@@ -165,7 +173,7 @@ class Execution:
 
         def place(side: Side) -> Place:
             workspace = self._workspace(spec, side, deadline)
-            arguments = ("--top", str(self._code[side]), *_suite(spec, side, workspace))
+            arguments = ("--top", str(self._code[side]), *suite_arguments(spec, side, workspace))
             return Place(workspace, self.scratch / side.name / "out", arguments)
 
         self.host.progress("timing the calls")
@@ -184,7 +192,9 @@ class Execution:
             try:
                 workspace = self._workspace(spec, side, deadline)
                 self.host.progress(f"{side.name}: tracing with {tool}")
-                tracer.capture(side.name, workspace, _suite(spec, side, workspace), deadline)
+                tracer.capture(
+                    side.name, workspace, suite_arguments(spec, side, workspace), deadline
+                )
             except SetupError as failure:
                 tracer.fail(side.name, str(failure), failure.log)
         tracer.close(out, _opening(spec, spec.sides[-1], TRACING))
@@ -204,11 +214,8 @@ class Execution:
         try:
             workspace = self._workspace(spec, side, deadline)
             side_out = Path(tempfile.mkdtemp(dir=self.scratch / side.name / "out"))
-            words, watching = (
-                command(workspace, side_out),
-                self.watch if name == side.name else None,
-            )
-            counts = side_out / COUNTS_FILE
+            words, counts = command(workspace, side_out), side_out / COUNTS_FILE
+            watching = self.watch if name == side.name else None
             with watching(name, counts) if watching else contextlib.nullcontext(to_stderr) as echo:
                 done = workspace.shell.run(
                     words,
@@ -248,58 +255,6 @@ class Execution:
                 self._code[side] = error
                 raise
         return self._workspaces[side]
-
-    def _command(
-        self,
-        spec: JobSpec,
-        side: Side,
-        workspace: Workspace,
-        out: Path,
-        deadline: float,
-        save: Path | None,
-    ) -> list[str]:
-        given = self.scratch / side.name / "given"
-        left = deadline - time.monotonic()
-        options = {
-            "--out": out,
-            "--side": side.name,
-            "--commit": side.commit,
-            "--device": spec.cell.device,
-            "--arch": spec.cell.arch,
-            "--seconds": max(1, int(left - min(CLOSING_SECONDS, left / 5))),
-            "--cache": workspace.compile_cache,
-            "--save": save,
-            "--top": self._code[side],
-            "--progress": self.watch and out / COUNTS_FILE,
-        }
-        if spec.reuse and side.name == "head" and self.evidence:
-            from passblame.jobs.sections import carry_evidence
-
-            carry_evidence(self.evidence, given / "evidence")
-            options["--evidence"] = given / "evidence"
-        seeded = spec.kind in SEED_SECONDS and spec.rounds > 1
-        if seeded:
-            options |= {"--seeds": spec.rounds - 1, "--seed-seconds": SEED_SECONDS[spec.kind]}
-        if spec.only_tests:
-            (given / "only").write_text("".join(f"{test}\n" for test in spec.only_tests), "utf-8")
-            options["--only"] = given / "only"
-        command = [workspace.python, "-m", "passblame_runner"]
-        command += [str(part) for pair in options.items() if pair[1] for part in pair]
-        if spec.shard:
-            command += ["--shard", str(spec.shard.start), str(spec.shard.stop)]
-        command += ["--keep-evidence"] if spec.reuse and side.name == "base" else []
-        if spec.select:
-            command.append("--trace-uses" if side.name == "base" else "--selected")
-        command += ["--reduce"] if spec.reduce and side.name == "head" else []
-        if seeded and spec.kind is JobKind.RETRY and side.name == "head":
-            command.append("--in-order")
-        return [*command, *_suite(spec, side, workspace)]
-
-
-def _suite(spec: JobSpec, side: Side, workspace: Workspace) -> list[str]:
-    """The end of a runner's command line. Only base may lack a path, which head then added."""
-    options = [DROP_ABSENT] if side.name == "base" and side.commit else []
-    return [*options, "--", *map(workspace.move, spec.pytest_args)]
 
 
 def _share(end: float, steps: int) -> float:

@@ -29,6 +29,7 @@ from passblame_runner.supervisor.workers import Workers
 
 MAX_DEATHS = 50
 STARTING_AGAIN = "passblame: a test ran ahead of a compile or check that failed; starting again"
+SPOILT = "failed after pytest had started again, perhaps on what the first start left behind"
 PYTEST_EXITS = {2: "pytest was interrupted", 3: "pytest failed itself", 4: "pytest could not start"}
 
 
@@ -44,13 +45,17 @@ class Suite:
     died: list[str] = field(default_factory=list)
     _done: dict[str, Task] = field(default_factory=dict)
     _again: Selection | None = None  # for a worker that does the last one's work over
-    _spoilt: bool = False  # tests have run again on what they had left behind
+    # Tests that meet what their first run left behind. After a new start, any test may.
+    _spoilt: set[str | None] = field(default_factory=set)
+    _doubted: str | None = None  # one of them that failed
 
     def run(self) -> Iterator[Entry]:
         """A test that killed its process comes with a record too."""
         again = True
         while again:
             again = yield from self._run_worker()
+        if self._doubted and not self.error:
+            self.error = f"{self._doubted} {SPOILT}"
 
     def _run_worker(self) -> Generator[Entry, None, bool]:
         """Returns whether another is needed."""
@@ -70,9 +75,11 @@ class Suite:
             elif self._is_new(entry):
                 if entry.tests:
                     self._done[entry.id] = entry.task
-                yield _in_doubt(entry) if self._spoilt else entry
+                yield entry if self._spoilt.isdisjoint((None, entry.id)) else self._in_doubt(entry)
         self.notes |= notes
         self.log = self._cut(excerpts.last_words(ended.uncoloured))
+        if (TOUCHED,) in notes:
+            self._spoilt |= {None} if (AGAIN,) in notes else {entry.id for entry in unchecked}
         if self.workers.stopped or ended.code is None:
             yield from map(_cut_short, filter(self._has_news, (*unchecked, *unfinished.values())))
         elif (AGAIN,) in notes and selection.haste:
@@ -80,7 +87,6 @@ class Suite:
             haste = Haste(selection.haste - 1)
             self.selection = dataclasses.replace(self.selection, haste=haste)
             self._again = dataclasses.replace(selection, haste=haste)
-            self._spoilt |= (TOUCHED,) in notes
             evidence.forget(self.workers.settings)
             print(f"\n{STARTING_AGAIN}", flush=True)
             return True
@@ -112,6 +118,15 @@ class Suite:
         if len(self.died) >= MAX_DEATHS:
             self.error = f"gave up after {len(self.died)} tests killed their process"
         return not self.error
+
+    def _in_doubt(self, entry: Entry) -> Entry:
+        if not any(test.outcome is Outcome.FAILED for test in entry.tests):
+            return entry
+        self._doubted = entry.id
+        test = dataclasses.replace(
+            entry.tests[0], outcome=Outcome.NOT_JUDGED, message=f"it {SPOILT}"
+        )
+        return dataclasses.replace(entry, tests=[test])
 
     def _has_news(self, entry: Entry) -> bool:
         return bool(entry.found) and self._is_new(entry)
@@ -145,17 +160,6 @@ class Suite:
 
     def _cut(self, text: str) -> str:
         return tail(text.replace(self.workers.settings.root + os.sep, ""))
-
-
-def _in_doubt(entry: Entry) -> Entry:
-    why = "it failed after pytest had started again, perhaps on what the first start left behind"
-    tests = [
-        dataclasses.replace(test, outcome=Outcome.NOT_JUDGED, message=why)
-        if test.outcome is Outcome.FAILED
-        else test
-        for test in entry.tests
-    ]
-    return dataclasses.replace(entry, tests=tests)
 
 
 def _cut_short(entry: Entry) -> Entry:

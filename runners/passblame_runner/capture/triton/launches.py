@@ -237,7 +237,7 @@ class Launches:
                 call = arguments.make_call(source, grid, values, memory)
                 memory.fetch(tensor.storage for tensor in calls.tensors(call))
                 fills = {suspect.place: fill for suspect, fill in own.items() if fill}
-                execution = refilled(compiled.kernel, call, fills)
+                execution = refilled(compiled.source, call, fills)
             except NotJudged as error:
                 self.recorder.incomplete = str(error)
                 raise  # the rest of this run would show nothing
