@@ -98,7 +98,7 @@ def test_a_stopped_run_shows_its_progress_and_reports_what_it_has(tmp_path):
                 shown += os.read(screen, 4096)
                 assert time.monotonic() < deadline, shown
         finally:
-            run.send_signal(signal.SIGINT)
+            run.send_signal(signal.SIGTERM)
         found = json.load(run.stdout)
     os.close(screen), os.close(terminal)
     assert all(words in shown for words in (b"1/2 tests", b"collected 2 items")), shown[-900:]

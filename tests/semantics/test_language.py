@@ -357,17 +357,17 @@ def sort_pair(a, b):
 
 @triton.jit
 def map_kernel(x, out):
-    i = tl.program_id(0) * 16 + tl.arange(0, 16)
-    tl.store(out + i, tl.map_elementwise(larger_size, tl.load(x + i), tl.load(x + 32 + i)))
-    tl.store(out + 32 + i, tl.map_elementwise(sort_pair, tl.load(x + i), pack=2)[0])
+    i = tl.program_id(0) * 256 + tl.arange(0, 256)  # a pack for each thread
+    tl.store(out + i, tl.map_elementwise(larger_size, tl.load(x + i), tl.load(x + 512 + i)))
+    tl.store(out + 512 + i, tl.map_elementwise(sort_pair, tl.load(x + i), pack=2)[0])
 
 
 @pytest.mark.skipif(not hasattr(tl, "map_elementwise"), reason="this release lacks it")
 def test_map_elementwise():
-    x, out = normal(2, 32), empty((2, 32))
+    x, out = normal(2, 512), empty((2, 512))
     Launch(map_kernel, (2,), x, out).run_every_module()
     a, b = read(x)
-    want = [np.where(abs(a) > abs(b), a, b), np.sort(a.reshape(16, 2)).ravel()]
+    want = [np.where(abs(a) > abs(b), a, b), np.sort(a.reshape(256, 2)).ravel()]
     assert_array_equal(read(out), want)
 
 
