@@ -50,7 +50,9 @@ def test_the_fault_shows_again(tmp_path, name):
     assert str(tmp_path) not in reproducer.report
     shown = replay(bundle, tmp_path / "elsewhere", "3.8.0")
     assert shown.returncode == 1, shown.stderr
-    assert truth(name).get("fails_in", truth(name)["pass"]) in shown.stdout
+    # A fault in the PTX is replayed through the whole lowering.
+    named = truth(name).get("fails_in", truth(name)["pass"])
+    assert (" to llvm" if named == "convert-triton-gpu-to-llvm" else named) in shown.stdout
     if "3.9.0" in truth(name)["good"]:
         assert replay(bundle, tmp_path / "elsewhere", "3.9.0").returncode == 0
 

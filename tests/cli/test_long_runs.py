@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
@@ -99,6 +100,9 @@ def test_a_stopped_run_shows_its_progress_and_reports_what_it_has(tmp_path):
                 assert time.monotonic() < deadline, shown
         finally:
             run.send_signal(signal.SIGTERM)
+        while run.poll() is None:  # a terminal that nobody reads would hold it up
+            if select.select([screen], [], [], 0.1)[0]:
+                os.read(screen, 4096)
         found = json.load(run.stdout)
     os.close(screen), os.close(terminal)
     assert all(words in shown for words in (b"1/2 tests", b"collected 2 items")), shown[-900:]
