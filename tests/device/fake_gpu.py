@@ -27,7 +27,7 @@ elif os.environ.get("CHECKERS") == "lag":
 
 
 def install():
-    from passblame_runner.capture.triton import arguments, cuda, devices, hooks, launches
+    from passblame_runner.capture.triton import arguments, cuda, hooks, launches, stand_in
     from passblame_runner.standin import memory
 
     launcher, programs = launches.Launches.launcher, {}
@@ -36,7 +36,7 @@ def install():
         def launch(x, y, z, stream, function, packed, about, on_enter, on_exit, *values):
             kernel = self.kernels.by_key[metadata.hash].kernel
             programs[metadata.name] = kernel.program(kernel.compilation.last)
-            call = arguments.make_call(source, (x, y, z), values, devices._HostMemory())
+            call = arguments.make_call(source, (x, y, z), values, stand_in._HostMemory(set()))
             execution = execute(programs[metadata.name], call, check_faults=False)
             execution.commit()
             if execution.machine.stray_write:
@@ -56,7 +56,8 @@ def install():
         return Replay([[storage.data for storage in calls.storages(launch.call)]])
 
     PATCH.setattr(launches.Launches, "launcher", on_the_executor)
-    PATCH.setattr(hooks, "StandIn", lambda judge: cuda.Cuda(judge, 60))
+    PATCH.setattr(hooks, "StandIn", lambda judge, *_: cuda.Cuda(judge, 60))
+    PATCH.setattr(hooks, "Promises", lambda *_: None)
     PATCH.setattr(on_device, "replay", replay)
     PATCH.setattr(on_device, "sanitizer_view", lambda *arguments: None)
     PATCH.setattr(cuda._DeviceMemory, "_allocations", property(allocations))

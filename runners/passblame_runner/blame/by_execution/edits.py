@@ -14,11 +14,15 @@ Edit = Callable[[Module, Block, Op], None]
 TERMINATORS = re.compile(r"\.(yield|return|condition|br|cond_br)$")
 EFFECTS = re.compile(r"atomic|async|call|wait|commit|acquire")
 ELEMENT = re.compile(r"(?:tensor<(?:\d+x)*)?(i\d+|b?f\d+)(?:[,>].*)?")
+COMBINING = ("tt.reduce", "tt.scan")
 LOOP_BOUNDS = 3  # the operands of `scf.for` before its carried values
 
 
 def placed_ops(module: Module) -> list[tuple[Block, Op]]:
-    blocks = (block for op in module.walk() for region in op.regions for block in region)
+    """Less those of combiners: an edited one depends on its order, and is wrong on any release."""
+    whole = {id(inner) for op in module.walk() if op.name in COMBINING for inner in op.walk()}
+    open_ops = (op for op in module.walk() if id(op) not in whole)
+    blocks = (block for op in open_ops for region in op.regions for block in region)
     return [(block, op) for block in blocks for op in block.ops]
 
 
