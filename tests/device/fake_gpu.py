@@ -13,11 +13,13 @@ from passblame_runner.checking import pool
 from passblame_runner.device import runnable
 from passblame_runner.device.isolated_launch import Replay
 from passblame_runner.imports import when_imported
+from passblame_runner.recording.side_effects import SideEffects
 from passblame_runner.semantics import execute
 from tests.device.fake_driver import FakeDriver, real
 
 PATCH = pytest.MonkeyPatch()
 DRIVER = FakeDriver().install(PATCH)
+PATCH.setattr(SideEffects, "watch", lambda *_: None)  # as on a GPU, where nothing is guessed
 if os.environ.get("CHECKERS") == "die":
     PATCH.setattr(pool, "CHECKER", "no_such_module")
 elif os.environ.get("CHECKERS") == "overrun":
