@@ -10,6 +10,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from passblame_runner.collector import collector_paused
+
 
 def when_imported(
     name: str, after: Callable[[], None], before: Callable[[], object] = lambda: None
@@ -24,14 +26,11 @@ def when_imported(
 @contextlib.contextmanager
 def _no_collections() -> Iterator[None]:
     """Torch makes a million objects that never die, and each collection would walk them all."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        if enabled:
-            gc.enable()
+    with collector_paused():
+        try:
+            yield
+        finally:
+            gc.freeze()
 
 
 class _Watcher(importlib.abc.MetaPathFinder):

@@ -14,7 +14,7 @@ from passblame.report import CellResult, Report
 from passblame.results import Results, ResultsError, Section
 from passblame.results.formats.files import read_run
 from passblame.templating.rendering import render_template
-from passblame_runner.processes.collector import collector_paused
+from passblame_runner.collector import collector_paused
 from passblame_runner.records import Better
 
 _PATH = click.Path(path_type=Path)

@@ -23,7 +23,7 @@ from passblame.history.series import Reading, readings
 from passblame.history.suspects import Move, nominate
 from passblame.results import Results, Section
 from passblame.results.units import spoken
-from passblame_runner.processes.collector import collector_paused
+from passblame_runner.collector import collector_paused
 from passblame_runner.records import Better, Kind, Measurement, Pace, Problem
 
 _SIGN = {Better.LOWER: 1, Better.HIGHER: -1}

@@ -13,8 +13,8 @@ from passblame.encoding import NotText
 from passblame.results import limits
 from passblame.results.model import Results, ResultsError, Section
 from passblame.results.recurring import Recurring
+from passblame_runner.collector import collector_paused
 from passblame_runner.decode import Decoder, FieldError
-from passblame_runner.processes.collector import collector_paused
 from passblame_runner.records import (
     FORMAT_VERSION,
     RECORD_TYPES,

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from passblame_runner.processes.collector import collector_paused
+from passblame_runner.collector import collector_paused
 from passblame_runner.semantics.hints import checked
 from passblame_runner.semantics.ir.locations import unquote
 from passblame_runner.semantics.ir.parser import parse

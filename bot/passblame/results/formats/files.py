@@ -20,7 +20,7 @@ from passblame.results.formats.table import Table
 from passblame.results.jsonl import read_results
 from passblame.results.model import Results, ResultsError, Section
 from passblame_runner import __version__
-from passblame_runner.processes.collector import collector_paused
+from passblame_runner.collector import collector_paused
 from passblame_runner.records import RESULTS_FILE, End, Environment, Launch, Measurement, Test
 
 MAX_FILES = 10_000

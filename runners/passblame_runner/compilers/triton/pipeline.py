@@ -19,6 +19,7 @@ from triton.backends.compiler import GPUTarget, Language
 from triton.compiler.compiler import make_backend
 
 from passblame_runner import __version__
+from passblame_runner.collector import collector_paused
 from passblame_runner.compilers.stepped import (
     LLVM_CODEGEN,
     LLVM_OPTIMISER,
@@ -33,7 +34,6 @@ from passblame_runner.compilers.stepped import (
 from passblame_runner.compilers.triton import conditions, diagnostics, files, portable, release
 from passblame_runner.compilers.triton.spelling import respellings
 from passblame_runner.compilers.triton.stepper import Stepper
-from passblame_runner.processes.collector import collector_paused
 from passblame_runner.processes.fork import Exit, Parent, isolated
 
 # LLVM and ptxas take far longer on a large kernel than any MLIR pass does.

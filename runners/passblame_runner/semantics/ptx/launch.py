@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from passblame_runner.processes.collector import collector_paused
+from passblame_runner.collector import collector_paused
 from passblame_runner.records import Location
 from passblame_runner.semantics.formats import Array
 from passblame_runner.semantics.machine import OutOfWork
