@@ -5,7 +5,9 @@ import json
 import os
 import platform
 import re
+import shutil
 import sys
+import tempfile
 from collections.abc import Collection
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +19,7 @@ from passblame_runner.recording.journal import IMPORTED, LIMIT, USED
 from passblame_runner.records import Environment, to_line
 
 DIST_INFO = re.compile(r"(.+?)-([^-]+)\.dist-info")
+_OPENING = b'{"type":"environment"'
 
 
 def describe(
@@ -59,8 +62,10 @@ def restate(results: TextIO, told: Collection[tuple[str, ...]]) -> None:
     """Rewrites the record that opened this section, to name the compilers that the suite used."""
     results.flush()
     path = Path(results.name)
-    before, mark, section = path.read_bytes().rpartition(b'{"type":"environment"')
-    opening, _, rest = (mark + section).partition(b"\n")
+    with path.open("rb") as file:
+        openings = ((file.tell(), line) for line in file if _OPENING in line)
+        *_, (end, line) = openings
+    opening = line[line.rindex(_OPENING) :]  # an earlier side may have been cut off in a line
     fields = json.loads(opening)
     del fields["type"]
     environment = Environment(**fields)
@@ -79,10 +84,14 @@ def restate(results: TextIO, told: Collection[tuple[str, ...]]) -> None:
         compilers=tuple(compilers),
         notes=(*notes, *environment.notes, *(note[1] for note in told if note[0] == LIMIT)),
     )
-    if (line := to_line(restated).encode()) != opening + b"\n":
-        with path.open("r+b") as file:
-            file.seek(len(before))
-            file.write(line + rest)
+    if (line := to_line(restated).encode()) != opening:
+        with path.open("r+b") as file, tempfile.TemporaryFile() as rest:
+            file.seek(end)
+            shutil.copyfileobj(file, rest)
+            rest.seek(0)
+            file.seek(end - len(opening))
+            file.write(line)
+            shutil.copyfileobj(rest, file)
             file.truncate()
 
 

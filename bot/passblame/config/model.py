@@ -99,6 +99,11 @@ class Config:
     select: bool = False
     shards: int = 1  # of each side of a pull request
 
+    @property
+    def requirement_files(self) -> set[str | None]:
+        """A new pin in one can change every kernel, whichever folders are watched."""
+        return {cell.recipe.requirements for cell in self.matrix}
+
     def schedule(self, name: str) -> Schedule | None:
         return next((each for each in self.schedules if each.name.lower() == name.lower()), None)
 

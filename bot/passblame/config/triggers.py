@@ -25,8 +25,7 @@ def why_skipped(
         return f"it lacks the label {' or '.join(triggers.labels)}"
     if paths is None or not (triggers.paths or triggers.ignore_paths):
         return None
-    # A new pin can change every kernel, whichever folders are watched.
-    pins = {cell.recipe.requirements for cell in config.matrix}
+    pins = config.requirement_files
     for path in paths:
         watched = not triggers.paths or path in pins or is_listed(path, triggers.paths)
         if watched and not is_listed(path, triggers.ignore_paths):

@@ -21,8 +21,7 @@ def trace(
     versions: Callable[[str], tuple[bytes | None, bytes | None]],
 ) -> Changes | None:
     """None if some change cannot be traced. `versions` gives a file on base and on head."""
-    pins = {cell.recipe.requirements for cell in config.matrix}
-    ignored = config.triggers.ignore_paths
+    pins, ignored = config.requirement_files, config.triggers.ignore_paths
     watched = {path for path in paths or () if path in pins or not is_listed(path, ignored)}
     if not 0 < len(watched) <= MAX_FILES or not all(path.endswith(".py") for path in watched):
         return None

@@ -38,6 +38,10 @@ class Uses:
             sys.settrace(self._called)
         sys.addaudithook(self._audited)
 
+    @property
+    def is_started(self) -> bool:
+        return self._settings is not None
+
     def begin_test(self) -> None:
         self._files, self._sharing = set(), self._sharing - 1
 

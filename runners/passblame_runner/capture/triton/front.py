@@ -15,6 +15,7 @@ from passblame_runner.records import Compiler, Launch, Outcome
 if TYPE_CHECKING:
     from passblame_runner.capture.triton.autotune import Tuner
     from passblame_runner.capture.triton.failures import Failures
+    from passblame_runner.capture.triton.promises import Promises
 
 NAME, TITLE = "triton", "Triton"
 # So that what `torch.compile` generates is compiled and launched where the worker sees it.
@@ -31,6 +32,7 @@ class TritonHooks(Hooks):
     context: Context
     _tuner: "Tuner | None" = None
     _failures: "Failures | None" = None
+    _promises: "Promises | None" = None
 
     def before_import(self) -> None:
         # Suites turn the interpreter on when they see no GPU, and it would compile nothing.
@@ -39,12 +41,12 @@ class TritonHooks(Hooks):
     def install(self) -> None:
         from passblame_runner.capture.triton.hooks import install
 
-        self._tuner, self._failures = install(self.context)
+        self._tuner, self._failures, self._promises = install(self.context)
         self.context.journal.note(IMPORTED, NAME, None)
 
     def keep_promises(self) -> None:
-        if self._failures and (promises := self._failures.launches.promises):
-            promises.prove()
+        if self._promises:
+            self._promises.prove()
 
     def try_other_configs(self, failure: Callable[[], str | None], failed: bool) -> None:
         if self._tuner:

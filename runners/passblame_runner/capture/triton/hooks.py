@@ -32,7 +32,7 @@ from passblame_runner.saved.write import Saver
 INDUCTOR = "torch._inductor.runtime.triton_heuristics"
 
 
-def install(context: Context) -> tuple[Tuner, Failures]:
+def install(context: Context) -> tuple[Tuner, Failures, Promises | None]:
     settings, limits, recorder = context.settings, context.limits, context.recorder
     reuse = Reuse(Evidence(settings))
     judge = Judge(Artifacts(Path(settings.out)), limits.reduce_seconds if settings.reduce else 0)
@@ -84,7 +84,7 @@ def install(context: Context) -> tuple[Tuner, Failures]:
     JITFunction.run = run
     tuner = Tuner(launches, sources, limits.configs, settings.configs)
     tuner.install()
-    return tuner, Failures(launches, limits.explain_seconds)
+    return tuner, Failures(launches, limits.explain_seconds), launches.promises
 
 
 def _stand_in(launches: Launches, arch: str) -> None:

@@ -31,6 +31,7 @@ from passblame_runner.semantics.model import Call, NotJudged
 Grid = tuple[int, int, int]
 GRID_LIMITS = (2**31 - 1, 65_535, 65_535)
 FRAGILE_REPEATS = 4  # arbitrary
+REMEMBERED = 1024  # distinct launches. One that repeats an older one is judged again.
 NO_SOURCE = "not compiled from Python, TTIR or TTGIR"
 
 
@@ -123,7 +124,8 @@ class Launches:
 
     def compile(self, source: Any, target: Any, options: dict[str, Any]) -> Any:
         compiled = self.kernels.find(source, target, options)
-        self.recorder.uses.add(portable.files_in(compiled.pipeline.source))
+        if self.recorder.uses.is_started:
+            self.recorder.uses.add(portable.files_in(compiled.pipeline.source))
         if self.promises and self.promises.make(compiled):
             return Promised(compiled, source, self.launcher)
         self.reuse.note_compile(compiled)
@@ -278,6 +280,9 @@ class Launches:
             judgement = replace(judgement, pending=Repeat(unsure, judgement), key=None)
         if not launch.tainted and (judgement.whole or judgement.sampled):
             self._judged[key] = judgement
+            if len(self._judged) > REMEMBERED:
+                del self._judged[oldest := next(iter(self._judged))]
+                self._again.pop(oldest, None)
         return judgement
 
     def _fetched(self, call: Call, memory: Memory) -> Call | None:

@@ -50,6 +50,7 @@ class Promises:
     def handed_over(self, compiled: Compiled) -> None:
         """A check that the test's record waits for will compile it."""
         self._unproven.pop(compiled.key, None)
+        self._reuse.noted.add(compiled.key)
         compiled.pipeline.release()
 
     def prove(self) -> None:

@@ -16,11 +16,15 @@ from passblame_runner.semantics import Call, Descriptor, Tensor, execute
 @dataclasses.dataclass
 class Reuse:
     evidence: Evidence
+    noted: set[str] = dataclasses.field(default_factory=set)  # compiles, here or in a fork
 
     def note_compile(self, compiled: Compiled) -> None:
         """It compiles it, if that is still to do."""
         if compiled.kernel.compilation.death or not self.evidence.is_kept:
             return
+        if compiled.key in self.noted:
+            return
+        self.noted.add(compiled.key)
         if compiled.measured and (key := compiled.pipeline.portable_key) and compiled.fits():
             self.evidence.keep(key, vars(compiled.measured))
 

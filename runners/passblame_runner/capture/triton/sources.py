@@ -93,7 +93,8 @@ class Sources:
         if pipeline is None:
             made.append(pipeline := _Frontend(source, target, options))
             pipeline.release()
-            self._uses.add(portable.files_in(pipeline.source))
+            if self._uses.is_started:
+                self._uses.add(portable.files_in(pipeline.source))
         uncompiled = CompiledKernel(pipeline, Compilation((), None))
         kernel = self._kernels.setdefault(pipeline.source, uncompiled)
         build = pipeline, options
