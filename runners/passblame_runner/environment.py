@@ -76,7 +76,6 @@ def restate(results: TextIO, told: Collection[tuple[str, ...]]) -> None:
     packages = environment.packages
     compilers = [FRONTS[name].describe(versions.get(name), packages) for name in names]
     notes = [note for each in compilers for note in FRONTS[each.name].notes(each.version, packages)]
-    notes += [f"The suite also uses {each.title} {each.version}." for each in compilers[1:]]
     restated = dataclasses.replace(
         environment,
         compiler=compilers[0].name,

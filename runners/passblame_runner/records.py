@@ -18,6 +18,7 @@ ARTIFACTS_FOLDER = "artifacts"
 PAIRING, TIMING, TRACING = "pairing", "timing", "tracing"
 # The faults of tuning: a config with which its test fails, and an argument that is left changed.
 WRONG_CONFIG, UNRESTORED = "autotune-config", "autotune-unrestored"
+TORCH, TORCH_COMPILE = "torch", "torch.compile"  # that compiler's package, and its title
 
 
 class Word(str, Enum):
@@ -152,6 +153,15 @@ class Reproducer:
 
 
 @dataclass(frozen=True)
+class Generated:
+    """The code of a problem that no person wrote. The problem's location is the user's line."""
+
+    by: str  # `TORCH_COMPILE` or `Helion`
+    operators: tuple[str, ...] = ()  # that the kernel fuses
+    code: str = ""  # its numbered lines, round the fault
+
+
+@dataclass(frozen=True)
 class Problem:
     """One thing wrong with one launch. The comparison folds problems into findings."""
 
@@ -174,6 +184,7 @@ class Problem:
     callers: tuple[Location, ...] = ()  # of the helper that holds a fault, the outermost first
     configs: tuple[str, ...] = ()  # the autotune configs that show it, if there are several
     ptx: str | None = None  # the instructions at fault among their neighbours, if the PTX showed it
+    generated: Generated | None = None
 
 
 @dataclass(frozen=True)
@@ -317,7 +328,8 @@ class Test:
     log: str | None = None  # the traceback, capped
     location: Location | None = None  # where it failed
     seconds: float = 0.0
-    # The passes that could not be cleared of its failure, which may as well be its own.
+    # The passes that could not be cleared of its failure, which may as well be its own. Or the
+    # stage of `torch.compile` that brings it.
     culprit: Culprit | None = None
     site: Site | None = None  # of its failure
     body: str | None = None  # equal for equal code, whatever the test's name and file
@@ -365,6 +377,8 @@ class Launch:
     ptx_instances: int = 0  # whose PTX was executed
     ptx_reason: str | None = None  # why none was
     reused: bool = False  # took base's verdict on an identical launch
+    generator: str | None = None  # that wrote the kernel; `location` is then the user's line
+    origin: str | None = None  # as `body`, of the user's function that it was generated for
 
     @property
     def configs_offered(self) -> tuple[str, ...]:

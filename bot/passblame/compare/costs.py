@@ -13,8 +13,12 @@ from passblame_runner import losses
 from passblame_runner.matching import Key, MatchedLaunch, Matcher, key_of
 from passblame_runner.records import (
     PAIRING,
+    TORCH,
+    TORCH_COMPILE,
     Ask,
     Attribution,
+    Confidence,
+    Culprit,
     Kind,
     Launch,
     Owner,
@@ -48,8 +52,8 @@ class Changes:
             return [*(x for x in (first.launches if first else ()) if x.test not in paired), *again]
 
         self.matcher = Matcher(launches(base, "base"), launches(head, "head"))
-        builds = [_build(side) for side in (base, head)]
-        self._one_compiler = builds[0] == builds[1]
+        used = _compilers(base) | _compilers(head)
+        self._one_compiler = _build(base, used) == _build(head, used)
         self._one_torch = _torch(base) == _torch(head)
 
     @cached_property
@@ -185,6 +189,8 @@ class Changes:
             None,
             self._guess(matched),
         )
+        if launch.generator == TORCH_COMPILE and not (self._one_torch or matched.same_kernel):
+            attribution = _regenerated(matched)
         lost = losses.losses(before, after)
         on_purpose = attribution.owner not in (Owner.COMPILER, Owner.BOTH)
         if kind is Kind.RESOURCES and on_purpose and after.blocks:
@@ -223,21 +229,33 @@ class Changes:
         return Attribution(Owner.UNKNOWN, reason=reason)
 
 
+def _regenerated(matched: MatchedLaunch) -> Attribution:
+    """To Triton's searches, another torch's kernel looks like the pull request's own edit."""
+    if matched.head.origin and matched.head.origin == matched.base.origin:
+        generator = Culprit(None, Confidence.LOCATED, TORCH_COMPILE, compiler=TORCH)
+        return Attribution(Owner.COMPILER, generator)
+    return Attribution(Owner.UNKNOWN, reason="both torch and the compiled function have changed")
+
+
 def _in_test(launch: Launch) -> tuple[str, str]:
     """As a timed call names its kernels."""
     return launch.test, launch.kernel.rpartition(".")[2]
 
 
 def _torch(side: Section | None) -> str | None:
-    return side.environment.packages.get("torch") if side and side.environment else None
+    return side.environment.packages.get(TORCH) if side and side.environment else None
 
 
-def _build(side: Section | None) -> tuple[str | None, ...]:
+def _compilers(side: Section | None) -> set[str]:
+    it = side and side.environment
+    return {it.compiler, *(each.name for each in it.compilers)} if it else set()
+
+
+def _build(side: Section | None, names: set[str]) -> dict[str, tuple[str | None, ...]]:
     """A compiler built from source keeps its release number, but its package names the commit."""
     if side is None or (it := side.environment) is None:
-        return ()
-    used = it.compilers or (it.compiler_named(),)
-    return tuple(part for each in used for part in (each.version, it.packages.get(each.name)))
+        return {}
+    return {name: (it.compiler_named(name).version, it.packages.get(name)) for name in names}
 
 
 def _checked(pair: Pair) -> Pair:

@@ -37,7 +37,9 @@ def coverage_of(side: Index) -> Coverage:
     tests = {outcome.value: outcomes[outcome] for outcome in Outcome}
     launches = agree, faulty, sampled, not_judged, left_out, ranked(reasons), ranked(unsupported)
     configs = _configs(side.configs), ranked(why_left_out)
-    return Coverage(*launches, tests, *configs, through_ptx, ranked(why_no_ptx), reused)
+    why = Counter(t.message for t in side.tests.values() if t.outcome is Outcome.NOT_JUDGED)
+    ptx = through_ptx, ranked(why_no_ptx)
+    return Coverage(*launches, tests, *configs, *ptx, reused, ranked(why))
 
 
 def _configs(configs: Configs) -> dict[str, int]:

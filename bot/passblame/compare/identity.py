@@ -50,16 +50,23 @@ def digests(id: str) -> set[str]:
 
 def problem_ids(launch: Launch, problem: Problem) -> Ids:
     """The compiler's fault is known by kernel and pass, and the kernel's own by its statement."""
-    kind, site = problem.kind, problem.site
+    kind, site, subject = problem.kind, problem.site, subject_of(launch, problem)
+    body = launch.origin or launch.body
     if kind is not Kind.KERNEL_FAULT:
         culprit = problem.culprit and problem.culprit.name
-        return Ids(finding_id(kind, launch.kernel, culprit) + code_digest(launch.body, culprit))
+        return Ids(finding_id(kind, subject, culprit) + code_digest(body, culprit))
     rough = finding_id(kind, launch.kernel, f"{problem.fault} {named_in(problem)}")
     if site is None:
         return Ids(rough)
     named = (problem.fault, site.argument, site.function, site.statement, site.repeat)
-    by_code = code_digest(launch.body, problem.fault, site.position, site.shape or site.statement)
-    return Ids(finding_id(kind, launch.kernel, _digest(*named)) + by_code, (rough,))
+    by_code = code_digest(body, problem.fault, site.position, site.shape or site.statement)
+    return Ids(finding_id(kind, subject, _digest(*named)) + by_code, (rough,))
+
+
+def subject_of(launch: Launch, problem: Problem) -> str:
+    """A generated kernel's name changes with what it fuses. The user's line does not."""
+    placed = problem.kind is Kind.KERNEL_FAULT and problem.site and problem.site.statement
+    return launch.generator if launch.generator and placed else launch.kernel
 
 
 def named_in(problem: Problem) -> str:

@@ -153,6 +153,18 @@ class Index:
     def match(self, launch: Launch) -> Launch | None:
         return self._launches.get(_identity(launch))
 
+    def generated_rightly(self, launch: Launch) -> bool:
+        """Whether this side's kernels for the same function agree, however they are fused."""
+        return self._generated.get((launch.test, launch.origin), False)
+
+    @cached_property
+    def _generated(self) -> dict[tuple[str, str | None], bool]:
+        found: dict[tuple[str, str | None], bool] = {}
+        for each in (each for each in self.launches if each.origin):
+            key = each.test, each.origin
+            found[key] = found.get(key, True) and each.verdict is Verdict.AGREES
+        return found
+
     def test(self, test_id: str) -> Seen:
         if test := self.tests.get(test_id):
             return {

@@ -15,6 +15,7 @@ from passblame.compare.renames import Renames
 from passblame.results import Section
 from passblame_runner.node_ids import parents_of
 from passblame_runner.records import (
+    TORCH_COMPILE,
     Failure,
     Kind,
     Launch,
@@ -181,6 +182,8 @@ class Losses:
     def _outlives(
         self, launch: Launch, before: Definitions, after: Definitions, checked: Collection[object]
     ) -> bool:
+        if launch.generator == TORCH_COMPILE:
+            return False  # it exists only while something is compiled to it
         if launch.kernel in self.renames.kernels.values():
             return True
         places = before.of(launch)

@@ -85,6 +85,8 @@ class Matching:
         further: tuple[str, ...] = ()
         if self.base and self.renames:
             basis = _ON_HEAD[self._seen(launch, problem, self.head, self.base)]
+            if basis is Basis.ADDED and launch.origin and self.base.generated_rightly(launch):
+                basis = Basis.RIGHT_ON_BASE
             again = self.retries.base if self.retries else ()
             # Base may not show it every time.
             wrong = [run for run in again if run.problem(launch, problem) is Seen.WRONG]

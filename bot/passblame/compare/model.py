@@ -249,6 +249,7 @@ class Coverage:
     through_ptx: int = 0  # of the judged launches
     ptx_reasons: Mapping[str, int] = field(default_factory=dict)  # why others of them were not
     reused: int = 0  # of the judged launches
+    test_reasons: Mapping[str, int] = field(default_factory=dict)  # tests not judged, by reason
 
     @property
     def judged(self) -> int:

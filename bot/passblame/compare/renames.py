@@ -14,6 +14,7 @@ from passblame.compare.identity import (
     name_of,
     named_in,
     problem_ids,
+    subject_of,
 )
 from passblame.compare.parameters import NOT_RUN, Case, parents
 from passblame.results import Section
@@ -32,7 +33,7 @@ def cause_of(launch: Launch, problem: Problem) -> Cause:
     if site is None and problem.kind is Kind.KERNEL_FAULT:
         site = named_in(problem)
     culprit = problem.culprit.name if problem.culprit else None
-    return launch.kernel, problem.kind, problem.fault, site, culprit
+    return subject_of(launch, problem), problem.kind, problem.fault, site, culprit
 
 
 @dataclass
@@ -271,7 +272,9 @@ def _cases(side: Section, functions: set[str]) -> dict[str, Case]:
 def _faults(side: Section, kernels: Mapping[str, str]) -> dict[Cause, Problem]:
     faults = [(e, p) for e in side.launches for p in e.problems if p.kind is Kind.KERNEL_FAULT]
     return {
-        (kernels.get(launch.kernel, launch.kernel), *cause_of(launch, problem)[1:]): problem
+        cause_of(
+            replace(launch, kernel=kernels.get(launch.kernel, launch.kernel)), problem
+        ): problem
         for launch, problem in sorted(faults, key=lambda each: _extent(each[1]) or "")
     }
 

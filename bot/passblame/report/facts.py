@@ -11,7 +11,15 @@ from passblame.compare.lost import GONE
 from passblame.report import benchmarks, costs
 from passblame.report.model import Cause, CellResult, Report
 from passblame_runner.arguments import VALIDATE
-from passblame_runner.records import Environment, Kind, Location, Problem, config_id
+from passblame_runner.records import (
+    TORCH,
+    TORCH_COMPILE,
+    Environment,
+    Kind,
+    Location,
+    Problem,
+    config_id,
+)
 
 JSON_VERSION = 1
 
@@ -45,6 +53,7 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
             "left_out_reasons": dict(coverage.config_reasons),
         },
         "tests": {name.replace("-", "_"): count for name, count in coverage.tests.items()},
+        "tests_not_judged_reasons": dict(coverage.test_reasons),
         "rows": benchmarks.totals_facts(
             [each.rows for each in report.comparisons if each.rows], rows
         ),
@@ -90,7 +99,8 @@ def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
         "qualified_kernel": finding.kernel,
         "configs": list(finding.configs),
         "culprit": _culprit(problem),
-        "compiler": _compiler(comparison, problem.culprit.compiler if problem.culprit else None),
+        "compiler": _compiler(comparison, _whose(problem)),
+        "generated": problem.generated and asdict(problem.generated),
         "message": problem.message,
         "fault": problem.fault,
         "location": _location(finding.location),
@@ -131,6 +141,12 @@ def _culprit(problem: Problem) -> Facts | None:
     }
 
 
+def _whose(problem: Problem) -> str | None:
+    if problem.culprit:
+        return problem.culprit.compiler
+    return TORCH if problem.generated and problem.generated.by == TORCH_COMPILE else None
+
+
 def _compiler(comparison: Comparison, name: str | None = None) -> Facts | None:
     base, head = comparison.base, comparison.head
     if head is None or head.tool:
@@ -150,6 +166,11 @@ def _compiler(comparison: Comparison, name: str | None = None) -> Facts | None:
         "head": used.version,
         "same": bool(base and used.version) and len(builds) == 1,
     }
+
+
+def _other_compilers(comparison: Comparison) -> list[Facts | None]:
+    others = comparison.head.compilers[1:] if comparison.head else ()
+    return [_compiler(comparison, each.name) for each in others]
 
 
 def _reproducer(problem: Problem, cell: CellResult) -> Facts | None:
@@ -196,6 +217,7 @@ def _cell(cell: CellResult, rows: int | None) -> Facts:
         "rows": comparison.rows.compared if comparison and comparison.rows else 0,
         "has_base": bool(comparison and comparison.has_base),
         "compiler": comparison and _compiler(comparison),
+        "other_compilers": _other_compilers(comparison) if comparison else [],
         "base": asdict(comparison.base) if comparison and comparison.base else None,
         "head": asdict(comparison.head) if comparison and comparison.head else None,
         "doubts": [asdict(doubt) for doubt in comparison.doubts] if comparison else [],

@@ -110,7 +110,9 @@ class Report:
         configs: Counter[str] = Counter()
         config_reasons: Counter[str] = Counter()
         ptx_reasons: Counter[str] = Counter()
+        test_reasons: Counter[str] = Counter()
         for part in parts:
+            test_reasons.update(part.test_reasons)
             ptx_reasons.update(part.ptx_reasons)
             reasons.update(part.reasons)
             unsupported.update(part.unsupported)
@@ -130,6 +132,7 @@ class Report:
             config_reasons=ranked(config_reasons),
             through_ptx=sum(part.through_ptx for part in parts),
             ptx_reasons=ranked(ptx_reasons),
+            test_reasons=ranked(test_reasons),
             reused=sum(part.reused for part in parts),
         )
 

@@ -3,6 +3,7 @@
 from passblame.compare import Status
 from passblame.history import noise
 from passblame.report.facts import Facts
+from passblame_runner.records import TORCH, TORCH_COMPILE
 
 # The longest command that is worth showing, in characters.
 _COMMAND_ROOM = {"comment": 2000, "terminal": 1000}
@@ -31,6 +32,7 @@ def of_finding(f: Facts) -> Facts:
         "proof": _proof(f, culprit),
         "origin": _origin(f),
         "by_test": by_test,
+        "only_compiled": _only_compiled(f),
         "expected_without_pass": by_test and bool(culprit.get("pass")),
         "dies_later": bool(culprit.get("died_in")) and culprit["died_in"] != culprit["pass"],
         "log_is_traceback": f["kind"] == "test-failure" or f["fault"] == "at-run-time",
@@ -60,6 +62,19 @@ def _lists_tests(f: Facts) -> bool:
     return not f["rows"] and (f["kind"] != "test-failure" or len(f["tests"]) > 1)
 
 
+def _only_compiled(f: Facts) -> bool:
+    """Whether it is a test that passes eagerly."""
+    by_torch = f["culprit"] and f["compiler"] and f["compiler"]["name"] == TORCH
+    return bool(by_torch) and f["kind"] == "test-failure"
+
+
+def _by_the_generator(f: Facts) -> bool:
+    """Helion runs the user's own loops, and an assertion checks the user's own indices."""
+    if f["kind"] != "kernel-fault" or not f["generated"]:
+        return False
+    return bool(f["generated"]["by"] == TORCH_COMPILE and f["fault"] != "failed-assertion")
+
+
 def _blame(f: Facts, culprit: Facts) -> tuple[str | None, str | None]:
     if name := culprit.get("pass"):
         return "stage" if name in _WHOLE_STAGES else "pass", name
@@ -67,10 +82,14 @@ def _blame(f: Facts, culprit: Facts) -> tuple[str | None, str | None]:
         return "stage" if culprit["stage"] else "compiler", culprit["stage"]
     if f["change"] or f["call"]:
         return "change", None
+    if f["generated"] and f["kind"] == "kernel-fault":
+        return "generator" if _by_the_generator(f) else "generated", f["generated"]["by"]
     return "kernel" if f["kind"] == "kernel-fault" else None, None
 
 
 def _proof(f: Facts, culprit: Facts) -> str | None:
+    if _only_compiled(f):
+        return None
     if culprit.get("pass"):
         return "confirmed" if culprit["confidence"] == "confirmed" else "located"
     if f["change"] and culprit.get("stage") == "frontend":
@@ -81,7 +100,7 @@ def _proof(f: Facts, culprit: Facts) -> str | None:
 def _origin(f: Facts) -> str:
     """Its basis, unless the compiler's releases tell more."""
     basis: str = f["basis"]
-    if f["culprit"] and (used := f["compiler"]) and basis != "no-base":
+    if (f["culprit"] or _by_the_generator(f)) and (used := f["compiler"]) and basis != "no-base":
         if used["same"] and f["kind"] != "test-failure":
             return "exposed"
         if (
@@ -124,13 +143,15 @@ def of_report(r: Facts) -> Facts:
         "suspected": r["counts"]["suspected"],
         "tests": r["fewer_tests"],
         "launches": launches["not_judged"],
+        "unjudged-tests": r["tests"].get("not_judged"),
         "configs": r["configs"]["not_judged"],
         "rows": rows and rows["not_judged"],
         "calls": (untimed := sum(map(_untimed_calls, cells))),
     }
     caveat = next((name for name, count in gaps.items() if count), None)
     counted = "rows" if rows else "tests" if r["imported"] else "launches"
-    compilers = {cell["compiler"]["name"] for cell in cells if cell["compiler"]}
+    used = (each for cell in cells for each in (cell["compiler"], *cell["other_compilers"]))
+    compilers = {each["name"] for each in used if each}
     return {
         "standing": _standing(r, caveat),
         "lead": _lead(r),

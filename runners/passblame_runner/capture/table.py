@@ -2,12 +2,13 @@
 
 from typing import Any
 
+from passblame_runner.capture.torch_compile.front import FRONT as TORCH
 from passblame_runner.capture.triton.front import FRONT as TRITON
 from passblame_runner.capture.tvm.front import FRONT as TVM
 from passblame_runner.compilers.stepped import Pipeline
 
 # A compiler comes after those that importing it may bring in: TVM imports torch, and so Triton.
-FRONTS = {front.name: front for front in (TRITON, TVM)}
+FRONTS = {front.name: front for front in (TRITON, TVM, TORCH)}
 
 
 def resumed(description: dict[str, Any]) -> Pipeline:

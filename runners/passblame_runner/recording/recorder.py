@@ -14,9 +14,19 @@ from typing import TYPE_CHECKING
 
 from passblame_runner import sites
 from passblame_runner.recording.configs import Configs
+from passblame_runner.recording.generation import Generation
 from passblame_runner.recording.journal import Journal
 from passblame_runner.recording.uses import Uses
-from passblame_runner.records import Kind, Launch, Location, Problem, Resources, Site, Verdict
+from passblame_runner.records import (
+    Culprit,
+    Kind,
+    Launch,
+    Location,
+    Problem,
+    Resources,
+    Site,
+    Verdict,
+)
 
 if TYPE_CHECKING:
     from passblame_runner.blame.by_execution.judge import Judgement, Pending
@@ -39,6 +49,7 @@ class OpenLaunch:
     # An earlier launch left its outputs unwritten, so this one's inputs are not the real ones.
     tainted: bool = False
     seconds: float = 0.0
+    generation: Generation | None = None
 
 
 class Recorder:
@@ -55,18 +66,22 @@ class Recorder:
         self.test = ""
         self._thread = threading.local()
         self.incomplete: str | None = None  # why the test has not seen all of its kernels' values
+        self.compiles = False  # the test has run `torch.compile`
+        self.gap: str | None = None  # why it is not judged, whatever its outcome
+        self.culprit: Culprit | None = None  # of its failure
 
     def begin(self, test: str) -> None:
+        self._open(test)
+        self.checks, self.compiles, self.gap, self.culprit = [], False, None, None
+
+    def _open(self, test: str) -> None:
         self.test, self.launches, self._ordinals, self.incomplete = test, [], Counter(), None
-        self.checks = []
 
     @contextmanager
     def aside(self) -> Iterator[None]:
         """Launches made inside are not recorded."""
         kept = self._kept = self.test, self.launches, self._ordinals, self.incomplete
-        checks = self.checks
-        self.begin("")
-        self.checks = checks
+        self._open("")
         try:
             yield
         finally:
@@ -75,19 +90,24 @@ class Recorder:
 
     @contextmanager
     def launch(
-        self, kernel: str, location: Location | None, shapes: tuple[str, ...]
+        self,
+        kernel: str,
+        location: Location | None,
+        shapes: tuple[str, ...],
+        generation: Generation | None = None,
     ) -> Iterator[OpenLaunch]:
         """The autotuner, the JIT and the launcher each open one. The outermost counts."""
         outer: OpenLaunch | None = getattr(self._thread, "launch", None)
         if outer and outer.kernel == kernel:
             yield outer
             return
-        launch = OpenLaunch(kernel, location, shapes, self._ordinals[kernel])
+        launch = OpenLaunch(kernel, location, shapes, self._ordinals[kernel], generation=generation)
         launch.tainted = self.incomplete is not None
         self._thread.launch = launch
         started = time.perf_counter()
         try:
-            with self.uses.kernel(kernel, location):
+            # What a generator reads of the user's code is not run, and so not seen.
+            with self.uses.kernel(kernel, None if generation else location):
                 yield launch
         finally:
             self._thread.launch = outer
@@ -146,6 +166,8 @@ class Recorder:
 
     def _placed(self, problem: Problem, launch: OpenLaunch) -> Problem:
         """A kernel fault comes with its line and its argument's name, and here gets the rest."""
+        if launch.generation:
+            problem = launch.generation.told(problem)
         site = problem.site
         if problem.kind is Kind.KERNEL_FAULT:
             site = site or Site()
@@ -162,11 +184,13 @@ class Recorder:
 
     def _record(self, test: str, launch: OpenLaunch) -> Launch:
         judgements, configs = [each.settled() for each in launch.judgements], launch.configs
+        generation = launch.generation
         shown = ((configs.launched, problem) for problem in launch.shown)
         problems = configs.folded(
             (name, self._placed(problem, launch))
             for name, problem in (*shown, *configs.problems(judgements))
             if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT)
+            if not (generation and generation.is_as_asked(problem))
         )
         # The last judgement is the launch's own. Those before it are its autotune trials'.
         own = judgements[-1]
@@ -191,7 +215,9 @@ class Recorder:
             resources=launch.resources(),
             reused=own.reused,
             inputs=launch.inputs,
-            body=self.body(launch.location),
+            body=generation.body if generation else self.body(launch.location),
+            generator=generation.by if generation else None,
+            origin=self.body(launch.location) if generation else None,
             seconds=round(launch.seconds, 4),
         )
         return configs.listed(record, judgements)

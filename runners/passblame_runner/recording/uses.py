@@ -11,12 +11,14 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
+from passblame_runner.compilers.torch_names import COMPILED_CALLS
 from passblame_runner.recording.journal import USES, Journal
 from passblame_runner.recording.settings import Settings
 from passblame_runner.records import Location, Use
 
 _STARTS_A_PROCESS = {"os.fork", "os.system", "os.posix_spawn", "subprocess.Popen"}
-_SPAWNS = "/multiprocessing/popen_"  # which tells no audit hook
+# A spawned process tells no audit hook, and Dynamo reads functions that then never run.
+_HIDING = ("/multiprocessing/popen_", COMPILED_CALLS)
 
 
 class Uses:
@@ -48,7 +50,8 @@ class Uses:
     def end_test(self, test: str) -> None:
         self._sharing += 1
         if self._settings:
-            hidden = sys.gettrace() != self._called or any(_SPAWNS in f for f in (*self._files,))
+            hiding = (part in file for file in (*self._files,) for part in _HIDING)
+            hidden = sys.gettrace() != self._called or any(hiding)
             for path in (*self._files, *[Use.ANY] * hidden):
                 self._note(test.partition("::")[0], path, 0)
             shared, self._shared = self._shared, set()

@@ -9,12 +9,16 @@ import torch
 
 from passblame_runner.gpus import Gpu
 from passblame_runner.standin import (
+    attention,
     autograd,
     borders,
     constructors,
     cuda_api,
+    dynamo,
     eager,
+    fakes,
     generators,
+    inductor,
     library,
     memory,
     mode,
@@ -24,13 +28,14 @@ from passblame_runner.standin import (
 )
 from passblame_runner.standin.errors import Unsupported
 from passblame_runner.standin.memory import find_storage, host_bytes, is_device, is_fresh, is_shared
-from passblame_runner.standin.not_judged import begin_test, excuse
+from passblame_runner.standin.not_judged import begin_test, excuse, gaps
 
 __all__ = [
     "Unsupported",
     "begin_test",
     "excuse",
     "find_storage",
+    "gaps",
     "host_bytes",
     "install",
     "is_device",
@@ -47,7 +52,9 @@ def install(gpu: Gpu) -> None:
     memory.install(gpu.memory)
     cuda_api.install(gpu)
     processes.install(gpu)
-    for part in (generators, constructors, autograd, precision, library, borders, eager, mode):
+    for part in (generators, constructors, autograd, precision, library, borders, eager):
+        part.install()
+    for part in (fakes, dynamo, inductor, attention, mode):
         part.install()
 
 

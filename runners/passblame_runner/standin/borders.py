@@ -36,7 +36,9 @@ def _patch_default_device() -> None:
     ) -> Any:
         kwargs = kwargs or {}
         if func in _device_constructors() and kwargs.get("device") is None:
-            return mode.handle(func, args, {**kwargs, "device": context.device})
+            kwargs = {**kwargs, "device": context.device}
+            if not torch.compiler.is_dynamo_compiling():
+                return mode.rule_for(func, args)(func, args, kwargs)
         return func(*args, **kwargs)
 
     DeviceContext.__torch_function__ = supply

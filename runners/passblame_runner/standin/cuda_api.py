@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import functools
+import inspect
 import sys
 import uuid
 from collections.abc import Callable
@@ -156,8 +157,7 @@ def _cuda_functions(gpu: Gpu) -> dict[str, Any]:
         "Event": streams.Event,
         "ExternalStream": streams.external_stream,
         "get_stream_from_external": streams.external_stream,
-        "stream": streams.on_stream,
-        "StreamContext": streams.on_stream,
+        "StreamContext": streams.StreamContext,
         "default_stream": streams.default_stream,
         "is_current_stream_capturing": _always(False),
         "CUDAGraph": streams.CUDAGraph,
@@ -187,10 +187,25 @@ def _accelerator_functions() -> dict[str, Any]:
 
 def _replace(package: Any, submodules: str, functions: dict[str, Any]) -> None:
     """Replace the names that this release has, in the package and where it got them from."""
-    for module in (package, *(getattr(package, name, None) for name in submodules.split())):
-        for name, function in functions.items():
-            if hasattr(module, name):
-                setattr(module, name, function)
+    modules = (package, *(getattr(package, name, None) for name in submodules.split()))
+    for name, function in functions.items():
+        holders = [each for each in modules if hasattr(each, name)]
+        if holders and inspect.isfunction(function):
+            function = _in_place_of(getattr(holders[0], name), function)
+        for module in holders:
+            setattr(module, name, function)
+
+
+def _in_place_of(original: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Dynamo knows torch's functions by their identities and files, and would trace into ours."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **kwargs)
+
+    functools.update_wrapper(call, original)
+    if inspect.isfunction(original):
+        call.__code__ = call.__code__.replace(co_filename=original.__code__.co_filename)
+    return call
 
 
 def _claim_cuda_build() -> None:
@@ -241,6 +256,7 @@ def install(gpu: Gpu) -> None:
     _offer_cudnn()
     # Libraries call these directly, to save time.
     torch._C._cuda_getCurrentRawStream = lambda device: streams.current_stream().cuda_stream
+    torch._C._cuda_cudaCachingAllocator_is_enabled = _always(True)
     torch._C._cuda_getDevice = _always(0)
     torch._C._cuda_getDeviceCount = _always(1)
     torch._C._cuda_synchronize = torch._C._cuda_clearCublasWorkspaces = _always(None)

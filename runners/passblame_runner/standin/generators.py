@@ -86,12 +86,14 @@ class Generator(_HostGenerator, metaclass=_AnyGenerator):  # type: ignore[misc,v
 
     def get_state(self) -> Any:
         state = _STATE.pack(self._seed, self._offset)
-        return torch.tensor(list(state), dtype=torch.uint8, device="cpu")
+        with torch._C._DisableTorchDispatch():  # it is real also while a compiler traces
+            return torch.tensor(list(state), dtype=torch.uint8, device="cpu")
 
     def set_state(self, state: Any) -> "Generator":
         if state.numel() * state.element_size() != _STATE.size:
             raise RuntimeError("RNG state is wrong size")
-        self._seed, self._offset = _STATE.unpack(bytes(state.view(torch.uint8).tolist()))
+        with torch._C._DisableTorchDispatch():
+            self._seed, self._offset = _STATE.unpack(bytes(state.view(torch.uint8).tolist()))
         return self
 
     def clone_state(self) -> "Generator":
@@ -103,6 +105,9 @@ class Generator(_HostGenerator, metaclass=_AnyGenerator):  # type: ignore[misc,v
 
     def graphsafe_set_state(self, other: "Generator") -> "Generator":
         return self.set_state(other.get_state())
+
+    def advance(self) -> None:
+        self._offset += _STEP
 
     def peek(self) -> int:
         """A seed for the CPU's generator that stands for the present state."""
@@ -140,7 +145,7 @@ def _drawing(inner: Rule, func: Function, args: Args, kwargs: Kwargs) -> Any:
         # Dropout draws nothing in evaluation, nor attention without dropout.
         with torch._C.DisableTorchFunction():
             if not torch.equal(seeded, _HostGenerator.get_state(source)):
-                generator._offset += _STEP
+                generator.advance()
         _HostGenerator.set_state(source, saved)
 
 

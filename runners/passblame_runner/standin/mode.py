@@ -33,6 +33,8 @@ UNSURE = torch.device("cpu")  # this very object is the device of a tensor that 
 # Keyed by name, so one entry serves `torch.f`, `Tensor.f`, `functional.f` and `torch.ops.aten.f`.
 # A property's getter goes by the property's name.
 RULES: dict[str, Rule] = {}
+TRACED = ""  # the name of the one rule for all calls on tensors that have no values
+traced_types: set[type] = set()
 
 _NO_CPU_KERNEL = re.compile(r"Could not run '([^']+)' with arguments from the 'CPU' backend")
 _NO_MEMORY = re.compile(r"DefaultCPUAllocator.* allocate (\d+) bytes")
@@ -42,6 +44,7 @@ _FACTORIES = frozenset(
 )
 _MISSING_KERNEL = re.compile(r"not (implemented|supported) for '?\w+|[Uu]nsupported dtype")
 _any_autocast = torch._C._is_any_autocast_enabled
+_FAKE, _PYTHON = torch._C._TorchDispatchModeKey.FAKE, torch._C.DispatchKey.Python
 _rule_cache: dict[Any, Rule] = {}
 
 
@@ -309,15 +312,24 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
         for kind in types:
             if kind is not Tensor and _overrides_functions(kind):
                 return NotImplemented  # it goes first, and what it calls comes back here
-        return _rule_cache.get(func, handle)(func, args, kwargs or {})
+        return rule_for(func, args)(func, args, kwargs or {})
 
 
-_mode = _Mode()
+def rule_for(func: Function, args: Args) -> Rule:
+    faking = torch._C._get_dispatch_mode(_FAKE) is not None
+    if faking and not torch._C._dispatch_tls_is_dispatch_key_excluded(_PYTHON):
+        return RULES[TRACED]
+    return (
+        _rule_cache.get(func, handle) if traced_types.isdisjoint(map(type, args)) else RULES[TRACED]
+    )
 
 
-def _is_active() -> bool:
+MODE = _Mode()
+
+
+def is_active() -> bool:
     depth = torch._C._len_torch_function_stack()
-    return any(torch._C._get_function_stack_at(index) is _mode for index in range(depth))
+    return any(torch._C._get_function_stack_at(index) is MODE for index in range(depth))
 
 
 def reentered(function: Function) -> Function:
@@ -325,9 +337,9 @@ def reentered(function: Function) -> Function:
 
     @functools.wraps(function)
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        if _is_active():
+        if is_active():
             return function(*args, **kwargs)
-        with _mode:
+        with MODE:
             return function(*args, **kwargs)
 
     return wrapper
@@ -340,4 +352,4 @@ def as_asked(kwargs: Kwargs) -> Kwargs:
 
 
 def install() -> None:
-    torch._C._push_on_torch_function_stack(_mode)
+    torch._C._push_on_torch_function_stack(MODE)

@@ -278,6 +278,8 @@ def _register(name: str, kernel: Callable[..., Any]) -> None:
         outer, current.hosts = current.hosts, None
         try:
             with torch._C.DisableTorchFunction():
+                if keys.has(torch._C.DispatchKey.Meta):
+                    return _find(name).redispatch(keys.remove(KEY), *args, **kwargs)
                 if first_matrix is not None and outer is not None:
                     args = _as_cublas_reads(first_matrix, args)
                 return kernel(keys.remove(KEY), args, kwargs)

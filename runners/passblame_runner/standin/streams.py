@@ -1,10 +1,8 @@
 """Streams, events and graphs. All work is done at once, so there is never anything to wait for."""
 
-import contextlib
 import itertools
 import threading
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -128,10 +126,16 @@ def set_stream(stream: Stream | None) -> None:
         _current.stream = stream
 
 
-@contextlib.contextmanager
-def on_stream(stream: Stream | None) -> Iterator[None]:
-    with stream or contextlib.nullcontext():
-        yield
+class StreamContext:
+    def __init__(self, stream: Stream | None) -> None:
+        self.stream = stream
+
+    def __enter__(self) -> None:
+        self._outer = current_stream()
+        set_stream(self.stream)
+
+    def __exit__(self, *error: object) -> None:
+        set_stream(self._outer)
 
 
 def external_stream(stream_ptr: int, device: Any = None) -> Stream:

@@ -32,6 +32,7 @@ Tensor = torch.Tensor
     *("shape", "dtype", "ndim", "layout", "requires_grad", "grad_fn", "is_leaf", "is_sparse"),
     *("size", "stride", "dim", "numel", "element_size", "is_contiguous", "storage_offset"),
     *("is_floating_point", "is_complex", "__len__", "tolist", "_set_grad_enabled"),
+    *("_enter_autocast", "_exit_autocast"),
 )
 def _same_anywhere(func: Function, args: Args, kwargs: Kwargs) -> Any:
     return func(*args, **kwargs)

@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from passblame_runner.compilers.torch_names import Name, skip_strategy
 from passblame_runner.records import Location
 from passblame_runner.timer import given, roles
 from passblame_runner.timer.asked import Asked
@@ -101,10 +102,8 @@ class Spans:
     def _hide_from_dynamo(self) -> None:
         """It would try to compile the trace function, which runs in the frames that it watches."""
         with contextlib.suppress(AttributeError):
-            frames = torch._C._dynamo.eval_frame
-            skip = frames._FrameAction.SKIP
             for code in (Spans._enter.__code__, _Leave.__call__.__code__):
-                frames.set_code_exec_strategy(code, frames._FrameExecStrategy(skip, skip))
+                Name.SET_STRATEGY.find()(code, skip_strategy())
 
     def _enter(self, frame: FrameType, event: str, value: Any) -> Any:
         try:

@@ -134,7 +134,9 @@ class Worker:
         self._journal.end([test])
 
     def look_further(self, result: Result, run_again: Callable[[], Result]) -> None:
-        if self._outcomes_only or result.outcome not in (Outcome.PASSED, Outcome.FAILED):
+        self._note_gap()
+        answered = result.outcome in (Outcome.PASSED, Outcome.FAILED) and not self.recorder.gap
+        if self._outcomes_only or not answered:
             return
         if result.outcome is Outcome.FAILED:
             self._failure = result
@@ -142,6 +144,11 @@ class Worker:
             self.explain_failure(result, run_again)
         self.try_other_configs(result, run_again)
         self._failure = None
+
+    def _note_gap(self) -> None:
+        """Before the test runs again, which starts the stand-in anew."""
+        if standin := sys.modules.get("passblame_runner.standin"):
+            self.recorder.gap = next(iter(standin.gaps), None)
 
     def try_other_configs(self, first: Result, run_again: Callable[[], Result]) -> None:
         """The test alone knows whether a config that gave other results is wrong."""
@@ -225,6 +232,8 @@ class Worker:
 
     def _record(self, result: Result) -> Test:
         outcome, message, site = result.outcome, result.message, result.site
+        if self.recorder.gap and outcome is not Outcome.SKIPPED:
+            outcome, message = Outcome.NOT_JUDGED, f"needs a real GPU: {self.recorder.gap}"
         if outcome is Outcome.FAILED:
             site = site or Site()
             if self.recorder.incomplete and not isinstance(result.error, _NOT_OF_VALUES):
@@ -236,6 +245,7 @@ class Worker:
             one_line(message.replace(root, "")),
             tail(result.log.replace(root, "")) if result.log else None,
             self.recorder.relative(result.location),
+            culprit=self.recorder.culprit if outcome is Outcome.FAILED else None,
             site=site,
             body=self._body,
             values=self._values,

@@ -1,12 +1,15 @@
 """After a test has failed, finds which of its launches' problems are shown to be why."""
 
 import dataclasses
+import itertools
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from passblame_runner.blame.cures import Changes, Suspect, find_cure
 from passblame_runner.capture.front import Again
+from passblame_runner.capture.torch_compile import stages
 from passblame_runner.capture.triton.launches import Launches, Rerun
 from passblame_runner.recording.recorder import OpenLaunch
 from passblame_runner.records import Problem
@@ -31,6 +34,11 @@ class Failures:
         # A test that has not seen its kernels' values may fail for that alone.
         if recorder.incomplete or any(launch.shown for launch in recorder.launches):
             return
+        if not self.launches.device.real and stages.raised_by_torch_compile(causes):
+            with recorder.aside():
+                recorder.gap = stages.why_nothing_compiles()
+            if recorder.gap:
+                return
         self._check_thoroughly(again)
         found = [(each, *pair) for each in recorder.launches for pair in _suspects(each)]
         cure, words = self._search(list(dict.fromkeys(each for _, each, _ in found)), again)
@@ -41,6 +49,9 @@ class Failures:
                     evidence += f", with {len(cure) - 1} more changed likewise"
                 message = f"{problem.message}; the test passes {evidence}"
                 launch.shown.append(dataclasses.replace(problem, message=message, fails_test=True))
+        if recorder.compiles and not cure:
+            with self._further_runs(again) as run:
+                recorder.culprit = stages.find_stage(lambda: run(Rerun({})))
 
     def _check_thoroughly(self, again: Callable[[], Again]) -> None:
         """What failed the test may lie outside a small sample."""
@@ -67,31 +78,39 @@ class Failures:
         self, suspects: list[Suspect], again: Callable[[], Again]
     ) -> tuple[Changes, dict[Suspect, str]]:
         """The cure, and what it did about each suspect, in words."""
-        started, recorder = time.monotonic(), self.launches.recorder
-        deadline = started + min(self.seconds - self._spent, self.seconds * SHARE_OF_TIME)
-        runs, words = 0, dict[Suspect, str]()
+        cure: Changes = {}
+        words: dict[Suspect, str] = {}
 
-        def run(changes: Changes) -> bool | None:
-            nonlocal runs, words
-            if (runs := runs + 1) > MAX_RUNS or time.monotonic() >= deadline:
-                raise TimeoutError
-            rerun = self.launches.rerun = Rerun(changes)
-            with recorder.aside():
-                ending = again()
-                if recorder.incomplete or ending is Again.OTHERWISE:
-                    return None
+        def passes(changes: Changes) -> bool | None:
+            nonlocal words
+            ending = run(rerun := Rerun(changes))
             if ending is Again.PASSED and any(changes.values()):
                 words = rerun.words
-            return ending is Again.PASSED
+            return None if ending is Again.OTHERWISE else ending is Again.PASSED
+
+        with self._further_runs(again) as run, suppress(TimeoutError):
+            cure = find_cure(suspects, passes, self.launches.device.real)
+        return cure, words
+
+    @contextmanager
+    def _further_runs(self, again: Callable[[], Again]) -> Iterator[Callable[[Rerun], Again]]:
+        """Their launches only give the test its values."""
+        started, recorder, runs = time.monotonic(), self.launches.recorder, itertools.count(1)
+        deadline = started + min(self.seconds - self._spent, self.seconds * SHARE_OF_TIME)
+
+        def run(rerun: Rerun) -> Again:
+            if next(runs) > MAX_RUNS or time.monotonic() >= deadline:
+                raise TimeoutError
+            self.launches.rerun = rerun
+            with recorder.aside():
+                ending = again()
+                return Again.OTHERWISE if recorder.incomplete else ending
 
         try:
-            cure = find_cure(suspects, run, self.launches.device.real)
-        except TimeoutError:
-            cure = {}
+            yield run
         finally:
             self.launches.rerun = None
             self._spent += time.monotonic() - started
-        return cure, words
 
 
 def _identity(launch: OpenLaunch) -> object:

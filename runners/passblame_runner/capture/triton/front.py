@@ -18,13 +18,6 @@ if TYPE_CHECKING:
     from passblame_runner.capture.triton.promises import Promises
 
 NAME, TITLE = "triton", "Triton"
-# So that what `torch.compile` generates is compiled and launched where the worker sees it.
-INDUCTOR_ON_A_GPU = {
-    "TORCHINDUCTOR_COMPILE_THREADS": "1",
-    "TORCHINDUCTOR_FX_GRAPH_CACHE": "0",
-    "TORCHINDUCTOR_USE_STATIC_CUDA_LAUNCHER": "0",
-    "TORCHINDUCTOR_USE_STATIC_TRITON_LAUNCHER": "0",
-}
 
 
 @dataclass
@@ -67,11 +60,7 @@ class TritonHooks(Hooks):
 
 
 def _variables(scratch: Path, device: str) -> dict[str, str]:
-    return {
-        "TRITON_CACHE_DIR": str(scratch / "triton"),
-        "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
-        **(INDUCTOR_ON_A_GPU if device == "cuda" else {}),
-    }
+    return {"TRITON_CACHE_DIR": str(scratch / "triton")}
 
 
 def _resume(description: dict[str, Any]) -> Pipeline:

@@ -15,6 +15,7 @@ from passblame_runner.capture.front import Context
 from passblame_runner.capture.triton.autotune import Tuner
 from passblame_runner.capture.triton.driver import StandInDriver, untimed
 from passblame_runner.capture.triton.failures import Failures
+from passblame_runner.capture.triton.inductor_tuning import InductorTuner
 from passblame_runner.capture.triton.kernels import Kernels
 from passblame_runner.capture.triton.launches import Launches
 from passblame_runner.capture.triton.promises import Promises
@@ -23,13 +24,11 @@ from passblame_runner.capture.triton.sources import Sources
 from passblame_runner.capture.triton.stand_in import StandIn
 from passblame_runner.checking import capacity
 from passblame_runner.checking.forks import Forks
+from passblame_runner.compilers.torch_names import Name
 from passblame_runner.compilers.triton import files
-from passblame_runner.imports import when_imported
 from passblame_runner.recording.evidence import Evidence
 from passblame_runner.recording.selection import Haste
 from passblame_runner.saved.write import Saver
-
-INDUCTOR = "torch._inductor.runtime.triton_heuristics"
 
 
 def install(context: Context) -> tuple[Tuner, Failures, Promises | None]:
@@ -84,6 +83,9 @@ def install(context: Context) -> tuple[Tuner, Failures, Promises | None]:
     JITFunction.run = run
     tuner = Tuner(launches, sources, limits.configs, settings.configs)
     tuner.install()
+    launches.owners.install()
+    if not launches.device.real:
+        InductorTuner(launches, sources, tuner.reruns).install()
     return tuner, Failures(launches, limits.explain_seconds), launches.promises
 
 
@@ -115,11 +117,7 @@ def _watch_the_gpu(launches: Launches) -> None:
     for name in _benchmarkers():
         setattr(triton.testing, name, watched_once(getattr(triton.testing, name)))
 
-    def let_inductor_tune() -> None:
-        tuner = sys.modules[INDUCTOR].CachingAutotuner
-        tuner.bench = launches.unwatched()(tuner.bench)
-
-    when_imported(INDUCTOR, let_inductor_tune)
+    Name.TUNER_BENCH.wrap(lambda bench, *args, **kw: launches.unwatched()(bench)(*args, **kw))
 
 
 def _benchmarkers() -> list[str]:

@@ -1,7 +1,6 @@
 """Receives Triton's compiles and launches, and has each judged."""
 
 import inspect
-import linecache
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -18,13 +17,14 @@ from passblame_runner.blame.by_execution.refill import refilled
 from passblame_runner.blame.cures import Changes, Suspect
 from passblame_runner.capture.triton import arguments
 from passblame_runner.capture.triton.devices import Device, Memory, Run
+from passblame_runner.capture.triton.generated import Owners
 from passblame_runner.capture.triton.kernels import Compiled, Kernels, error_for
 from passblame_runner.capture.triton.promises import Promised, Promises
 from passblame_runner.capture.triton.reuse import Reuse
 from passblame_runner.checking.forks import Repeat
 from passblame_runner.compilers.triton import files, portable
 from passblame_runner.recording.recorder import OpenLaunch, Recorder
-from passblame_runner.records import Kind, Location, Problem
+from passblame_runner.records import Kind, Problem
 from passblame_runner.saved.write import Saver
 from passblame_runner.semantics.model import Call, NotJudged
 
@@ -77,6 +77,7 @@ class Launches:
         self.reuse, self.promises = reuse, promises
         self.kernels, self.judge, self.device = kernels, judge, device
         self.recorder, self.arch = recorder, arch
+        self.owners = Owners()
         self.saver: Saver | None = None
         self.watching = True
         self.thorough = False  # while a failed test runs again, for larger samples
@@ -94,15 +95,10 @@ class Launches:
 
     @contextmanager
     def open(self, jit: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Iterator[OpenLaunch]:
-        function = jit
-        while not inspect.isfunction(function):
-            function = function.fn
-        # Inductor names a module by its source's hash, which a launch's identity must not hold.
-        generated = (function.__module__ or "").startswith("torch._inductor")
-        name = f"{'torch.compile' if generated else function.__module__}.{function.__qualname__}"
-        location = None if generated else _definition(function)
-        shapes = arguments.shapes(jit.arg_names, args, kwargs)
-        with self.recorder.launch(name, location, shapes) as launch:
+        while not inspect.isfunction(jit.fn):
+            jit = jit.fn
+        whose, shapes = self.owners.of(jit), arguments.shapes(jit.arg_names, args, kwargs)
+        with self.recorder.launch(whose.name, whose.location, shapes, whose.generation) as launch:
             try:
                 yield launch
             except OutOfResources as error:
@@ -112,7 +108,7 @@ class Launches:
                 problem = Problem(Kind.RESOURCES, message, fault=error.name.replace(" ", "-"))
                 launch.judgements.append(Judgement(raised=(error, problem), reason=f"it {message}"))
                 # The error does not say which build of the kernel it is about.
-                if compiled := self._by_shared.get((function, error.required)):
+                if compiled := self._by_shared.get((jit.fn, error.required)):
                     self._note(launch, compiled, None)
                 raise
 
@@ -297,13 +293,3 @@ class Launches:
 def check_grid(grid: Grid) -> None:
     if min(grid) > 0 and any(size > most for size, most in zip(grid, GRID_LIMITS, strict=True)):
         raise RuntimeError(f"Triton Error [CUDA]: invalid argument (a grid of {grid})")
-
-
-def _definition(function: Any) -> Location:
-    """The `def` line, past the decorators."""
-    code = function.__code__
-    lines = linecache.getlines(code.co_filename)
-    for line in range(code.co_firstlineno, len(lines) + 1):
-        if lines[line - 1].lstrip().startswith("def "):
-            return Location(code.co_filename, line)
-    return Location(code.co_filename, code.co_firstlineno)

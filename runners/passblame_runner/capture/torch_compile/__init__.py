@@ -1,0 +1,1 @@
+"""What `torch.compile` generates, and which of its stages brings a failure."""

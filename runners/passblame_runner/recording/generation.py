@@ -1,0 +1,54 @@
+"""Where a generated kernel comes from, so that its faults are told in the user's terms."""
+
+import ast
+import dataclasses
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from passblame_runner import sites
+from passblame_runner.records import Generated, Kind, Location, Problem, Site
+
+LINES_AROUND, LINE_CHARACTERS = 12, 200
+# Torch leaves open which of two values for one index these keep, in eager code too.
+_SCATTERS = re.compile(r"aten\.(_unsafe_)?(index_put|index_copy|scatter|put|max_unpool\dd)_?")
+_TWO_WRITES = re.compile(r"\bwrites\b.*\bwrites another value")
+
+
+@dataclass(frozen=True)
+class Generation:
+    by: str
+    source: str  # of the kernel, from its `def`
+    definition: Location  # of that line, in the generated file
+    origin: Location | None = None  # the user's line that the kernel as a whole stands for
+    origins: Mapping[int, Location] = field(default_factory=dict)  # of its lines, from 0
+    operators: tuple[str, ...] = ()
+
+    @cached_property
+    def body(self) -> str:
+        function = ast.parse(self.source).body[0]
+        assert isinstance(function, ast.FunctionDef)
+        return sites.body_of(function)
+
+    def is_as_asked(self, problem: Problem) -> bool:
+        scatters = any(map(_SCATTERS.fullmatch, self.operators))
+        return scatters and problem.fault == "race" and bool(_TWO_WRITES.search(problem.message))
+
+    def told(self, problem: Problem) -> Problem:
+        """With no name of the generator's in its site, since the next release has others."""
+        lines, first = self.source.rstrip().split("\n"), self.definition.line
+        places = (at for at in (*problem.callers, problem.location) if at)
+        inside = (at.line - first for at in places if at.path == self.definition.path)
+        at = next((each for each in inside if 0 <= each < len(lines)), None)
+        shown = range(len(lines))[max((at or 0) - LINES_AROUND, 0) :][: 2 * LINES_AROUND + 1]
+        code = (
+            f"{'>' if n == at else ' '}{first + n:4} {lines[n]:.{LINE_CHARACTERS}}" for n in shown
+        )
+        return dataclasses.replace(
+            problem,
+            location=self.origins.get(at or 0, self.origin),
+            callers=(),
+            site=Site() if problem.kind is Kind.KERNEL_FAULT else problem.site,
+            generated=Generated(self.by, self.operators, "\n".join(code)),
+        )
