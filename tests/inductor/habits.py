@@ -9,6 +9,7 @@ from torch._dynamo.testing import CompileCounter
 from torch._inductor.utils import run_and_get_code
 from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.library import triton_op, wrap_triton
+from torch.utils.checkpoint import checkpoint
 
 
 @pytest.fixture
@@ -48,12 +49,12 @@ def test_graphs_break_where_they_do_on_a_gpu(x):
     torch.testing.assert_close(torch.compile(function, backend=counter)(x), x.sin().cos())
     assert counter.frame_count == 2
     torch.compiler.reset()
-    with pytest.raises(torch._dynamo.exc.Unsupported, match="(?i)data.dependent"):
+    with pytest.raises(torch._dynamo.exc.Unsupported, match=r"(?i)data.dependent"):
         torch.compile(function, fullgraph=True)(x)
 
 
 def test_two_memories_do_not_mix(x):
-    with pytest.raises(RuntimeError, match="(?i)device"):
+    with pytest.raises(RuntimeError, match=r"(?i)device"):
         torch.compile(lambda a, b: a + b, backend="eager")(x, x.cpu())
 
 
@@ -150,9 +151,7 @@ def test_modes(x, mode):
 
 def test_dropout_keeps_one_mask_for_both_directions(x):
     def function(x):
-        return torch.utils.checkpoint.checkpoint(
-            lambda y: F.dropout(y, 0.5), x, use_reentrant=False
-        )
+        return checkpoint(lambda y: F.dropout(y, 0.5), x, use_reentrant=False)
 
     y = torch.compile(function)(x.requires_grad_())
     y.sum().backward()

@@ -317,11 +317,10 @@ class _Mode(TorchFunctionMode):  # type: ignore[misc]
 
 def rule_for(func: Function, args: Args) -> Rule:
     faking = torch._C._get_dispatch_mode(_FAKE) is not None
-    if faking and not torch._C._dispatch_tls_is_dispatch_key_excluded(_PYTHON):
+    faking = faking and not torch._C._dispatch_tls_is_dispatch_key_excluded(_PYTHON)
+    if faking or not traced_types.isdisjoint(map(type, args)):
         return RULES[TRACED]
-    return (
-        _rule_cache.get(func, handle) if traced_types.isdisjoint(map(type, args)) else RULES[TRACED]
-    )
+    return _rule_cache.get(func, handle)
 
 
 MODE = _Mode()

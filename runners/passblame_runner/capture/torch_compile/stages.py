@@ -6,6 +6,7 @@ import io
 import sys
 import traceback
 from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import Any
 
 from passblame_runner.artifacts import one_line
@@ -14,12 +15,13 @@ from passblame_runner.compilers import torch_names
 from passblame_runner.compilers.torch_names import Name
 from passblame_runner.records import TORCH, Confidence, Culprit
 
+INDUCTOR = "Inductor"
 # By the bisector's backends. It has one more, which only checks torch's own fake tensors.
 _STAGES = {
     "eager": "Dynamo",
     "aot_eager": "AOTAutograd",
     "aot_eager_decomp_partition": "AOTAutograd",
-    "inductor": "Inductor",
+    "inductor": INDUCTOR,
 }
 
 
@@ -30,8 +32,11 @@ class _Unanswered(Exception):
 def find_stage(again: Callable[[], Again]) -> Culprit | None:
     """`again` runs the test, and raises `TimeoutError` once the time for that is spent."""
     torch, found = sys.modules["torch"], list[Culprit]()
+    frames: set[FrameType] = set()
 
     def passes() -> bool:
+        stack = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+        frames.update(f for f in stack if f.f_globals.get("__name__") == Name.BISECTOR.module)
         backend, part = bisector.get_backend(), bisector.get_subsystem()
         if backend not in _STAGES:
             return True
@@ -53,8 +58,9 @@ def find_stage(again: Callable[[], Again]) -> Culprit | None:
         try:
             result = bisector.do_bisect(passes)
         finally:
-            bisector.bisection_enabled = False
-            bisector.delete_bisect_status()
+            # It ends when its variables die, and the test's tracebacks would keep them alive.
+            for frame in frames:
+                frame.clear()
             torch.compiler.reset()
         return result and _culprit(result.backend, _pass_of(result))
     return found[0] if found else None

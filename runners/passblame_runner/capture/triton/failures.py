@@ -1,18 +1,17 @@
 """After a test has failed, finds which of its launches' problems are shown to be why."""
 
-import dataclasses
 import itertools
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from passblame_runner.blame.cures import Changes, Suspect, find_cure
 from passblame_runner.capture.front import Again
 from passblame_runner.capture.torch_compile import stages
 from passblame_runner.capture.triton.launches import Launches, Rerun
 from passblame_runner.recording.recorder import OpenLaunch
-from passblame_runner.records import Problem
+from passblame_runner.records import Kind, Problem
 
 # For one test, so that an unexplained failure leaves time for the others. Both are arbitrary.
 MAX_RUNS = 64
@@ -30,7 +29,7 @@ class Failures:
         for launch in recorder.launches:
             for raised, problem in filter(None, (each.raised for each in launch.judgements)):
                 if any(raised is cause for cause in causes):
-                    launch.shown.append(dataclasses.replace(problem, fails_test=True))
+                    launch.shown.append(replace(problem, fails_test=True))
         # A test that has not seen its kernels' values may fail for that alone.
         if recorder.incomplete or any(launch.shown for launch in recorder.launches):
             return
@@ -48,10 +47,21 @@ class Failures:
                 if len(cure) > 1:
                     evidence += f", with {len(cure) - 1} more changed likewise"
                 message = f"{problem.message}; the test passes {evidence}"
-                launch.shown.append(dataclasses.replace(problem, message=message, fails_test=True))
+                launch.shown.append(replace(problem, message=message, fails_test=True))
         if recorder.compiles and not cure:
-            with self._further_runs(again) as run:
-                recorder.culprit = stages.find_stage(lambda: run(Rerun({})))
+            self._blame_torch_compile(again)
+
+    def _blame_torch_compile(self, again: Callable[[], Again]) -> None:
+        recorder = self.launches.recorder
+        with self._further_runs(again) as run:
+            recorder.culprit = stages.find_stage(lambda: run(Rerun({})))
+        if not recorder.culprit or recorder.culprit.stage != stages.INDUCTOR:
+            return
+        for launch in (each for each in recorder.launches if each.generation):
+            for problem in launch.judgements[-1].problems:
+                if problem.kind is Kind.KERNEL_FAULT:
+                    message = f"{problem.message}; the test passes without Inductor"
+                    launch.shown.append(replace(problem, message=message, fails_test=True))
 
     def _check_thoroughly(self, again: Callable[[], Again]) -> None:
         """What failed the test may lie outside a small sample."""
