@@ -6,8 +6,10 @@
 import functools
 import importlib
 import inspect
+import sys
 from collections.abc import Callable
 from enum import Enum
+from pathlib import Path
 from typing import Any
 
 from passblame_runner.imports import when_imported
@@ -43,6 +45,7 @@ class Name(Enum):
     NODE_ARGUMENT = "torch.fx.proxy:TracerBase.create_arg"
     HIGHER_ORDER = "torch._ops:HigherOrderOperator.dispatch"
 
+    WRAP_FUNCTION = "torch._dynamo.eval_frame:_TorchDynamoContext.__call__"
     FRAME_CALLBACK = "torch._dynamo.convert_frame:CatchErrorsWrapper.__call__"
     FRAME_RESULT = "torch._dynamo.types:ConvertFrameReturn"
     FRAME_STRATEGY = "torch._C._dynamo.eval_frame:_FrameExecStrategy"
@@ -51,6 +54,7 @@ class Name(Enum):
     TRACE = "torch._dynamo.symbolic_convert:InstructionTranslatorBase.run"
     TRACED_MODES = "torch._dynamo.variables.torch_function:SymbolicTorchFunctionState.__init__"
     SET_MODES = "torch._dynamo.utils:set_torch_function_mode_stack"
+    CLEAR_MODES = "torch._dynamo.utils:clear_torch_function_mode_stack"
     TENSOR_GUARD = "torch._dynamo.guards:GuardBuilder.TENSOR_MATCH"
     BACKEND = "torch._dynamo.output_graph:OutputGraph.call_user_compiler"
 
@@ -93,7 +97,7 @@ class Name(Enum):
             try:
                 found = self.find()
             except AttributeError:
-                missing.append(self.value)
+                _missing.append(self.value)
             else:
                 action(found)
 
@@ -118,7 +122,21 @@ class Name(Enum):
         self.use(replace)
 
 
-missing: list[str] = []  # of those that were asked for
+_missing: list[str] = []  # from modules that have been imported
+
+
+def missing() -> str | None:
+    """A name that this torch lacks, as far as is known without importing more of it."""
+    return next(iter(_missing), None) or _missing_module()
+
+
+@functools.cache
+def _missing_module() -> str | None:
+    top = Path(sys.modules["torch"].__file__ or "").parents[1]
+    for name in (each for each in Name if each.module not in sys.modules):
+        if not top.joinpath(*name.module.split(".")).with_suffix(".py").exists():
+            return name.value
+    return None
 
 
 def skip_strategy(nested: bool = True) -> Any:

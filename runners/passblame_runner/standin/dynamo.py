@@ -13,6 +13,7 @@ from torch.utils._device import DeviceContext
 
 from passblame_runner.compilers import torch_names
 from passblame_runner.compilers.torch_names import Name
+from passblame_runner.imports import when_imported
 from passblame_runner.standin import mode, not_judged
 from passblame_runner.standin.errors import Unsupported
 from passblame_runner.standin.memory import is_device
@@ -28,6 +29,25 @@ class _Frame(threading.local):
 _frame = _Frame()
 
 
+def _note_missing() -> None:
+    if name := torch_names.missing():
+        lacks = f"torch {torch.__version__} has no `{name}`"
+        not_judged.gaps.append(f"`torch.compile` cannot be followed: {lacks}")
+
+
+def _refuse_if_unhooked() -> None:
+    """Dynamo has been imported. With no hook in it, nothing else would say so."""
+
+    def refuse(*args: Any, **kwargs: Any) -> Any:
+        _note_missing()
+        raise Unsupported(not_judged.gaps[-1])
+
+    if torch_names.missing():
+        Name.WRAP_FUNCTION.wrap(
+            lambda original, own, function: refuse if own.callback else original(own, function)
+        )
+
+
 def _compile_frame(original: Function, *args: Any, **kwargs: Any) -> Any:
     """Raises past `suppress_errors`, which would also run the frame eagerly ever after."""
     known = len(not_judged.gaps)
@@ -36,17 +56,16 @@ def _compile_frame(original: Function, *args: Any, **kwargs: Any) -> Any:
         result = original(*args, **kwargs)
     finally:
         _frame.compiling = outer
+        _note_missing()
     if len(not_judged.gaps) > known:
         raise Unsupported(not_judged.gaps[-1])
     return result
 
 
-def _trace(original: Function, tracer: Any) -> Any:
+def _trace(original: Function, tracer: Any) -> None:
     """Dynamo takes all modes off the stack to trace a frame, and to compile its graph."""
     try:
-        if torch_names.missing:
-            raise Unsupported(f"torch {torch.__version__} has no {torch_names.missing[0]}")
-        return mode.reentered(original)(tracer)
+        mode.reentered(original)(tracer)
     except Exception as error:
         code = tracer.f_code
         if why := not_judged.lacking(error):
@@ -71,6 +90,22 @@ def _set_modes(original: Function, modes: list[Any]) -> None:
     original(modes)
 
 
+def _clear_modes(original: Function) -> None:
+    """Newer releases do so while a graph runs."""
+    stays = not _frame.compiling and mode.is_active()
+    original()
+    if stays:
+        mode.install()
+
+
+def _check_devices(original: Function, output: Any, module: Any, inputs: Any) -> Any:
+    """Were a device tensor traced as the CPU's, the test would pass on code that no GPU gets."""
+    for node, real in zip(module.graph.find_nodes(op="placeholder"), inputs, strict=False):
+        if is_device(real) and not node.meta.get("example_value", real).is_cuda:
+            raise Unsupported("its fake tensors are not the stand-in's")
+    return original(output, module, inputs)
+
+
 def _guard(original: Function, builder: Any, guard: Any, *args: Any, **kwargs: Any) -> None:
     """Torch's own check cannot tell the two memories apart."""
     original(builder, guard, *args, **kwargs)
@@ -83,8 +118,11 @@ def _guard(original: Function, builder: Any, guard: Any, *args: Any, **kwargs: A
 
 
 def install() -> None:
+    Name.CLEAR_MODES.wrap(_clear_modes)
+    Name.BACKEND.wrap(_check_devices)
     Name.FRAME_CALLBACK.wrap(_compile_frame)
     Name.TRACE.wrap(_trace)
     Name.TRACED_MODES.wrap(_hide_the_mode)
     Name.SET_MODES.wrap(_set_modes)
     Name.TENSOR_GUARD.wrap(_guard)
+    when_imported(torch_names.COMPILER, _refuse_if_unhooked)

@@ -167,6 +167,7 @@ def install() -> None:
         RULES.update(dict.fromkeys(names.split(), functools.partial(_drawing, inner)))
     torch.Generator = Generator
     torch.cuda.default_generators = (default,)
+    torch._C._accelerator_getDefaultGenerator = lambda index: default
     functions = {
         "manual_seed": _manual_seed,
         "manual_seed_all": _manual_seed,

@@ -5,13 +5,12 @@ import functools
 import io
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
 from passblame_runner.artifacts import one_line
 from passblame_runner.capture.front import Again
-from passblame_runner.compilers import torch_names
 from passblame_runner.compilers.torch_names import Name
 from passblame_runner.records import TORCH, Confidence, Culprit
 
@@ -76,11 +75,6 @@ def _pass_of(result: Any) -> str | None:
     return one_line(f"{part}: {detail}")[:100] if part and detail not in (None, part) else part
 
 
-def raised_by_torch_compile(errors: Iterable[BaseException]) -> bool:
-    frames = (frame for each in errors for frame, _ in traceback.walk_tb(each.__traceback__))
-    return any(torch_names.COMPILED_CALLS in frame.f_code.co_filename for frame in frames)
-
-
 @functools.cache
 def why_nothing_compiles() -> str | None:
     """With no GPU. A release may change what a private name means, and keep the name."""
@@ -89,7 +83,9 @@ def why_nothing_compiles() -> str | None:
         with torch.inference_mode(False), torch.enable_grad():
             x = torch.full((8,), 3.0, device="cuda", requires_grad=True)
             torch.compile(_squares(), fullgraph=True)(x).backward()
-            wrong = None if x.grad.tolist() == [6.0] * 8 else "a wrong gradient"
+            traced = torch.compile(_squares(), backend="eager")(x)
+            right = x.grad.tolist() == [6.0] * 8 and traced.is_cuda
+            wrong = None if right else "a small program gives wrong results"
     except Exception as error:
         wrong = one_line(f"{type(error).__name__}: {error}")
     return wrong and f"`torch.compile` cannot be followed in torch {torch.__version__}: {wrong}"

@@ -33,7 +33,7 @@ class Failures:
         # A test that has not seen its kernels' values may fail for that alone.
         if recorder.incomplete or any(launch.shown for launch in recorder.launches):
             return
-        if not self.launches.device.real and stages.raised_by_torch_compile(causes):
+        if recorder.compiles and not self.launches.device.real:
             with recorder.aside():
                 recorder.gap = stages.why_nothing_compiles()
             if recorder.gap:
@@ -57,10 +57,11 @@ class Failures:
             recorder.culprit = stages.find_stage(lambda: run(Rerun({})))
         if not recorder.culprit or recorder.culprit.stage != stages.INDUCTOR:
             return
+        named = f"'s `{recorder.culprit.name}`" if recorder.culprit.name else ""
         for launch in (each for each in recorder.launches if each.generation):
             for problem in launch.judgements[-1].problems:
                 if problem.kind is Kind.KERNEL_FAULT:
-                    message = f"{problem.message}; the test passes without Inductor"
+                    message = f"{problem.message}; the test passes without Inductor{named}"
                     launch.shown.append(replace(problem, message=message, fails_test=True))
 
     def _check_thoroughly(self, again: Callable[[], Again]) -> None:

@@ -22,8 +22,7 @@ _RESUMED = re.compile(r"^(?:torch_dynamo_resume_in_)+(.+?)(?:_at_\d+)+$")
 _HELION_LINE = re.compile(r"\s*# src\[(.+):(\d+)\]: (.*)")
 _HELION_KERNEL = "_helion_"
 # What Triton's releases keep of where a function stands.
-_PLACE = ("raw_src", "starting_line_number", "file_name")
-_PLACE += ("def_file_line_number", "def_file_col_number")
+_PLACE = re.compile(r"raw_src|starting_line_number|file_name|def_file_\w+")
 
 
 @dataclass(frozen=True)
@@ -106,7 +105,7 @@ class Owners:
         for copy in (tuner.fn, *tuner.fn.fn.__globals__.values()):
             own = isinstance(copy, JITFunction) and self._copied.get(copy.src.strip())
             if own and (copy.fn.__module__ or "").startswith(torch_names.GENERATED_MODULES):
-                vars(copy).update({name: vars(own)[name] for name in _PLACE if name in vars(own)})
+                vars(copy).update({k: v for k, v in vars(own).items() if _PLACE.fullmatch(k)})
                 code = own.fn.__code__
                 place = {"co_filename": code.co_filename, "co_firstlineno": code.co_firstlineno}
                 copy.fn.__code__ = copy.fn.__code__.replace(**place)
