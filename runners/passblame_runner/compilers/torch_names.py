@@ -1,6 +1,6 @@
 """The private names of torch's compiler that passblame rests on. No other module spells one.
 
-`tests/inductor/test_releases.py` holds them against each release that is tested.
+`tests/inductor/test_compiled.py` holds them against each release that is tested.
 """
 
 import functools

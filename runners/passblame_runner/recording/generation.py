@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from passblame_runner import sites
-from passblame_runner.records import Generated, Kind, Location, Problem, Site
+from passblame_runner.records import TORCH_COMPILE, Generated, Kind, Location, Problem, Site
 
 LINES_AROUND, LINE_CHARACTERS = 12, 200
 # Torch leaves open which of two values for one index these keep, in eager code too.
@@ -26,7 +26,10 @@ class Generation:
     operators: tuple[str, ...] = ()
 
     @cached_property
-    def body(self) -> str:
+    def body(self) -> str | None:
+        """None where the user's function is the kernel, and the checkout lists it as one."""
+        if self.by != TORCH_COMPILE:
+            return None
         function = ast.parse(self.source).body[0]
         assert isinstance(function, ast.FunctionDef)
         return sites.body_of(function)

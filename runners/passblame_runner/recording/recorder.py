@@ -215,7 +215,7 @@ class Recorder:
             resources=launch.resources(),
             reused=own.reused,
             inputs=launch.inputs,
-            body=generation.body if generation else self.body(launch.location),
+            body=(generation and generation.body) or self.body(launch.location),
             generator=generation.by if generation else None,
             origin=self.body(launch.location) if generation else None,
             seconds=round(launch.seconds, 4),

@@ -69,6 +69,7 @@ def _copy(tensor: Any, on_device: bool) -> Any:
     finally:
         current.hosts = outer
     holder_of(copy)._standin_rounding = holder_of(tensor)._standin_rounding
+    holder_of(copy)._standin_widened_from = holder_of(tensor)._standin_widened_from
     return mark(copy) if on_device else mark_host(copy)
 
 

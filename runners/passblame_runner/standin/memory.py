@@ -72,6 +72,7 @@ def install(capacity: int) -> None:
         holder._standin_allocation = None
         holder._standin_pinned = holder._standin_host = False
         holder._standin_rounding = 0
+        holder._standin_widened_from = None
 
 
 def holder_of(tensor: Any) -> Any:

@@ -70,8 +70,9 @@ def explains(a: Any, b: Any) -> bool:
     with torch._C.DisableTorchFunction():
         if kind == EXACT or a.dtype not in LIMITS or (a.dtype, a.shape) != (b.dtype, b.shape):
             return False
-        each, overall = (limit * torch.finfo(a.dtype).eps for limit in LIMITS[a.dtype])
-        smallest = torch.finfo(a.dtype).smallest_normal  # below it, the places grow no finer
+        dtype = _type_of_results(a, b)
+        each, overall = (limit * torch.finfo(dtype).eps for limit in LIMITS[dtype])
+        smallest = torch.finfo(dtype).smallest_normal  # below it, the places grow no finer
         a, b = a.detach().float().flatten(), b.detach().float().flatten()
         finite = a.isfinite() & b.isfinite()
         if not (finite | (a == b) | (a.isnan() & b.isnan())).all():
@@ -91,13 +92,25 @@ def explains(a: Any, b: Any) -> bool:
         return bool((error / size).square().mean().sqrt() <= overall)
 
 
+def _type_of_results(a: Any, b: Any) -> Any:
+    """Tests widen two 16-bit results just to compare them."""
+    narrow, other = (holder_of(each)._standin_widened_from for each in (a, b))
+    if narrow is None or narrow is not other:
+        return a.dtype
+    unchanged = (((each.to(narrow) == each) | each.isnan()).all() for each in (a, b))
+    return narrow if all(unchanged) else a.dtype
+
+
 def _cancelled(error: Any, size: Any, beyond: Any, typical: Any, smallest: float) -> bool:
     """Whether the values that are `beyond` their own rounding look like sums that came out small.
 
     The terms are gone, so the other values speak for them. Every sum is made in fp32.
     """
-    if beyond.all() or size[beyond].min() <= smallest:  # a flush, and not a chance, gives zero
+    # A sum is zero by chance about once in 1 / epsilon. Any more zeros come of a flush.
+    by_chance = size.numel() * torch.finfo(torch.float32).eps
+    if beyond.all() or (size[beyond] <= smallest).sum() > by_chance:
         return False
+    size = size.where(size > smallest, error)
     ceiling = LIMITS[torch.float32][0] * torch.finfo(torch.float32).eps * typical
     if error[beyond].max() > min(ceiling, _SPREAD * error[~beyond].max()):
         return False

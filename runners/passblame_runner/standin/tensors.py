@@ -113,6 +113,14 @@ def _arrive(source: Any, converted: Any, on_device: bool) -> Any:
     return mark(converted) if on_device else converted
 
 
+@rule("float")
+def _convert(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    result = call(func, args, kwargs)
+    if result.dtype is torch.float32 and args[0].dtype in (torch.float16, torch.bfloat16):
+        holder_of(result)._standin_widened_from = args[0].dtype
+    return result
+
+
 @rule("to", "_to_copy")
 def _to(func: Function, args: Args, kwargs: Kwargs) -> Any:
     source = args[0]
@@ -126,7 +134,7 @@ def _to(func: Function, args: Args, kwargs: Kwargs) -> Any:
         if on_device := is_cuda(kwargs["device"]):
             kwargs = {**kwargs, "device": CPU}
     else:
-        return call(func, args, kwargs)
+        return _convert(func, args, kwargs)
     if on_device == is_device(source):
         result = run(func, args, kwargs, [] if on_device else None)
     else:

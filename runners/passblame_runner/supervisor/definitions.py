@@ -30,7 +30,7 @@ def defined_in(path: str, text: bytes) -> Source:
         return Source(path, tuple(dict.fromkeys(_tests_by_indent(text.decode(errors="replace")))))
     functions = list(_functions(tree))
     tests = dict.fromkeys(_tests(tree, "", set(), _says_test(basename(path))))
-    kernels = _kernels(tree, functions, b"tvm" in text) if _may_hold_kernels(text) else ()
+    kernels = _kernels(tree, functions, text) if _may_hold_kernels(text) else ()
     return Source(path, tuple(tests), tuple(dict.fromkeys(map(_definition, kernels))))
 
 
@@ -67,7 +67,7 @@ def _tests_by_indent(text: str) -> Iterator[str]:
 
 
 def _may_hold_kernels(text: bytes) -> bool:
-    return any(word in text for word in (b"jit", b"JIT", b"Jit", b"prim_func", b"tvm"))
+    return any(word in text for word in (b"jit", b"JIT", b"Jit", b"prim_func", b"tvm", b"helion"))
 
 
 def _functions(node: ast.AST) -> Iterator[Function]:
@@ -78,8 +78,9 @@ def _functions(node: ast.AST) -> Iterator[Function]:
             yield from _functions(child)
 
 
-def _kernels(tree: ast.Module, functions: list[Function], tvm: bool) -> list[Function]:
-    calls, aliases = [], set()
+def _kernels(tree: ast.Module, functions: list[Function], text: bytes) -> list[Function]:
+    tvm, calls = b"tvm" in text, []
+    aliases: set[str | None] = {"kernel"} if b"helion" in text else set()
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
             calls.append(node)

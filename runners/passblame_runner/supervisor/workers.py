@@ -23,6 +23,7 @@ WITH_NO_GPU = {
     # The other cores are for checks. Each fork would start a pool of threads, and idle ones spin.
     "OPENBLAS_NUM_THREADS": "1",
     "OMP_WAIT_POLICY": "PASSIVE",
+    "HELION_AUTOTUNE_EFFORT": "none",  # it would search for minutes, by times that are made up
 }
 
 

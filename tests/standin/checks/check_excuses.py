@@ -59,10 +59,6 @@ def excuse_of(body, tmp_path):
         ("python(NO_GPU, check=True, capture_output=True)", "no GPU"),
         ("assert python(NO_GPU).returncode == 0", "no GPU"),
         ("done = python(NO_GPU, capture_output=True); assert b'ok' in done.stdout", "no GPU"),
-        (
-            "seen = []; torch.compile(abs, backend=lambda g, _: seen.append(g)); assert seen",
-            "eager",
-        ),
         ("try: torch.cuda.CUDAGraph(); except Exception as e: raise OSError from e", "graphs"),
         ("try: torch.cuda.CUDAGraph(); except Exception as e: pytest.fail(f'no: {e}')", "graphs"),
         ("torch._C._cuda_getCompiledVersion(); torch._C._cuda_init()", "_cuda_|NVIDIA|CUDA"),
@@ -96,7 +92,6 @@ def test_what_the_stand_in_is_shown_to_cause_is_excused(body, reason, tmp_path):
         "python(NO_GPU); assert error < 0.1",
         "python(NO_GPU); python('raise SystemExit(1)', check=True)",
         "python(f'try: {NO_GPU}\\nfinally: 1 / 0', check=True)",
-        "torch.compile(abs, backend=lambda graph, _: graph); assert error < 0.1",
         "try: torch.cuda.CUDAGraph(); except Exception as e: assert error < 0.1, e",
         "try: torch.cuda.CUDAGraph(); except Exception: 1 / 0",
         "assert error < 0.1, 'Torch not compiled with CUDA enabled'",

@@ -187,3 +187,22 @@ def test_a_kernels_narrow_sum_is_not_excused(dtype, draw, terms):
     while len(got) > 1:
         got = got[::2] + got[1::2]
     assert excuse_for(lambda: by_torch(got[0], x.sum(0))) is None
+
+
+def test_results_that_were_widened_count_as_their_own_type():
+    standin.seed(0)
+    wanted = torch.randn(1000, device="cuda").sinh().bfloat16()
+    got = last_place_off(wanted, slice(9))
+    assert "rounding" in excuse_for(lambda: by_torch(got.float(), wanted.to(torch.float32)))
+    assert excuse_for(lambda: by_torch(got.float() * 1, wanted.float() * 1)) is None
+    assert excuse_for(lambda: by_torch(got.float().add_(1e-4), wanted.float())) is None
+
+
+@pytest.mark.parametrize(("count", "excused"), [(1 << 16, False), (1 << 23, True)])
+def test_only_one_of_millions_of_sums_is_zero_by_chance(count, excused):
+    standin.seed(0)
+    wanted = torch.randn(count, 1, device="cuda").sum(1)
+    wanted[0] = 2e-7
+    got = last_place_off(wanted, slice(9))
+    got[0] = 0
+    assert bool(excuse_for(lambda: by_torch(got, wanted))) == excused

@@ -6,6 +6,7 @@ import re
 import sys
 import threading
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -67,7 +68,9 @@ class Owners:
             self._generated[function] = _generation(jit)
         generation = self._generated[function]
         if generation.by != TORCH_COMPILE:
-            return Whose(f"helion.{name}", generation.origin, generation)
+            file = Path(generation.origin.path).stem if generation.origin else "helion"
+            name = f"{file}.{name.removeprefix(_HELION_KERNEL)}"
+            return Whose(name, generation.origin, generation)
         fusion = (self._running.fusions or {}).get(name) or self._compiling.get(name, _Fusion())
         if (generation.origin, generation.operators) != (fusion.location, fusion.operators):
             generation = replace(generation, origin=fusion.location, operators=fusion.operators)
