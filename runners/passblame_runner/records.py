@@ -19,6 +19,7 @@ PAIRING, TIMING, TRACING = "pairing", "timing", "tracing"
 # The faults of tuning: a config with which its test fails, and an argument that is left changed.
 WRONG_CONFIG, UNRESTORED = "autotune-config", "autotune-unrestored"
 TORCH, TORCH_COMPILE = "torch", "torch.compile"  # that compiler's package, and its title
+BACKENDS = "back ends"  # a build's last stage, whose steps are programs and no passes
 
 
 class Word(str, Enum):
@@ -90,6 +91,17 @@ class Stage:
     passes: tuple[str, ...]
     # For each pass: "" if it changed nothing, else a digest of its output, or "?" past a budget.
     outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Build:
+    """One distinct compiled kernel, and what each pass did to it."""
+
+    id: str  # equal for equal code, constants and options, whatever the compiler
+    source: str  # a digest of the frontend's module, like the stages' outputs
+    stages: tuple[Stage, ...]
+    compiler: str | None = None  # a digest of its files and settings, if one was taken
+    modules: str | None = None  # their texts by their digests, as JSON in xz in base64
 
 
 @dataclass(frozen=True)
@@ -379,6 +391,7 @@ class Launch:
     reused: bool = False  # took base's verdict on an identical launch
     generator: str | None = None  # that wrote the kernel; `location` is then the user's line
     origin: str | None = None  # as `body`, of the user's function that it was generated for
+    builds: tuple[Build, ...] = ()  # those that no earlier launch has told of
 
     @property
     def configs_offered(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-from passblame_runner.blame.irdiff import ir_diff
+from passblame_runner.irdiff import ir_diff
 
 BEFORE = """\
 #loc1 = loc("k(1).py":3:1)

@@ -29,6 +29,7 @@ from passblame.compare.model import (
     Tracing,
     Unvalidated,
 )
+from passblame.compare.passes import binaries, woken
 from passblame.compare.profile import profile_of, tests_to_time, timing_doubt, tracing_of
 from passblame.compare.renames import Renames
 from passblame.history import History
@@ -102,6 +103,8 @@ def compare(
         doubts=doubts,
         lost=lost,
         differences=differences(base.environment if base else None, head.environment),
+        passes=woken(head),
+        binaries=binaries(followed, head, not changes.one_compiler) if followed else None,
         unvalidated=_unvalidated(findings, matching),
         tests_to_retry=to_retry,
         tests_in_doubt=tuple(test for test in to_retry if test in matching.in_doubt),

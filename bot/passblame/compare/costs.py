@@ -53,7 +53,7 @@ class Changes:
 
         self.matcher = Matcher(launches(base, "base"), launches(head, "head"))
         used = _compilers(base) | _compilers(head)
-        self._one_compiler = _build(base, used) == _build(head, used)
+        self.one_compiler = _build(base, used) == _build(head, used)
         self._one_torch = _torch(base) == _torch(head)
 
     @cached_property
@@ -140,7 +140,7 @@ class Changes:
         attribution = Attribution(Owner.PR)
         if call.ask:
             attribution = Attribution(Owner.UNKNOWN)
-        elif not (self._one_compiler and self._one_torch):
+        elif not (self.one_compiler and self._one_torch):
             attribution = Attribution(Owner.UNKNOWN, reason="the sides' compilers or torch differ")
         return Occurrence(
             ids=own,
@@ -174,7 +174,7 @@ class Changes:
             self._changed.values(), key=lambda each: each.head.kernel not in shown
         ):
             # When the kernel and the compiler both changed, only crossing them tells whose it is.
-            unclear = not matched.same_kernel and not self._one_compiler
+            unclear = not matched.same_kernel and not self.one_compiler
             searchable = matched.guide and not matched.retuned and not matched.head.stages
             if searchable and (unclear or matched.head.kernel in shown):
                 tests.setdefault(matched.cause, matched.head.test)
@@ -221,10 +221,10 @@ class Changes:
         """What the records alone say."""
         reason = "the follow-up job gave no answer" if self._followed else None
         if matched.retuned:
-            return Attribution(Owner.AUTOTUNER if self._one_compiler else Owner.UNKNOWN)
+            return Attribution(Owner.AUTOTUNER if self.one_compiler else Owner.UNKNOWN)
         if matched.same_kernel and matched.before.binary != matched.after.binary:
             return Attribution(Owner.COMPILER, reason=reason)
-        if self._one_compiler:
+        if self.one_compiler:
             return Attribution(Owner.PR)
         return Attribution(Owner.UNKNOWN, reason=reason)
 

@@ -8,6 +8,7 @@ from passblame.compare.identity import digests
 from passblame.compare.shifts import Loss, RowTotals, Shift
 from passblame_runner.records import (
     Attribution,
+    Edit,
     Environment,
     Kind,
     Launch,
@@ -331,6 +332,32 @@ class Tracing:
 
 
 @dataclass(frozen=True)
+class Woken:
+    kernels: int  # distinct compiled ones whose module a pass changed
+    test: str | None  # that launches one
+
+
+@dataclass(frozen=True)
+class Parting:
+    """The binaries that differ from one pass on, and one of them."""
+
+    name: str
+    edit: Edit
+    count: int
+    kernel: str
+    test: str
+    diff: str | None
+
+
+@dataclass(frozen=True)
+class Binaries:
+    """Of the kernels that both sides' compilers were given alike."""
+
+    compared: int
+    partings: tuple[Parting, ...]  # the largest first
+
+
+@dataclass(frozen=True)
 class Comparison:
     verdict: Conclusion
     findings: tuple[Finding, ...]  # weightiest first, the accepted ones too
@@ -342,6 +369,8 @@ class Comparison:
     lost: LostTests = field(default_factory=LostTests)
     tests_left_out: int = 0  # base's, which use no changed file and were not selected
     differences: tuple[Difference, ...] = ()
+    passes: Mapping[str, Woken] = field(default_factory=dict)  # on head
+    binaries: Binaries | None = None  # if the sides' compilers differ
     unvalidated: tuple[Unvalidated, ...] = ()
     tests_to_retry: tuple[str, ...] = ()  # newly failed: run them again before blaming anything
     tests_in_doubt: tuple[str, ...] = ()  # of those, the ones that more runs would settle

@@ -8,6 +8,7 @@ from typing import Any
 from passblame.compare import Comparison, Finding
 from passblame.compare.identity import digests
 from passblame.compare.lost import GONE
+from passblame.compare.model import Binaries
 from passblame.report import benchmarks, costs
 from passblame.report.model import Cause, CellResult, Report
 from passblame_runner.arguments import VALIDATE
@@ -54,6 +55,7 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
         },
         "tests": {name.replace("-", "_"): count for name, count in coverage.tests.items()},
         "tests_not_judged_reasons": dict(coverage.test_reasons),
+        **_passes(report),
         "rows": benchmarks.totals_facts(
             [each.rows for each in report.comparisons if each.rows], rows
         ),
@@ -70,6 +72,29 @@ def report_facts(report: Report, causes: Iterable[Cause], rows: int | None = Non
         "url": report.url,
         "notes": _notes(report),
     }
+
+
+def _passes(report: Report) -> Facts:
+    """Summed over the cells, whose kernels are compiled for other GPUs or by other compilers."""
+    counts: dict[str, int] = {}
+    tests: dict[str, str] = {}
+    for name, woken in (pair for each in report.comparisons for pair in each.passes.items()):
+        counts[name] = counts.get(name, 0) + woken.kernels
+        if woken.test is not None:
+            tests.setdefault(name, woken.test)
+    return {"passes": counts, "passes_woken_by": tests}
+
+
+def _binaries(found: Binaries | None) -> Facts | None:
+    if found is None:
+        return None
+    partings = [
+        {"pass": each.name, "edit": each.edit.value, "binaries": each.count}
+        | {"kernel": each.kernel, "test": each.test, "diff": each.diff}
+        for each in found.partings
+    ]
+    changed = sum(each.count for each in found.partings)
+    return {"compared": found.compared, "changed": changed, "partings": partings}
 
 
 def _finding(cause: Cause, base_commit: str | None, rows: int | None) -> Facts:
@@ -222,6 +247,7 @@ def _cell(cell: CellResult, rows: int | None) -> Facts:
         "head": asdict(comparison.head) if comparison and comparison.head else None,
         "doubts": [asdict(doubt) for doubt in comparison.doubts] if comparison else [],
         "differences": [asdict(each) for each in comparison.differences] if comparison else [],
+        "binaries": _binaries(comparison.binaries if comparison else None),
         "lost_tests": {how: list(tests) for how, tests in lost.items() if tests},
         "fewer_tests": fewer,
         "profile": costs.profile_facts(comparison.profile if comparison else None, rows),

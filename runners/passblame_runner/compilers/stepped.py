@@ -71,6 +71,7 @@ class Compilation:
     death: Death | None = None
     metadata: dict[str, Any] = field(default_factory=dict)
     outputs: dict[str, bytes] = field(default_factory=dict)  # by stage
+    trail: dict[str, Any] | None = None  # of an ordinary compile: what each pass did
 
 
 class Pipeline(Protocol):

@@ -11,8 +11,8 @@ from functools import cached_property
 from itertools import pairwise
 
 from passblame_runner import artifacts
-from passblame_runner.blame.irdiff import ir_diff
 from passblame_runner.compilers.stepped import LLVM_OPTIMISER, PassRun, Pipeline, Plan
+from passblame_runner.irdiff import ir_diff
 from passblame_runner.pairing.divergence import CAUSES, divergence
 from passblame_runner.pairing.measures import Measure, Reading
 from passblame_runner.pairing.splicing import Splice, Splicer, running

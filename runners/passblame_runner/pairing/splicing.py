@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
-from passblame_runner.blame.irdiff import without_locations
 from passblame_runner.compilers.resources import measure
 from passblame_runner.compilers.stepped import (
     LLVM_CODEGEN,
@@ -19,6 +18,7 @@ from passblame_runner.compilers.stepped import (
     Plan,
     Step,
 )
+from passblame_runner.irdiff import without_locations
 from passblame_runner.pairing.alignment import align
 from passblame_runner.records import Resources
 from passblame_runner.saved.read import Binary, SavedKernel

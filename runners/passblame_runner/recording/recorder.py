@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from passblame_runner import sites
+from passblame_runner.recording.builds import Builds
 from passblame_runner.recording.configs import Configs
 from passblame_runner.recording.generation import Generation
 from passblame_runner.recording.journal import Journal
 from passblame_runner.recording.uses import Uses
 from passblame_runner.records import (
+    Build,
     Culprit,
     Kind,
     Launch,
@@ -50,6 +52,7 @@ class OpenLaunch:
     tainted: bool = False
     seconds: float = 0.0
     generation: Generation | None = None
+    builds: dict[str, Callable[[], Build | None]] = field(default_factory=dict)  # by their keys
 
 
 class Recorder:
@@ -63,6 +66,7 @@ class Recorder:
         self._ordinals: Counter[str] = Counter()
         self._site_at, self._body_at = cache(sites.site_at), cache(sites.body_at)
         self._kept: tuple[str, list[OpenLaunch], Counter[str], str | None] | None = None
+        self._builds = Builds()
         self.test = ""
         self._thread = threading.local()
         self.incomplete: str | None = None  # why the test has not seen all of its kernels' values
@@ -147,7 +151,7 @@ class Recorder:
     def records(self) -> Iterator[Launch]:
         """Each waits for its checks, and may be asked for while later tests run."""
         test = self.test
-        return (self._record(test, launch) for launch in self.launches)
+        return (self._builds.added(self._record(test, each), each.builds) for each in self.launches)
 
     def relative(self, location: Location | None) -> Location | None:
         """Each side has a folder of its own, so a path inside it must not name it."""

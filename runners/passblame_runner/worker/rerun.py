@@ -19,7 +19,7 @@ import pytest
 from passblame_runner.artifacts import Artifacts, head
 from passblame_runner.blame.by_test.omission import NOT_REPEATED, Answer, investigate
 from passblame_runner.blame.by_test.trial import Ending, Setup, Trial
-from passblame_runner.blame.irdiff import ir_diff, ir_steps
+from passblame_runner.irdiff import ir_diff, ir_steps
 from passblame_runner.recording.held import Amendment, Case, read_cases
 from passblame_runner.recording.selection import Selection
 from passblame_runner.recording.settings import Limits, Settings

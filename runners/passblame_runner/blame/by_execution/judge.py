@@ -11,8 +11,8 @@ from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledK
 from passblame_runner.blame.by_execution.crash import blame_crash
 from passblame_runner.blame.by_execution.lowered import blame_flaw, through_ptx
 from passblame_runner.blame.by_execution.values import blame_values, last_difference
-from passblame_runner.blame.irdiff import ir_diff, ir_steps
 from passblame_runner.compilers.stepped import Death
+from passblame_runner.irdiff import ir_diff, ir_steps
 from passblame_runner.records import Depth, Kind, Problem, Site
 from passblame_runner.semantics import Call, Execution, Fault, NotJudged, Reference
 from passblame_runner.semantics.ptx import alone

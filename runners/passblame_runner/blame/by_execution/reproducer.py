@@ -10,8 +10,8 @@ from passblame_runner.blame.by_execution import bundle
 from passblame_runner.blame.by_execution.compiled_kernel import Blame, CompiledKernel
 from passblame_runner.blame.by_execution.experiment import Experiment, same_death
 from passblame_runner.blame.by_execution.reducer import count_ops, reduce, tidied
-from passblame_runner.blame.irdiff import without_locations
 from passblame_runner.compilers.stepped import LLVM_CODEGEN, Pipeline
+from passblame_runner.irdiff import without_locations
 from passblame_runner.records import Confidence, Problem, Reproducer
 from passblame_runner.semantics.model import Call, NotJudged, Storage
 

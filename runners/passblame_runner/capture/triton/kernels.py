@@ -15,7 +15,8 @@ from passblame_runner.blame.by_execution.compiled_kernel import CompiledKernel
 from passblame_runner.compilers.stepped import Compilation, Death, Plan
 from passblame_runner.compilers.triton import cache, resources
 from passblame_runner.compilers.triton.pipeline import TritonPipeline
-from passblame_runner.records import Resources
+from passblame_runner.compilers.triton.trail import build_of
+from passblame_runner.records import Build, Resources
 
 
 class Compiled:
@@ -42,7 +43,7 @@ class Compiled:
         self.measured = resources.measured(self.folder, f"sm_{self.pipeline.target.arch}")
         # The other outputs are on disk, and only Triton reads them.
         outputs = {stage: text for stage, text in compilation.outputs.items() if stage == "ptx"}
-        lean = dataclasses.replace(compilation, outputs=outputs)
+        lean = dataclasses.replace(compilation, outputs=outputs, trail=None)
         return dataclasses.replace(self.source, compilation=lean)
 
     def _compile(self) -> Compilation:
@@ -56,6 +57,13 @@ class Compiled:
         if self.measured is None and self.kernel.compilation.death:
             return None
         return self.measured and dataclasses.replace(self.measured, **self._origin)
+
+    def build(self, compiler: str | None) -> Build | None:
+        resources = self.resources()
+        with contextlib.suppress(OSError, ValueError):
+            trail = json.loads((self.folder / cache.TRAIL).read_bytes())
+            return resources and trail and build_of(trail, resources, compiler)
+        return None
 
     def fits(self) -> bool:
         with contextlib.suppress(Exception):  # whatever it is, a launch would raise it too

@@ -1,5 +1,6 @@
 """Receives Triton's compiles and launches, and has each judged."""
 
+import functools
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -200,7 +201,8 @@ class Launches:
         self, compiled: Compiled, source: Any, grid: Grid, values: Sequence[Any], run: Run
     ) -> None:
         with self._open(source, values) as launch:
-            launch.grid = grid
+            launch.grid, key = grid, self.reuse.key_of_build(compiled)
+            launch.builds[key] = functools.partial(self.reuse.build, key, compiled)
             try:
                 memory = self.device.memory()
                 call = arguments.make_call(source, grid, values, memory)

@@ -8,8 +8,9 @@ import hashlib
 
 from passblame_runner.blame.by_execution.judge import Judgement, own_faults
 from passblame_runner.capture.triton.kernels import Compiled
+from passblame_runner.decode import Decoder
 from passblame_runner.recording.evidence import Evidence
-from passblame_runner.records import Depth, Resources
+from passblame_runner.records import Build, Depth, Resources
 from passblame_runner.semantics import Call, Descriptor, Tensor, execute
 
 
@@ -26,12 +27,25 @@ class Reuse:
             return
         self.noted.add(compiled.key)
         if compiled.measured and (key := compiled.pipeline.portable_key) and compiled.fits():
-            self.evidence.keep(key, vars(compiled.measured))
+            build = compiled.build(None)
+            told = build and dataclasses.asdict(build) | {"modules": None}
+            self.evidence.keep(key, (vars(compiled.measured), told))
 
     def resources(self, compiled: Compiled) -> Resources | None:
         """If base has shown that it compiles and fits."""
         known = self.evidence.is_given and self.evidence.given(compiled.pipeline.portable_key)
-        return Resources(**known) if known else None
+        return Resources(**known[0]) if known else None
+
+    def key_of_build(self, compiled: Compiled) -> str:
+        return (self.evidence.in_use and compiled.pipeline.portable_key) or compiled.key
+
+    def build(self, key: str, compiled: Compiled | None = None) -> Build | None:
+        """A portable key starts with a digest of its compiler."""
+        if known := self.evidence.is_given and self.evidence.given(key):
+            given: Build | None = known[1] and Decoder().check_for(Build)(known[1])
+            return given
+        portable = compiled and key != compiled.key
+        return compiled and compiled.build(key[:16] if portable else None)
 
     def key_of(self, compiled: Compiled, call: Call) -> str | None:
         if not self.evidence.in_use or (build := compiled.pipeline.portable_key) is None:

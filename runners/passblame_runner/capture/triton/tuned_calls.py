@@ -1,5 +1,6 @@
 """What base has shown of all the configs of one call, which head then need not run."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,19 +20,21 @@ class TunedCall:
     ) -> None:
         """`plan` is whatever else decides how far each config is checked."""
         self._evidence, self._device = launches.reuse.evidence, launches.device
-        self._trials, self._configs = trials, configs
+        self._reuse, self._trials, self._configs = launches.reuse, trials, configs
         self._key = self._key_of(plan) if self._evidence.in_use and self._is_plain() else None
         self._first = len(trials.launch.judgements)
 
     def recall(self) -> bool:
         if not (shown := self._evidence.given(self._key)):
             return False
-        launches, checks, groups = shown
+        launches, checks, groups, builds = shown
         if not all(map(self._evidence.given, launches)):  # base's check of one found something
             return False
         for config, check in zip(self._configs, checks, strict=True):
             self._trials.launch.configs.tried[name_of(config)] = Tried(Check[check])
         self._trials.groups += [Group(**group) for group in groups]
+        for key in builds:
+            self._trials.launch.builds[key] = functools.partial(self._reuse.build, key)
         return True
 
     def note(self) -> None:
@@ -46,7 +49,8 @@ class TunedCall:
         whole = [t.at for t in tried if t.check is Check.WHOLE and t.at is not None]
         launches = [launch.judgements[at].key for at in whole]
         groups = [vars(group) for group in self._trials.groups]
-        self._evidence.keep(self._key, (launches, [t.check.name for t in tried], groups))
+        checks = [t.check.name for t in tried]
+        self._evidence.keep(self._key, (launches, checks, groups, list(launch.builds)))
 
     def _is_plain(self) -> bool:
         """No digest covers what a hook does."""

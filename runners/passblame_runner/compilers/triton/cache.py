@@ -11,7 +11,7 @@ from pathlib import Path
 
 from passblame_runner.compilers.stepped import Compilation, Step
 
-INDEX = "index"
+INDEX, TRAIL = "index", "trail.json"
 
 
 def kept(folder: Path, source: str, compile: Callable[[], Compilation]) -> Compilation:
@@ -47,7 +47,7 @@ def _load(folder: Path) -> Compilation | None:
         index = json.loads((folder / INDEX).read_text(encoding="utf-8"))
         whole = all((folder / name).stat().st_size == size for name, size in index["files"].items())
         steps = tuple(Step.from_row(row) for row in index["steps"])
-        if whole:
+        if whole and TRAIL in index["files"]:
             metadata = json.loads((folder / "kernel.json").read_bytes())
             outputs = {path.suffix[1:]: path.read_bytes() for path in folder.glob("kernel.ptx")}
             return Compilation(steps, index["last"], None, metadata, outputs)
@@ -61,6 +61,7 @@ def _store(folder: Path, source: str, compilation: Compilation) -> None:
     files = {f"kernel.{stage}": output for stage, output in compilation.outputs.items()}
     files["kernel.source"] = source.encode()
     files["kernel.json"] = json.dumps({**compilation.metadata, "hash": folder.name}).encode()
+    files[TRAIL] = json.dumps(compilation.trail).encode()
     index = {
         "files": {name: len(content) for name, content in files.items()},
         "steps": [step.to_row() for step in compilation.steps],

@@ -34,6 +34,7 @@ from passblame_runner.compilers.stepped import (
 from passblame_runner.compilers.triton import conditions, diagnostics, files, portable, release
 from passblame_runner.compilers.triton.spelling import respellings
 from passblame_runner.compilers.triton.stepper import Stepper
+from passblame_runner.compilers.triton.trail import Trail
 from passblame_runner.processes.fork import Exit, Parent, isolated
 
 # LLVM and ptxas take far longer on a large kernel than any MLIR pass does.
@@ -223,6 +224,7 @@ class TritonPipeline:
         if plan.module and "tt.func" not in plan.module:
             ir.module.get_tensordesc_metadata = lambda module: None  # aborts on a lowered module
         module = self._parse(plan.module) if plan.module else self._module or self._frontend()
+        stepper.trail = Trail(module) if plan == Plan() else None
         self._run_stages(module, parent, stepper)
 
     def _compile_plainly(self, parent: Parent) -> None:
@@ -266,6 +268,8 @@ class TritonPipeline:
             module = run(module, metadata)
             output = module if isinstance(module, bytes) else str(module).encode()
             parent.send(output=base64.b64encode(output).decode(), stage=stage)
+            if stage == "ptx" and stepper and stepper.trail:
+                parent.send(trail=stepper.trail.end(module))
             if stage == "ptx" and stepper and stepper.plan.stop_after == LLVM_CODEGEN:
                 break
         parent.send(metadata=metadata)
@@ -281,7 +285,7 @@ PORTABLE_OPTIONS = frozenset(
 def _read(ended: Exit) -> Compilation:
     steps: list[Step] = []
     running: Step | None = None
-    last = None
+    last = trail = None
     metadata: dict[str, Any] = {}
     outputs: dict[str, bytes] = {}
     for event in ended.events:
@@ -292,10 +296,10 @@ def _read(ended: Exit) -> Compilation:
             running = None
         elif "output" in event:
             outputs[event["stage"]] = base64.b64decode(event["output"])
-        last = event.get("last", last)
+        last, trail = event.get("last", last), event.get("trail", trail)
         metadata = event.get("metadata", metadata)
     if ended.error is None:
-        return Compilation(tuple(steps), last, None, metadata, outputs)
+        return Compilation(tuple(steps), last, None, metadata, outputs, trail)
     log = diagnostics.without_module(ended.log) + ended.error
     # ptxas is a program of its own, so its limit arrives as an exit status.
     hung = ended.hung or "failed with error code -24" in ended.error

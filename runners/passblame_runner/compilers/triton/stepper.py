@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from passblame_runner.compilers.stepped import PassRun, Plan
+from passblame_runner.compilers.triton.trail import Trail
 from passblame_runner.processes.fork import Parent
 
 # From here on a module has no structured control flow, or is in the LLVM dialect.
@@ -24,6 +25,7 @@ class Stepper:
         self.stage = ""
         self.started = plan.start is None
         self.lowered = False
+        self.trail: Trail | None = None
         self._seen: Counter[str] = Counter()
         self._text: str | None = None
 
@@ -56,6 +58,8 @@ class Stepper:
             text = str(module) if keep else self._text
             self.parent.send(leave=text if text != self._text else None)
             self._text = text
+            if self.trail:
+                self.trail.add(self.stage, name, name != LINE_INFO and module, self.lowered)
         if run == self.plan.stop_after:
             if not self.lowered:
                 self.parent.send(last=str(module))
