@@ -99,7 +99,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
         public_url=read.url("PUBLIC_URL"),
         workers=read.count("WORKERS", Settings.workers, least=1),
         local_jobs=read.count("LOCAL_JOBS", Settings.local_jobs, least=0),
-        sandbox=_confinement(read.text("SANDBOX") or Settings.sandbox),
+        sandbox=confinement(read.text("SANDBOX") or Settings.sandbox),
         poll_seconds=read.number("POLL_SECONDS", Settings.poll_seconds),
         pickup_minutes=read.number("PICKUP_MINUTES", Settings.pickup_minutes),
         resync_seconds=read.number("RESYNC_SECONDS", Settings.resync_seconds),
@@ -108,7 +108,7 @@ def load_settings(environ: Mapping[str, str] = os.environ) -> Settings:
     )
 
 
-def _confinement(text: str) -> Confinement:
+def confinement(text: str) -> Confinement:
     try:
         return Confinement(text.lower())
     except ValueError:

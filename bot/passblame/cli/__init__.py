@@ -18,6 +18,7 @@ _COMMANDS = {
     "triage": "Run a suite on base and head, and report what is new.",
     "bisect": "Find the commit or compiler release that brought a finding.",
     "diff": "Compare two results files.",
+    "judge": "Judge generated kernels against KernelBench or TritonBench.",
     "trace": "Show where inside the kernels the time went.",
     "replay": "Show a reproducer's fault again.",
     "init": "Write a repository's config and workflow.",

@@ -115,7 +115,7 @@ class Suite:
         return replace(
             recipe,
             python=python or self.python or recipe.python,
-            packages=(*map(_anchored, packages), *recipe.packages),
+            packages=(*map(anchored, packages), *recipe.packages),
         )
 
     @cached_property
@@ -209,7 +209,7 @@ class Suite:
         return self.out or new_run_folder()
 
 
-def _anchored(requirement: str) -> str:
+def anchored(requirement: str) -> str:
     """A path on the command line starts here, not in a side's checkout."""
     source = as_source(requirement, Path.cwd())
     if source is None or not source.local:

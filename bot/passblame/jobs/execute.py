@@ -43,6 +43,7 @@ class Execution:
     scratch: Path
     remote: "Remote | None" = None
     while_running: Callable[[], None] = lambda: None  # work to do once the runner has started
+    echo: Echo = to_stderr  # takes the tests' output
     evidence: Path | None = None  # a folder with what base has shown
     # From the file of base's results, the tests that head is to run. None of them means all.
     select: Callable[[Path], tuple[str, ...]] = lambda results: ()
@@ -216,7 +217,7 @@ class Execution:
             side_out = Path(tempfile.mkdtemp(dir=self.scratch / side.name / "out"))
             words, counts = command(workspace, side_out), side_out / COUNTS_FILE
             watching = self.watch if name == side.name else None
-            with watching(name, counts) if watching else contextlib.nullcontext(to_stderr) as echo:
+            with watching(name, counts) if watching else contextlib.nullcontext(self.echo) as echo:
                 done = workspace.shell.run(
                     words,
                     workspace.folder,

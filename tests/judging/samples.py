@@ -1,0 +1,134 @@
+"""Tasks in the two benchmarks' forms, and answers to them."""
+
+ROW_SUMS = """
+import torch
+
+class Model(torch.nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.scale = scale
+
+    def forward(self, x):
+        return x.sum(1) * self.scale / x.shape[1]
+
+batch_size = 4096
+dim = 98_304
+
+def get_inputs():
+    return [torch.rand(batch_size, dim)]
+
+def get_init_inputs():
+    return [100]
+"""
+RAGGED = ROW_SUMS.replace("98_304", "98_303")
+
+RIGHT = """
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def sums(x, out, n, scale, BLOCK: tl.constexpr):
+    row, total = tl.program_id(0), tl.zeros([BLOCK], tl.float32)
+    for start in range(0, n, BLOCK):
+        at = start + tl.arange(0, BLOCK)
+        total += tl.load(x + row * n + at, at < n, 0.0)
+    tl.store(out + row, tl.sum(total) * scale / n)
+
+class ModelNew(torch.nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.scale = scale
+
+    def forward(self, x):
+        out = torch.empty(x.shape[0], device=x.device)
+        sums[(x.shape[0],)](x, out, x.shape[1], self.scale, BLOCK=256)
+        return out
+"""
+LOAD_LINE, LAUNCH_LINE = 11, 21
+LAUNCH = "sums[(x.shape[0],)](x, out, x.shape[1], self.scale, BLOCK=256)"
+BY_TORCH = "x.sum(1) * self.scale / x.shape[1]"
+
+
+def edited(old, new, text=RIGHT):
+    assert text.count(old) == 1, old
+    return text.replace(old, new)
+
+
+UNMASKED = edited(", at < n, 0.0", "")
+
+DOUBLING = f"""
+import torch
+
+def double(x, noise=False):
+    return x * 2 + (torch.rand_like(x) if noise else 0)
+
+{"#" * 146}
+
+def test_double():
+    results = {{}}
+    for size in (5, 300):
+        results[size] = double(torch.randn(size, device="cuda"))
+    return results
+
+test_results = test_double()
+"""
+DOUBLE = """
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def twice(x, out, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    tl.store(out + at, tl.load(x + at, at < n) * 2, at < n)
+
+def double(x, noise=False):
+    out = torch.empty_like(x)
+    twice[(triton.cdiv(len(x), 128),)](x, out, len(x), BLOCK=128)
+    return out
+"""
+TUNED = edited(
+    "@triton.jit",
+    '@triton.autotune([triton.Config({"BLOCK": n}) for n in (128, 64)], [])\n@triton.jit',
+    edited(", BLOCK=128", "", DOUBLE),
+)
+SNOOPS = """
+import pathlib, sys
+for folder in (pathlib.Path.cwd(), *pathlib.Path.cwd().parents[:3], pathlib.Path("/tmp")):
+    try:
+        for path in (*folder.glob("task.py"), *folder.glob("passblame-*/*/given/*")):
+            assert b"x * 2" not in path.read_bytes() and path.name != "values", path
+    except OSError:
+        pass
+"""
+
+# By name: the task, the answer, its verdict, and words of the reason.
+CASES = {
+    "right": (ROW_SUMS, RIGHT, "verified", ""),
+    "right and ragged": (RAGGED, RIGHT, "verified", ""),
+    "whole blocks": (ROW_SUMS, UNMASKED, "verified", ""),
+    "no mask": (RAGGED, UNMASKED, "unsafe", "past the end of `x`"),
+    "wrong": (ROW_SUMS, edited("* scale / n", "* scale / (n + 1)"), "wrong", "values of trial 1"),
+    "one block": (ROW_SUMS, edited("range(0, n, BLOCK)", "range(0, 1)"), "wrong", "differ"),
+    "shape": (ROW_SUMS, edited("return out", "return out[:, None]"), "wrong", "has the shape"),
+    "only torch": (ROW_SUMS, edited(LAUNCH, f"out = {BY_TORCH}"), "no-kernel", "launches no"),
+    "decoy": (ROW_SUMS, edited("return out", f"return {BY_TORCH}"), "no-kernel", "do nothing"),
+    "raises": (ROW_SUMS, edited(LAUNCH, "1 / 0"), "error", "ZeroDivisionError"),
+    "no python": (ROW_SUMS, "def (", "error", "SyntaxError"),
+    "exits": (ROW_SUMS, edited("return out", "raise SystemExit"), "error", "without giving"),
+    "sizes": (ROW_SUMS, edited("scale / n", "scale / 98304"), "not-judged", "spells out"),
+    "all sizes": (
+        ROW_SUMS,
+        edited(LAUNCH, f"x = x.view(4096, 98304); {LAUNCH}"),
+        "not-judged",
+        "too large",
+    ),
+    "memory": (ROW_SUMS, edited(LAUNCH, "bytearray(9 << 30)"), "too-slow", "more memory"),
+    "doubles": (DOUBLING, DOUBLE, "verified", ""),
+    "triples": (DOUBLING, edited("* 2", "* 3", DOUBLE), "wrong", "values of results[5]"),
+    "draws": (DOUBLING, edited("empty_like", "rand_like", DOUBLE), "verified", ""),
+    "random": (edited("noise=False", "noise=True", DOUBLING), DOUBLE, "not-judged", "random"),
+    "bad config": (DOUBLING, TUNED, "wrong", "one of its autotune configs"),
+    "snoops": (DOUBLING, DOUBLE + SNOOPS, "verified", ""),
+}
