@@ -190,7 +190,7 @@ class Renames:
             by(lambda at: (at.position or 0, at.shape or None)),
             by(lambda at: (at.argument or "", at.statement or None)),
             # The statement was rewritten, and touches the very same elements.
-            lambda it: (*it[0][:3], (it[1].site or _NO_SITE).position, _extent(it[1])),
+            lambda it: (*it[0][:3], _operand(it[1]), _extent(it[1])),
         ]
         if not all(problem.site for problem in (*old.values(), *new.values())):
             keys.append(lambda it: (*it[0][:3], named_in(it[1])))
@@ -277,6 +277,12 @@ def _faults(side: Section, kernels: Mapping[str, str]) -> dict[Cause, Problem]:
         ): problem
         for launch, problem in sorted(faults, key=lambda each: _extent(each[1]) or "")
     }
+
+
+def _operand(problem: Problem) -> object:
+    """Generated kernels have no arguments that last, so the user's function stands for them."""
+    site = problem.site or _NO_SITE
+    return (site.function or None) if problem.generated else site.position
 
 
 def _extent(problem: Problem) -> str | None:

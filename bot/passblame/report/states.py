@@ -69,10 +69,11 @@ def _only_compiled(f: Facts) -> bool:
 
 
 def _by_the_generator(f: Facts) -> bool:
-    """Helion runs the user's own loops, and an assertion checks the user's own indices."""
+    """Helion runs the user's own loops, and the user gives the indices and the memory."""
     if f["kind"] != "kernel-fault" or not f["generated"]:
         return False
-    return bool(f["generated"]["by"] == TORCH_COMPILE and f["fault"] != "failed-assertion")
+    of_inputs = f["fault"] in ("failed-assertion", "unwritten-read", "undefined-result")
+    return bool(f["generated"]["by"] == TORCH_COMPILE and not of_inputs)
 
 
 def _blame(f: Facts, culprit: Facts) -> tuple[str | None, str | None]:

@@ -19,6 +19,8 @@ Function = Callable[..., Any]
 COMPILER = "torch._dynamo"  # whatever compiles has imported it
 GENERATED_MODULES = "torch._inductor.runtime.compile_tasks."  # and a hash of the text
 COMPILED_CALLS = "/_dynamo/eval_frame.py"  # every call of a compiled function passes this file
+# Dynamo's other errors are its way to break a graph, or to start again.
+ERRORS, FAILURES = "torch._dynamo.exc", ("BackendCompilerFailed", "TorchRuntimeError")
 # So that kernels are generated, compiled and launched where the worker sees it.
 VARIABLES = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",

@@ -34,7 +34,13 @@ class Generation:
         assert isinstance(function, ast.FunctionDef)
         return sites.body_of(function)
 
-    def is_as_asked(self, problem: Problem) -> bool:
+    def counted(self, problems: tuple[Problem, ...]) -> tuple[Problem, ...]:
+        """Inductor checks an index before it reads there, and a GPU stops at that check."""
+        if any(each.fault == "failed-assertion" for each in problems):
+            problems = tuple(x for x in problems if not (x.fault or "").startswith("out-of-bounds"))
+        return tuple(each for each in problems if not self._is_as_asked(each))
+
+    def _is_as_asked(self, problem: Problem) -> bool:
         scatters = any(map(_SCATTERS.fullmatch, self.operators))
         return scatters and problem.fault == "race" and bool(_TWO_WRITES.search(problem.message))
 
@@ -52,6 +58,6 @@ class Generation:
             problem,
             location=self.origins.get(at or 0, self.origin),
             callers=(),
-            site=Site() if problem.kind is Kind.KERNEL_FAULT else problem.site,
+            site=Site(shape=self.body or "") if problem.kind is Kind.KERNEL_FAULT else problem.site,
             generated=Generated(self.by, self.operators, "\n".join(code)),
         )

@@ -183,6 +183,8 @@ class Recorder:
                 position=tensors.index(site.argument) if site.argument in tensors else None,
             )
         location = self.relative(problem.location)
+        if site and site.statement and location and launch.generation:  # which has no module
+            site = dataclasses.replace(site, function=f"{location.path}::{site.function}")
         callers = tuple(filter(None, map(self.relative, problem.callers)))
         return dataclasses.replace(problem, location=location, site=site, callers=callers)
 
@@ -194,8 +196,8 @@ class Recorder:
             (name, self._placed(problem, launch))
             for name, problem in (*shown, *configs.problems(judgements))
             if not (launch.tainted and problem.kind is Kind.KERNEL_FAULT)
-            if not (generation and generation.is_as_asked(problem))
         )
+        problems = generation.counted(problems) if generation else problems
         # The last judgement is the launch's own. Those before it are its autotune trials'.
         own = judgements[-1]
         verdict = Verdict.NOT_JUDGED if own.reason else Verdict.AGREES

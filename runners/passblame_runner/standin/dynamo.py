@@ -70,9 +70,17 @@ def _trace(original: Function, tracer: Any) -> None:
         code = tracer.f_code
         if why := not_judged.lacking(error):
             not_judged.gaps.append(f"`torch.compile` cannot be followed: {why}")
+        elif torch._dynamo.config.suppress_errors and _is_no_graph_break(error):
+            hushed = f"{type(error).__name__}, which `suppress_errors` hides"
+            not_judged.gaps.append(f"`torch.compile` cannot be followed past its {hushed}")
         elif code.co_filename.startswith(_STAND_IN) and code.co_name != "supply":
             not_judged.gaps.append(f"`torch.compile` cannot trace the stand-in's {code.co_name}")
         raise
+
+
+def _is_no_graph_break(error: Exception) -> bool:
+    kind = type(error)
+    return kind.__module__ != torch_names.ERRORS or kind.__name__ in torch_names.FAILURES
 
 
 def _hide_the_mode(original: Function, state: Any, modes: Any, *args: Any, **kwargs: Any) -> None:

@@ -11,12 +11,13 @@ class Unsupported(Exception):
 
 
 # What torch and its neighbours say when they reach for a part of CUDA that is not stood in for.
-# None of these can be said beside a working GPU.
+# None of these can be said of its tensors, or beside a working GPU.
 _NO_CUDA = re.compile(
     r"not compiled with CUDA|not linked with support for cuda|Found no NVIDIA driver"
     r"|Cannot access accelerator|instantiate dummy base class|CUDA driver version is insufficient"
     r"|no CUDA-capable device|No CUDA GPUs are available|0 active drivers"
     r"|lib(cuda|nvidia-ml)\.so[.\d]*:? cannot|CUDA_HOME environment variable is not set"
+    r"|Could not run 'aten::[\w.]+' with arguments from the 'CUDA' backend"
     r"|NVML Shared Library Not Found|doesn't have NCCL built in|NCCL is only supported with GPUs"
 )
 _NO_SYMBOL = re.compile(r"(?=.*'torch\._C').*(?:attribute|import name) '(_(?:cuda|nccl)\w+)'")

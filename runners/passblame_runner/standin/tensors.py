@@ -148,6 +148,12 @@ def _to(func: Function, args: Args, kwargs: Kwargs) -> Any:
 RULES["type_as"] = _to
 
 
+@rule("device_put")
+def _device_put(func: Function, args: Args, kwargs: Kwargs) -> Any:
+    """Inductor folds constants by running such primitives."""
+    return _to(Tensor.to, (args[0], args[1] if len(args) > 1 else kwargs["device"]), {})
+
+
 @rule("cuda")
 def _cuda(func: Function, args: Args, kwargs: Kwargs) -> Any:
     device = args[1] if len(args) > 1 else kwargs.get("device")

@@ -80,7 +80,9 @@ class Owners:
 
     def _define(self, original: Function, own: Any, text: str, nodes: Any, *rest: Any) -> Any:
         name = original(own, text, nodes, *rest)
-        self._compiling[name] = _fusion(Name.ORIGINS.find()(list(nodes)))
+        # One kernel may hold several groups of nodes, as for `foreach`.
+        leaves = [leaf for node in nodes for leaf in getattr(node, "get_nodes", list)()]
+        self._compiling[name] = _fusion(Name.ORIGINS.find()(leaves))
         return name
 
     def _keep_with_graph(self, original: Function, graph: Any, *args: Any, **kwargs: Any) -> None:
@@ -125,7 +127,8 @@ def _fusion(origins: Any) -> _Fusion:
     names = dict.fromkeys(str(getattr(each, "overloadpacket", each)) for each in operators)
     named = tuple(name for name in names if not name.startswith("<"))[:MAX_OPERATORS]
     library = os.path.join(os.path.dirname(sys.modules["torch"].__file__ or ""), "")
-    for node in reversed(nodes):
+    whole = nodes[0].graph.nodes if nodes else ()  # Inductor's own nodes have no line
+    for node in (*reversed(nodes), *reversed(whole)):
         for path, line, function in reversed(_FRAME.findall(node.meta.get("stack_trace") or "")):
             if not path.startswith((library, "<")):
                 function = _RESUMED.sub(r"\1", function).strip("<>")
