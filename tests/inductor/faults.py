@@ -30,6 +30,28 @@ def test_a_generated_kernel_reads_too_far(monkeypatch):
     assert torch.compile(shifted)(torch.ones(300, device="cuda"))[0] == 2
 
 
+def test_a_bad_index():
+    torch.compile(lambda x, at: x[at])(torch.ones(8).cuda(), torch.tensor([1, 9]).cuda())
+
+
+def test_foreach():
+    def mirror(x):
+        torch._foreach_add_([x], [x.flip(0)])  # pytorch#198033
+
+    torch.compile(mirror)(torch.randn(5000, device="cuda"))
+
+
+@triton.jit
+def scatter(x, at, out):
+    lanes = tl.program_id(0) * 128 + tl.arange(0, 128)
+    tl.store(out + tl.load(at + lanes), tl.load(x + lanes))
+
+
+def test_a_user_s_scatter():
+    x = torch.randn(256, device="cuda")
+    scatter[(2,)](x, torch.arange(256, device="cuda") % 5, torch.zeros_like(x))
+
+
 @triton.jit
 def helper(x, at):
     return tl.load(x + at)  # the kernel's own line
@@ -70,6 +92,11 @@ def test_inductor(monkeypatch):
 
 def test_wrong_either_way():
     assert torch.compile(lambda x: x + 1, backend="eager")(torch.ones(1, device="cuda")) == 3
+
+
+def test_a_gap_that_is_hushed():
+    with torch._dynamo.config.patch(suppress_errors=True):
+        torch.compile(lambda x: x - 1, backend=lambda *_: 1 / 0)(torch.ones(1, device="cuda"))
 
 
 @pytest.mark.parametrize("hushed", [False, True])

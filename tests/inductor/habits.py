@@ -193,10 +193,30 @@ def test_an_optimiser_compiles_once(x):
     assert counter.frame_count == 1
 
 
-def test_an_index_may_be_written_twice(x):
-    index = torch.arange(4096, device="cuda") % 7
+@pytest.mark.parametrize("count", [200, 4096])
+def test_an_index_may_be_written_twice(x, count):
+    index = torch.arange(count, device="cuda") % 7
     put = torch.compile(lambda x, values: x.flatten().index_put((index,), values))
-    assert (put(x, torch.arange(4096.0, device="cuda"))[:7] % 7 == index[:7]).all()
+    assert (put(x, torch.arange(count, device="cuda").float())[:7] % 7 == index[:7]).all()
+
+
+def test_constants_are_moved_to_the_gpu(x):
+    def function(x):
+        return (
+            x + torch.ones(16).to("cuda") + torch.tensor(2.0).to(x.device) + torch.zeros(1).cuda()
+        )
+
+    torch.testing.assert_close(torch.compile(function)(x), x + 3)
+
+
+def test_an_event_is_made_in_compiled_code(x):
+    def function(x):
+        event, y = torch.cuda.Event(), x + 1
+        event.record()
+        event.wait()
+        return y * 2
+
+    torch.testing.assert_close(torch.compile(function, backend="aot_eager")(x), 2 * x + 2)
 
 
 def test_control_flow_and_streams(x):

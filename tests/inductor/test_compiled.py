@@ -93,6 +93,12 @@ def test_each_fault_is_its_own_maker_s(tmp_path, release, device):
         line_of("kernel's own line"),
     )
 
+    assert {each.fault for each in problems_of(section, "test_a_user_s_scatter")} == {"race"}
+    if device == "cpu":  # a failed assertion costs a GPU its context
+        assert {x.fault for x in problems_of(section, "test_a_bad_index")} == {"failed-assertion"}
+    (mirrored,) = launches_of(section, "test_foreach")
+    assert mirrored.location.line == line_of("pytorch#198033") and (release or mirrored.problems)
+
     def blamed(test):
         culprit = outcome_of(section, test).culprit
         return culprit and (culprit.stage, culprit.name)
@@ -102,7 +108,7 @@ def test_each_fault_is_its_own_maker_s(tmp_path, release, device):
     assert blamed("test_inductor") == ("Inductor", "lowerings: tan")
     assert blamed("test_wrong_either_way") is None
     gaps = [test.outcome for test in section.tests if "a_gap" in test.id]
-    assert device == "cuda" or gaps == [Outcome.NOT_JUDGED] * 2
+    assert device == "cuda" or gaps == [Outcome.NOT_JUDGED] * 3
 
 
 BREAKS = {
@@ -152,6 +158,7 @@ RACES, SAFE = "frames[1:] = frames[:-1].clone()", "frames = frames.roll(1, 0)"
     [
         (("pass", SAFE), ("pass", RACES), ["new"]),
         (("pass", RACES), ("age.first = frames[0].softmax(0)", RACES), ["existing"]),
+        (("pass", RACES), ("older = frames[:-1].clone()", "frames[1:] = older"), ["existing"]),
         (("pass", SAFE), ("frames = frames.sin()", SAFE), []),
     ],
 )
@@ -173,7 +180,7 @@ def test_a_pull_request_answers_only_for_what_it_brings(tmp_path, base, head, st
     assert [each["status"] for each in report["findings"]] == statuses
     assert report["verdict"] == ("regressed" if "new" in statuses else "clean")
     for each in report["findings"]:
-        assert (each["fault"], each["location"]) == ("race", {"path": "library.py", "line": 6})
+        assert (each["fault"], each["location"]["path"]) == ("race", "library.py")
 
 
 @pytest.mark.full("needs Helion")

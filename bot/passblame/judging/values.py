@@ -86,7 +86,7 @@ class Feed:
 @dataclass
 class Round:
     mark: str | None = None  # None if it was cut off
-    compared: int = 0  # values that the reference has numbers for
+    compared: int = 0  # of the reference's values, those that a kernel may have computed
     differences: dict[str, str] = field(default_factory=dict)  # by the values' names
     misshapen: bool = False  # so no chance explains it
 
@@ -105,7 +105,7 @@ def compare(reference: Feed, other: Feed, benchmark: Benchmark) -> Round:
                     other.skip(theirs)
                 elif why := _differing(ours, pieces, other.pieces(theirs), benchmark):
                     found.differences[ours["name"]] = why
-                found.compared += bool(math.prod(ours.get("shape", [0])))
+                found.compared += bool(ours.get("counts") and math.prod(ours["shape"]))
         except EOFError:
             cut_off = True
         for _ in pieces:

@@ -53,8 +53,8 @@ def _judge(sides: Sides) -> Judged:
         if not (seen.plan and _may_be_of_sizes(again)):
             return _undecided(judged, f"{spelt}, which are too large to run with no GPU")
         judged = again
-    why = judged.sizes and seen.plan and _counted_on(judged, assumed, seen.plan)
-    return _undecided(judged, why) if why else judged
+    excuse = _counted_on(judged, assumed, seen.plan) if judged.sizes and seen.plan else None
+    return _undecided(judged, excuse) if excuse else judged
 
 
 def _may_be_of_sizes(judged: Judged) -> bool:
@@ -91,7 +91,9 @@ def _ruled(seen: Seen, sides: Sides) -> Judged:
     )
     shrunk = ({"name": s.name, "original": s.value, "ran": n} for s, n in sizes if n != s.value)
     ruling = _of_the_answer(seen, sides.answer)
-    return replace(ruling, values=_values(seen), sizes=tuple(shrunk), launches=seen.answer.launches)
+    values = {Ruling.WRONG: "wrong", Ruling.NOT_JUDGED: None, Ruling.TOO_SLOW: None}
+    told = _values(seen) if ruling.culprit else values.get(ruling.verdict, _values(seen))
+    return replace(ruling, values=told, sizes=tuple(shrunk), launches=seen.answer.launches)
 
 
 def _values(seen: Seen) -> str | None:
@@ -138,7 +140,7 @@ def _of_its_values(seen: Seen) -> Judged:
             return Judged(Ruling.NOT_JUDGED, f"{why}, but the reference {faults[0].message}")
         return Judged(Ruling.WRONG, why)
     if first.differences or not first.compared:
-        what = "are random" if first.differences else "hold no numbers"
+        what = "are random" if first.differences else "hold nothing that a kernel computes"
         return Judged(Ruling.NOT_JUDGED, f"the reference's results {what}")
     for each in later:
         if each.mark == Mark.VALUES and each.differences:

@@ -49,10 +49,10 @@ def main() -> None:
 
 
 def confine(order: Order) -> None:
-    for which, most in (
-        (resource.RLIMIT_DATA, order.memory),
-        (resource.RLIMIT_FSIZE, MAX_FILE_BYTES),
-    ):
+    limits = {resource.RLIMIT_DATA: order.memory}
+    if order.shrink:  # a GPU's launches reach their checks through one large file in memory
+        limits[resource.RLIMIT_FSIZE] = MAX_FILE_BYTES
+    for which, most in limits.items():
         with contextlib.suppress(ValueError):  # it is lower already
             resource.setrlimit(which, (most, most))
 

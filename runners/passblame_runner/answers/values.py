@@ -15,6 +15,7 @@ _OF_NUMPY = (np.ndarray, np.generic)
 
 def write(stream: IO[bytes], name: str, result: Any) -> None:
     for path, value in _leaves(name, result):
+        counts = not isinstance(value, int)  # a test may return no more than shapes
         if isinstance(value, (bool, int, float, complex, *_OF_NUMPY)):
             value = torch.tensor(np.asarray(value))
         if not isinstance(value, torch.Tensor):
@@ -26,7 +27,7 @@ def write(stream: IO[bytes], name: str, result: Any) -> None:
         narrow = value.is_floating_point() and value.element_size() < 4
         stored = str(torch.float32 if narrow else value.dtype).removeprefix("torch.")
         dtype = str(value.dtype).removeprefix("torch.")
-        _line(stream, name=path, dtype=dtype, stored=stored, shape=list(value.shape))
+        _line(stream, name=path, dtype=dtype, stored=stored, shape=list(value.shape), counts=counts)
         for piece in value.reshape(-1).split(PIECE):
             own = piece.to(getattr(torch, stored)).resolve_neg().cpu().contiguous()
             stream.write(own.numpy().data)

@@ -45,6 +45,7 @@ class Name(Enum):
     DESCRIBE = "torch._subclasses.meta_utils:MetaTensorDescriber.describe_tensor"
     PROXY_DISPATCH = "torch.fx.experimental.proxy_tensor:ProxyTorchDispatchMode.__torch_dispatch__"
     NODE_ARGUMENT = "torch.fx.proxy:TracerBase.create_arg"
+    DECOMPOSE = "torch._ops:OpOverload.decompose"
     HIGHER_ORDER = "torch._ops:HigherOrderOperator.dispatch"
 
     WRAP_FUNCTION = "torch._dynamo.eval_frame:_TorchDynamoContext.__call__"
@@ -58,6 +59,7 @@ class Name(Enum):
     SET_MODES = "torch._dynamo.utils:set_torch_function_mode_stack"
     CLEAR_MODES = "torch._dynamo.utils:clear_torch_function_mode_stack"
     TENSOR_GUARD = "torch._dynamo.guards:GuardBuilder.TENSOR_MATCH"
+    COMPILING_AUTOGRAD = "torch._dynamo.compiled_autograd:in_compiled_autograd_region"
     BACKEND = "torch._dynamo.output_graph:OutputGraph.call_user_compiler"
 
     C_HELPERS = "torch._C._dynamo:guards"

@@ -13,7 +13,7 @@ from passblame_runner.records import TORCH_COMPILE, Generated, Kind, Location, P
 LINES_AROUND, LINE_CHARACTERS = 12, 200
 # Torch leaves open which of two values for one index these keep, in eager code too.
 _SCATTERS = re.compile(r"aten\.(_unsafe_)?(index_put|index_copy|scatter|put|max_unpool\dd)_?")
-_TWO_WRITES = re.compile(r"\bwrites\b.*\bwrites another value")
+_TWO_WRITES = re.compile(r"\bwrites\b.*\bwrites (another value|it)\b")
 
 
 @dataclass(frozen=True)

@@ -145,8 +145,6 @@ def _patch_engine() -> None:
     def run(outputs: Any, gradients: Any, *args: Any, **kwargs: Any) -> Any:
         for index, (output, gradient) in enumerate(zip(outputs, gradients, strict=False)):
             _check_gradient(index, _known_place(output), gradient)
-            if is_device(output) and not is_host(gradient):
-                mark(gradient)  # torch has made it below the mode
         on_device = any(map(is_device, outputs))
         outer, current.hosts = current.hosts, ([] if on_device else None)
         try:

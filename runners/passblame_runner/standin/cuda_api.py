@@ -251,6 +251,7 @@ def install(gpu: Gpu) -> None:
     _replace(torch.cuda.profiler, "", dict.fromkeys(("start", "stop"), _always(None)))
     torch.version.cuda = torch.version.cuda or CUDA_VERSION
     torch.Stream, torch.Event = streams.Stream, streams.Event
+    torch._C.Event = streams.Event  # compiled code makes its events so
     _claim_cuda_build()
     _refuse_profiling()
     _offer_cudnn()

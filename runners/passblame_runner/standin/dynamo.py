@@ -70,6 +70,8 @@ def _trace(original: Function, tracer: Any) -> None:
         code = tracer.f_code
         if why := not_judged.lacking(error):
             not_judged.gaps.append(f"`torch.compile` cannot be followed: {why}")
+        elif _is_no_graph_break(error) and Name.COMPILING_AUTOGRAD.find():
+            not_judged.gaps.append("`torch.compile` cannot be followed into compiled autograd")
         elif torch._dynamo.config.suppress_errors and _is_no_graph_break(error):
             hushed = f"{type(error).__name__}, which `suppress_errors` hides"
             not_judged.gaps.append(f"`torch.compile` cannot be followed past its {hushed}")

@@ -18,6 +18,7 @@ _NO_CUDA = re.compile(
     r"|no CUDA-capable device|No CUDA GPUs are available|0 active drivers"
     r"|lib(cuda|nvidia-ml)\.so[.\d]*:? cannot|CUDA_HOME environment variable is not set"
     r"|Could not run 'aten::[\w.]+' with arguments from the 'CUDA' backend"
+    r"|GeneratorImpl with nullptr"
     r"|NVML Shared Library Not Found|doesn't have NCCL built in|NCCL is only supported with GPUs"
 )
 _NO_SYMBOL = re.compile(r"(?=.*'torch\._C').*(?:attribute|import name) '(_(?:cuda|nccl)\w+)'")

@@ -88,6 +88,9 @@ def _dispatch(
         return BELOW if device == CUDA else device
     if kwargs and kwargs.get("device") == BELOW:
         kwargs = {**kwargs, "device": CUDA}
+    # A constant that is moved to the device is moved by a real call too.
+    if name_of(func) in ("_to_copy", "device_put"):
+        original = mode.reentered(original)
     return original(owner, func, types, args, kwargs or {})
 
 
@@ -99,6 +102,14 @@ def _dispatch_fakes(
     if func is not _DEVICE_OF and any(each is not None for each in constants):
         original = mode.reentered(original)
     return _dispatch(original, owner, func, types, args, kwargs)
+
+
+def _decompose(original: Function, *args: Any, **kwargs: Any) -> Any:
+    """It asks for one kernel. A mode would be told only the operator, and dispatch it all again."""
+    if torch.overrides._get_current_function_mode() is not mode.MODE:
+        return original(*args, **kwargs)
+    with torch.overrides._pop_mode_temporarily():
+        return original(*args, **kwargs)
 
 
 def _describe(original: Function, describer: Any, tensor: Any, **options: Any) -> Any:
@@ -146,6 +157,7 @@ def install() -> None:
     Name.FAKE_MODE_DISPATCH.wrap(_dispatch_fakes)
     for name in (Name.FAKE_DISPATCH, Name.FUNCTIONAL_DISPATCH, Name.PROXY_DISPATCH):
         name.wrap(_dispatch)
+    Name.DECOMPOSE.wrap(_decompose)
     Name.DESCRIBE.wrap(_describe)
     Name.NODE_ARGUMENT.wrap(lambda original, tracer, value: original(tracer, _above(value)))
     # Such an operator runs the user's functions.

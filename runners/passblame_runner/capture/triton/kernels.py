@@ -62,7 +62,7 @@ class Compiled:
         resources = self.resources()
         with contextlib.suppress(OSError, ValueError):
             trail = json.loads((self.folder / cache.TRAIL).read_bytes())
-            return resources and trail and build_of(trail, resources, compiler)
+            return build_of(trail, resources, compiler) if resources and trail else None
         return None
 
     def fits(self) -> bool:

@@ -44,8 +44,7 @@ class Reuse:
         if known := self.evidence.is_given and self.evidence.given(key):
             given: Build | None = known[1] and Decoder().check_for(Build)(known[1])
             return given
-        portable = compiled and key != compiled.key
-        return compiled and compiled.build(key[:16] if portable else None)
+        return compiled.build(key[:16] if key != compiled.key else None) if compiled else None
 
     def key_of(self, compiled: Compiled, call: Call) -> str | None:
         if not self.evidence.in_use or (build := compiled.pipeline.portable_key) is None:

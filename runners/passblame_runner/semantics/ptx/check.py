@@ -172,6 +172,8 @@ class _Check:
             return False
         if race.asynchronous and self.pipelined and not self.by_hand:
             return False
+        if race.lines[0] == race.lines[1] and (self.spoilt or self._expected.scattered):
+            return True  # one store, with several values for one place
         return not race.is_barred_in(self.source.module)
 
 
