@@ -25,10 +25,13 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from passblame_runner.answers import tasks
 from passblame_runner.answers.order import ANSWER_FILE, TASK_FILE, Benchmark, Order
 
 SECONDS_EACH = 20
+NUMBERS = (float, np.ndarray, np.generic)
 ORDER = Order(Benchmark.TRITON_BENCH, "fp32", "", 0)
 
 
@@ -90,13 +93,15 @@ def results_of(reference: bool) -> tuple[Any, int]:
 
     from passblame_runner.answers import subjects
 
+    # Or what an answer leaves unwritten would hold the results of the reference, which ran before.
+    torch.use_deterministic_algorithms(True, warn_only=True)  # `torch.empty` gives NaN
     launches: list[Any] = []
     triton.knobs.runtime.launch_enter_hook = launches.append
     (run,) = subjects.trials(ORDER, reference)
     found = run(lambda: torch.random.fork_rng([0]))
     torch.cuda.synchronize()
     leaves = torch.utils._pytree.tree_leaves(found)
-    numbers = (torch.tensor(x, dtype=torch.float64) if type(x) is float else x for x in leaves)
+    numbers = (torch.tensor(np.asarray(x)) if isinstance(x, NUMBERS) else x for x in leaves)
     return [x.detach().cpu() if torch.is_tensor(x) else x for x in numbers], len(launches)
 
 

@@ -39,9 +39,10 @@ def by_test(section):
 
 
 def plain(launch):
-    """Less what differs between any two runs."""
+    """Less what differs between any two runs, and texts that only another compiler needs."""
     inputs = None if launch.kernel.endswith("through") else launch.inputs
-    return replace(launch, seconds=0, reused=False, inputs=inputs)
+    builds = tuple(replace(each, modules=None) for each in launch.builds)
+    return replace(launch, seconds=0, reused=False, inputs=inputs, builds=builds)
 
 
 @pytest.fixture(scope="module")

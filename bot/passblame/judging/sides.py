@@ -22,7 +22,15 @@ from passblame.judging.values import Feed, Round
 from passblame.results import Section, read_results
 from passblame.spec import Cell, JobKind, JobSpec, Recipe, Side
 from passblame_runner.answers import tasks
-from passblame_runner.answers.order import ANSWER_FILE, PLAN_FILE, TASK_FILE, Benchmark, Order
+from passblame_runner.answers.order import (
+    ANSWER_FILE,
+    CHANCE_FILE,
+    PLAN_FILE,
+    TASK_FILE,
+    Benchmark,
+    Mark,
+    Order,
+)
 from passblame_runner.answers.shrinking import Plan
 from passblame_runner.records import RESULTS_FILE
 
@@ -74,9 +82,7 @@ class Sides:
             seen.plan = Plan(**json.loads((reference / "given" / PLAN_FILE).read_bytes()))
         if not has_passed(seen.reference):
             return seen
-        with _file(stored) as first, _file(stored) as second, _file(stored) as same:
-            values.compare(same, second, self.benchmark)
-            seen.by_chance = set(values.compare(first, second, self.benchmark).differences)
+        seen.by_chance = _by_chance(reference)
         task = (reference / "given" / TASK_FILE).read_text(encoding="utf-8")
         with self._answering(folder, order, task) as (feed, running):
             while len(seen.rounds) < MAX_ROUNDS and (not seen.rounds or seen.rounds[-1].mark):
@@ -94,9 +100,10 @@ class Sides:
             self._answering(folder / "answer", order, self.task) as (feed, running),
             contextlib.suppress(EOFError),
         ):
-            for _ in range(2):
+            for _ in Mark:
                 rounds.append(values.compare(wanted, feed, self.benchmark))
-        return Seen(reference.result(), None, running.result(), rounds)
+        sections = reference.result(), running.result()
+        return Seen(sections[0], None, sections[1], rounds, _by_chance(folder / "reference"))
 
     def _answering(
         self, folder: Path, order: Order, task: str
@@ -170,6 +177,11 @@ class Sides:
 
 def has_passed(section: Section) -> bool:
     return section.complete and [test.outcome for test in section.tests] == ["passed"]
+
+
+def _by_chance(reference: Path) -> set[str]:
+    path = reference / "given" / CHANCE_FILE
+    return set(json.loads(path.read_bytes())) if path.exists() else set()
 
 
 def _section(folder: Path) -> Section:

@@ -110,7 +110,7 @@ def _of_the_answer(seen: Seen, text: str) -> Judged:
     section = seen.answer
     problems = [each for launch in section.launches for each in launch.problems]
     if fault := next((each for each in problems if each.kind is Kind.KERNEL_FAULT), None):
-        return Judged(Ruling.UNSAFE, fault.message, location=_line(fault), fault=fault.fault)
+        return _of_a_fault(fault, seen)
     if blamed := next((each for each in problems if each.culprit), None):
         return _of_the_compiler(blamed, _values(seen), seen)
     if not has_passed(section):
@@ -126,6 +126,14 @@ def _of_the_answer(seen: Seen, text: str) -> Judged:
     if on_cpu and _values(seen) != "right" and any(each.sampled for each in own):
         return Judged(Ruling.TOO_SLOW, "a launch is too large to be executed whole with no GPU")
     return _of_its_values(seen)
+
+
+def _of_a_fault(fault: Problem, seen: Seen) -> Judged:
+    theirs = {each.fault for launch in seen.reference.launches for each in launch.problems}
+    shared = ". The reference has such a fault too" * (fault.fault in theirs)
+    launch = next(each for each in seen.answer.launches if fault in each.problems)
+    line = _line(fault) or _line(replace(fault, location=launch.location))
+    return Judged(Ruling.UNSAFE, fault.message + shared, location=line, fault=fault.fault)
 
 
 def _of_its_values(seen: Seen) -> Judged:

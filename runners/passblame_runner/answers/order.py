@@ -8,7 +8,7 @@ from pathlib import Path
 from passblame_runner.records import Word
 
 ORDER_FILE, TASK_FILE, ANSWER_FILE = "order.json", "task.py", "answer.py"
-PLAN_FILE = "plan.json"
+PLAN_FILE, CHANCE_FILE = "plan.json", "by-chance.json"  # what the reference leaves
 PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 
@@ -22,7 +22,6 @@ class Mark(Word):
 
     VALUES = "values"
     IDLE = "idle"  # the first trial again, with kernels that do nothing
-    REDRAWN = "redrawn"  # the reference again, with other random numbers inside its calls
 
 
 @dataclass(frozen=True)

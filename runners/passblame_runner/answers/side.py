@@ -11,14 +11,15 @@ import json
 import resource
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
 import torch
 
 from passblame_runner.answers import subjects, tasks, values
-from passblame_runner.answers.order import PLAN_FILE, TASK_FILE, Benchmark, Mark, Order
+from passblame_runner.answers.order import CHANCE_FILE, PLAN_FILE, TASK_FILE, Benchmark, Mark, Order
 from passblame_runner.answers.shrinking import MOST, Shrinking, cost
 
 IDLE_SECONDS = 10
@@ -36,16 +37,19 @@ def main() -> None:
     elif order.shrink and order.benchmark is Benchmark.KERNEL_BENCH:
         _shrink(order)
     draws = _Draws()
-    _round(stream, order, draws, Mark.VALUES)
-    if order.reference and draws.drawn:
-        _round(stream, order, _Draws(seed=1), Mark.REDRAWN)
-    if first and not order.reference:
+    _round(stream, _results(order, draws), Mark.VALUES)
+    if order.reference:
+        if not order.shrink:  # nothing is stored, so the answer's idle round needs it again
+            _round(stream, islice(_results(order, draws), 1), Mark.IDLE)
+        if draws.drawn:
+            Path(CHANCE_FILE).write_text(json.dumps(_by_chance(order)), encoding="utf-8")
+    elif first:
+        # An answer that fails without its kernels needs them.
         with contextlib.suppress(Exception), _idle_kernels() as skipped:
-            result = next(subjects.trials(order, reference=False))(draws.around)
+            result = next(_results(order, draws))
             if skipped:
                 signal.alarm(0)
-                values.write(stream, _name(order, 1), result)
-                values.end(stream, Mark.IDLE)
+                _round(stream, [result], Mark.IDLE)
 
 
 def confine(order: Order) -> None:
@@ -62,15 +66,26 @@ def _stream(path: str) -> IO[bytes]:
     return open(path, "wb")
 
 
-def _name(order: Order, trial: int) -> str:
-    return f"trial {trial}" if order.benchmark is Benchmark.KERNEL_BENCH else "results"
-
-
-def _round(stream: IO[bytes], order: Order, draws: "_Draws", mark: Mark) -> None:
+def _results(order: Order, draws: "_Draws") -> Iterator[tuple[str, Any]]:
     for number, run in enumerate(subjects.trials(order, order.reference), 1):
-        values.write(stream, _name(order, number), run(draws.around))
+        name = f"trial {number}" if order.benchmark is Benchmark.KERNEL_BENCH else "results"
+        yield name, run(draws.around)
         del run  # and its inputs
+
+
+def _round(stream: IO[bytes], results: Iterable[tuple[str, Any]], mark: Mark) -> None:
+    for name, result in results:
+        values.write(stream, name, result)
     values.end(stream, mark)
+
+
+def _by_chance(order: Order) -> list[str]:
+    """The reference's values that change with the random numbers drawn inside its calls."""
+    one, other = (
+        {x for each in _results(order, _Draws(seed)) for x in values.digests(*each)}
+        for seed in (1, 2)
+    )
+    return sorted({name for name, _ in one ^ other})
 
 
 def _shrink(order: Order) -> None:

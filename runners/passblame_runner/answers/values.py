@@ -1,5 +1,7 @@
 """Writes results for the judge to compare: a line of JSON for each value, and then its bytes."""
 
+import hashlib
+import io
 import json
 from collections.abc import Iterator, Mapping
 from typing import IO, Any
@@ -31,6 +33,12 @@ def write(stream: IO[bytes], name: str, result: Any) -> None:
         for piece in value.reshape(-1).split(PIECE):
             own = piece.to(getattr(torch, stored)).resolve_neg().cpu().contiguous()
             stream.write(own.numpy().data)
+
+
+def digests(name: str, result: Any) -> Iterator[tuple[str, bytes]]:
+    for path, value in _leaves(name, result):
+        write(written := io.BytesIO(), path, value)
+        yield path, hashlib.sha256(written.getbuffer()).digest()
 
 
 def end(stream: IO[bytes], mark: Mark) -> None:
