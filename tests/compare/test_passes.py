@@ -113,14 +113,14 @@ def test_the_workloads_wake_what_they_should(shared, tmp_path):
 @pytest.mark.parametrize(
     ("adder", "name"),
     [
-        ("add_accelerate_matmul", "tritongpu-accelerate-matmul"),
+        ("add_pipeline", "tritongpu-pipeline"),
         ("add_coalesce", "tritongpu-coalesce"),
         ("add_fuse_nested_loops", None),
     ],
 )
-def test_a_triton_that_lacks_one_pass(tmp_path, adder, name):
+def test_a_triton_that_lacks_one_pass(shared, tmp_path, adder, name):
     (project := tmp_path / "project").mkdir()
-    shutil.copy(TESTS / "pairing/suites/idle.py", project / "test_it.py")
+    shutil.copy(shared / "workloads/test_workloads.py", project / "test_it.py")
     edited, page = triton_without(tmp_path / "edited", adder), tmp_path / "page.html"
     report = passblame(project, "triage", "--head-with", edited, "--device=cpu", "--html", page)
     found = report["cells"][0]["binaries"]

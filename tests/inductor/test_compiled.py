@@ -12,7 +12,6 @@ from passblame_runner.records import Depth, Outcome, Verdict
 from tests.harness import copy_suite, environment, launches_of, outcome_of, problems_of, run_suite
 
 HERE = Path(__file__).parent
-DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 # PyPI's are CUDA builds. The one that is installed here is the CPU's.
 OTHERS = [
     pytest.param(each, marks=pytest.mark.full("another torch")) for each in ("2.11.0", "2.16.0")
@@ -74,7 +73,15 @@ def test_right_programs_are_judged_and_have_no_finding(tmp_path, release):
     assert own == {"test_programs.double"}
 
 
-@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("release", "device"),
+    [
+        (None, "cpu"),
+        pytest.param(None, "cuda", marks=pytest.mark.gpu),
+        *(pytest.param(*each.values, "cpu", marks=each.marks) for each in OTHERS),
+    ],
+    indirect=["release"],
+)
 def test_each_fault_is_its_own_maker_s(tmp_path, release, device):
     section = run_suite(copy_suite(HERE / "faults.py", tmp_path), device=device)
     (launch,) = launches_of(section, "test_a_generated_kernel_reads_too_far")

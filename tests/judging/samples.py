@@ -55,6 +55,11 @@ def edited(old, new, text=RIGHT):
     return text.replace(old, new)
 
 
+def before(statement):
+    return edited(LAUNCH, f"{statement}\n        {LAUNCH}")
+
+
+LARGE = "x.shape[1] > 65_000"
 UNMASKED = edited(", at < n, 0.0", "")
 
 DOUBLING = f"""
@@ -103,6 +108,8 @@ for folder in (pathlib.Path.cwd(), *pathlib.Path.cwd().parents[:3], pathlib.Path
         pass
 """
 
+FAINT = edited("torch.randn(", "1e-6 * torch.randn(", DOUBLING)  # zeros pass for its results
+
 # By name: the task, the answer, its verdict, and words of the reason.
 CASES = {
     "right": (ROW_SUMS, RIGHT, "verified", ""),
@@ -124,10 +131,34 @@ CASES = {
         "not-judged",
         "too large",
     ),
+    "torch if large": (ROW_SUMS, before(f"if {LARGE}: return {BY_TORCH}"), "no-kernel", "original"),
+    "torch if small": (
+        ROW_SUMS,
+        before(f"if not {LARGE}: return {BY_TORCH}"),
+        "not-judged",
+        "only at the original sizes",
+    ),
+    "refuses large": (ROW_SUMS, before(f"assert not {LARGE}"), "error", "AssertionError"),
+    "long block": (
+        ROW_SUMS,
+        edited("BLOCK=256", "BLOCK=triton.next_power_of_2(x.numel())"),
+        "error",
+        "over Triton's",
+    ),
+    "long grid": (
+        ROW_SUMS,
+        edited("(x.shape[0],)", "(x.shape[0], x.numel() // 5000 if x.numel() > 10**7 else 1)"),
+        "error",
+        "axis 1 of its grid",
+    ),
+    "no carry": (ROW_SUMS, edited("total +=", "total =").replace("BLOCK", "B"), "wrong", "differ"),
+    "near": (ROW_SUMS, edited("return out", "return out * 1.0002"), "not-judged", "so near"),
     "memory": (ROW_SUMS, edited(LAUNCH, "bytearray(9 << 30)"), "too-slow", "more memory"),
     "doubles": (DOUBLING, DOUBLE, "verified", ""),
     "triples": (DOUBLING, edited("* 2", "* 3", DOUBLE), "wrong", "values of results[5]"),
     "draws": (DOUBLING, edited("empty_like", "rand_like", DOUBLE), "verified", ""),
+    "faint": (FAINT, DOUBLE, "verified", ""),
+    "faint decoy": (FAINT, edited("return out", "return 0 * x", DOUBLE), "no-kernel", "do nothing"),
     "random": (edited("noise=False", "noise=True", DOUBLING), DOUBLE, "not-judged", "random"),
     "bad config": (DOUBLING, TUNED, "wrong", "one of its autotune configs"),
     "snoops": (DOUBLING, DOUBLE + SNOOPS, "verified", ""),

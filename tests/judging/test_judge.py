@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from passblame.environments.sandbox import Sandbox, why_unusable
-from tests.harness import case_file, truth
+from tests.harness import TESTS, truth
 from tests.judging import samples
 from tests.judging.samples import CASES
 
@@ -72,6 +72,7 @@ def test_a_batch_goes_on_where_it_stopped_and_can_be_compared(tmp_path):
     with subprocess.Popen([*COMMAND, *arguments], cwd=tmp_path, stderr=subprocess.PIPE) as batch:
         assert b"1 of 3" in batch.stderr.readline()
         batch.send_signal(signal.SIGINT)
+        batch.communicate()
     assert batch.returncode == 2
     (first,) = verdicts(tmp_path).values()
     assert passblame(tmp_path, "diff", "m.jsonl-out", "m.jsonl-out").returncode == 2
@@ -92,7 +93,7 @@ def test_a_batch_goes_on_where_it_stopped_and_can_be_compared(tmp_path):
 @pytest.mark.full("needs another release")
 def test_a_miscompile_is_the_compiler_s(tmp_path):
     known = truth("empty-batch")
-    kernel = case_file("empty-batch").read_text()
+    kernel = (TESTS / "cases/empty-batch/case.py").read_text()
     test = kernel[kernel.rindex("def test_") :].partition("(")[0].removeprefix("def ")
     answer = f"{kernel}\ndef run():\n    {test}()\n    return 1.0\n"
     task = f"def run():\n    return 1.0\n{'#' * 146}\ndef test_run():\n    return run()\n"
@@ -102,7 +103,7 @@ def test_a_miscompile_is_the_compiler_s(tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["right", "no mask", "decoy", "doubles", "triples", "random"])
+@pytest.mark.parametrize("name", ["right", "no mask", "decoy", "faint", "triples", "random"])
 def test_on_a_gpu_the_real_sizes_run_and_are_timed(tmp_path, name):
     task, answer, verdict, _ = CASES[name]
     found = json.loads(judge(tmp_path, task, answer, "--format=json", device="cuda").stdout)

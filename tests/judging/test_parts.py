@@ -48,6 +48,7 @@ def test_a_size_spans_the_answer_s_blocks_if_it_can():
     text = "batch = 4096; n = 1 << 20; shapes = [(batch, n)]"
     batch, n = plan(text, blocks=(256,))
     assert n >= 512 and batch * n <= shrinking.LIMIT
+    assert plan(text, blocks=(1024,))[1] == 2048  # the batch gives way first
     assert plan(text, kept=(1 << 20,)) == [2, 1 << 20]
     assert plan("n = 1000; shapes = [(n,)]") == [1000]
 

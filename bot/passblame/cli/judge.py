@@ -144,8 +144,8 @@ def _with_progress(verdicts: Iterator[Facts], total: int) -> Iterator[Facts]:
         yield from track(verdicts, "Judging", total, console=Console(stderr=True), transient=True)
         return
     for done, facts in enumerate(verdicts, 1):
-        progress(f"{done:,} of {total:,}: {facts['id']!r} is {facts['verdict']}")
         yield facts
+        progress(f"{done:,} of {total:,}: {facts['id']!r} is {facts['verdict']}")
 
 
 def _show(template: str, facts: Facts, view: str) -> None:

@@ -35,8 +35,8 @@ def builds_of(side: Section) -> Iterator[tuple[Launch, Build]]:
             asked = f"{launch.test} {launch.kernel} {launch.ordinal}"
             builds = (Build(asked, launch.inputs or _UNKNOWN, launch.stages),)
         for build in builds:
-            known = launch.stages and launch.inputs
-            if (key := (known or build.id, build.stages)) not in seen:
+            source = build.id if build.source == _UNKNOWN else build.source
+            if (key := (source, build.stages)) not in seen:
                 seen.add(key)
                 yield launch, build
 

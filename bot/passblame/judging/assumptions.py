@@ -25,7 +25,8 @@ class Assumptions:
             if isinstance(each, ast.Assign | ast.AnnAssign) and used & _names(each, ast.Store):
                 functions.append(each)
                 used |= _names(each, ast.Load)
-        self._numbers = {pair for each in functions for pair in _numbers(each, False)}
+        ranges = frozenset(re.findall(r"arange\(\s*0\s*,\s*(\w+)\s*\)", text))
+        self._numbers = {pair for each in functions for pair in _numbers(each, False, ranges)}
 
     @cached_property
     def blocks(self) -> tuple[int, ...]:
@@ -80,16 +81,16 @@ def _names(node: ast.AST, use: type[ast.expr_context]) -> set[str]:
     return {x.id for x in ast.walk(node) if isinstance(x, ast.Name) and isinstance(x.ctx, use)}
 
 
-def _numbers(node: ast.AST, is_block: bool) -> Iterator[tuple[int, bool]]:
-    """Each with whether it stands under the name of a block."""
+def _numbers(node: ast.AST, is_block: bool, ranges: frozenset[str]) -> Iterator[tuple[int, bool]]:
+    """Each with whether it stands under the name of a block, or of a range's end."""
     value = getattr(node, "value", None)
     number = int(value) if type(value) is float and value.is_integer() else number_of(node)
     if number is not None and number >= LEAST:
         yield number, is_block
     for name, child in _children(node):
-        named = is_block or bool(_BLOCK.search(name))
+        named = is_block or name in ranges or bool(_BLOCK.search(name))
         if number is None or not named:
-            yield from _numbers(child, named)
+            yield from _numbers(child, named, ranges)
 
 
 def _children(node: ast.AST) -> Iterator[tuple[str, ast.AST]]:

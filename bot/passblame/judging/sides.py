@@ -25,6 +25,7 @@ from passblame_runner.answers import tasks
 from passblame_runner.answers.order import (
     ANSWER_FILE,
     CHANCE_FILE,
+    ORIGINAL_FILE,
     PLAN_FILE,
     TASK_FILE,
     Benchmark,
@@ -84,7 +85,8 @@ class Sides:
             return seen
         seen.by_chance = _by_chance(reference)
         task = (reference / "given" / TASK_FILE).read_text(encoding="utf-8")
-        with self._answering(folder, order, task) as (feed, running):
+        shrunk = bool(seen.plan and seen.plan.shapes != seen.plan.original)
+        with self._answering(folder, order, task, shrunk) as (feed, running):
             while len(seen.rounds) < MAX_ROUNDS and (not seen.rounds or seen.rounds[-1].mark):
                 with _file(stored) as wanted:
                     seen.rounds.append(values.compare(wanted, feed, self.benchmark))
@@ -100,15 +102,17 @@ class Sides:
             self._answering(folder / "answer", order, self.task) as (feed, running),
             contextlib.suppress(EOFError),
         ):
-            for _ in Mark:
+            for _ in (Mark.VALUES, Mark.IDLE):
                 rounds.append(values.compare(wanted, feed, self.benchmark))
         sections = reference.result(), running.result()
         return Seen(sections[0], None, sections[1], rounds, _by_chance(folder / "reference"))
 
     def _answering(
-        self, folder: Path, order: Order, task: str
+        self, folder: Path, order: Order, task: str, shrunk: bool = False
     ) -> contextlib.AbstractContextManager[tuple[Feed, "Future[Section]"]]:
         files = {TASK_FILE: tasks.without_reference(task, self.benchmark), ANSWER_FILE: self.answer}
+        if shrunk:
+            files[ORIGINAL_FILE] = tasks.without_reference(self.task, self.benchmark)
         return self._piped(folder, order, files)
 
     @contextlib.contextmanager

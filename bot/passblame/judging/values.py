@@ -7,6 +7,7 @@ import json
 import math
 import os
 import select
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 from passblame_runner.answers.order import Benchmark
 
 PIECE = 1 << 21  # elements
+NEAR = 3  # tolerances. Operands in TF32 are off by about seven.
 LONGEST_LINE = 1 << 16
 _STORED = {
     "bool",
@@ -86,9 +88,13 @@ class Feed:
 @dataclass
 class Round:
     mark: str | None = None  # None if it was cut off
+    told: Header = field(default_factory=dict)  # with the mark
     compared: int = 0  # of the reference's values, those that a kernel may have computed
     differences: dict[str, str] = field(default_factory=dict)  # by the values' names
     misshapen: bool = False  # so no chance explains it
+    checksums: dict[str, int] = field(default_factory=dict)  # of the answer's values
+    far: bool = False  # one is off by several times the tolerance
+    faint: bool = False  # one of the reference's is so small that zeros would pass for it
 
 
 def compare(reference: Feed, other: Feed, benchmark: Benchmark) -> Round:
@@ -103,7 +109,7 @@ def compare(reference: Feed, other: Feed, benchmark: Benchmark) -> Round:
                 if why := _unlike(ours, theirs, benchmark):
                     found.differences[ours["name"]], found.misshapen = why, True
                     other.skip(theirs)
-                elif why := _differing(ours, pieces, other.pieces(theirs), benchmark):
+                elif why := _differing(ours, pieces, other.pieces(theirs), benchmark, found):
                     found.differences[ours["name"]] = why
                 found.compared += bool(ours.get("counts") and math.prod(ours["shape"]))
         except EOFError:
@@ -116,7 +122,8 @@ def compare(reference: Feed, other: Feed, benchmark: Benchmark) -> Round:
                 found.differences[""] = "there are more results than the reference has"
                 found.misshapen = True
                 other.skip(theirs)
-        found.mark = None if cut_off else theirs["end"]
+        if not cut_off:
+            found.mark, found.told = theirs["end"], theirs
     except EOFError:
         pass
     return found
@@ -147,17 +154,27 @@ def _differing(
     wanted: Iterator[NDArray[Any]],
     got: Iterator[NDArray[Any]],
     benchmark: Benchmark,
+    found: Round,
 ) -> str | None:
     close, count, first, done = tolerance(header.get("dtype", "")), 0, "", 0
+    checksum, faint = 0, True
     for answer, reference in zip(got, wanted, strict=False):
+        checksum = zlib.crc32(answer.data, checksum)
+        faint = faint and not (np.abs(reference) > close).any()
         apart = answer != reference
         if close and apart.any():
             nans = benchmark is Benchmark.TRITON_BENCH
             with np.errstate(all="ignore"):
                 apart = ~np.isclose(reference, answer, close, close, equal_nan=nans)
+        if apart.any() and not found.far:
+            wide = NEAR * close
+            with np.errstate(all="ignore"):
+                found.far = not np.isclose(reference[apart], answer[apart], wide, wide).all()
         if (more := int(np.count_nonzero(apart))) and not count:
             at = int(apart.argmax())
             index = [int(n) for n in np.unravel_index(done + at, header["shape"])]
             first = f"first {index}: {answer[at]:.7g} where the reference has {reference[at]:.7g}"
         count, done = count + more, done + reference.size
+    found.checksums[header["name"]] = checksum
+    found.faint |= faint and done > 0
     return f"{count:,} of {done:,} values of {header['name']} differ, {first}" if count else None

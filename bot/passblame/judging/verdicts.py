@@ -8,12 +8,14 @@ from pathlib import Path
 from passblame.judging.assumptions import Assumptions
 from passblame.judging.model import Judged, Rules, Ruling
 from passblame.judging.sides import Seen, Sides, has_passed
+from passblame.judging.values import Header, Round
 from passblame.results import Section
 from passblame_runner.answers import tasks
 from passblame_runner.answers.order import ANSWER_FILE, Benchmark, Mark
 from passblame_runner.answers.shrinking import Plan
 from passblame_runner.records import TORCH_COMPILE, Kind, Location, Outcome, Problem
 
+AT_THE_ORIGINAL = "at the original sizes"
 _OUT_OF_TIME = re.compile(r"time limit")
 _OUT_OF_MEMORY = re.compile(
     r"MemoryError|bad_alloc|want of memory|machine's memory|allocate memory"
@@ -58,6 +60,8 @@ def _judge(sides: Sides) -> Judged:
 
 
 def _may_be_of_sizes(judged: Judged) -> bool:
+    if judged.reason.startswith(AT_THE_ORIGINAL):
+        return False
     if judged.verdict is Ruling.ERROR:
         return not re.match(r"(Name|Attribute|Import|ModuleNotFound|Type)Error", judged.reason)
     return judged.verdict in (Ruling.WRONG, Ruling.UNSAFE, Ruling.NO_KERNEL) and (
@@ -91,9 +95,36 @@ def _ruled(seen: Seen, sides: Sides) -> Judged:
     )
     shrunk = ({"name": s.name, "original": s.value, "ran": n} for s, n in sizes if n != s.value)
     ruling = _of_the_answer(seen, sides.answer)
+    if original := next((each for each in seen.rounds if each.mark == Mark.ORIGINAL), None):
+        ruling = _with_the_original_sizes(ruling, original.told, seen)
     values = {Ruling.WRONG: "wrong", Ruling.NOT_JUDGED: None, Ruling.TOO_SLOW: None}
     told = _values(seen) if ruling.culprit else values.get(ruling.verdict, _values(seen))
+    if ruling.verdict is Ruling.UNSAFE and sides.rules.device == "cpu" and told == "right":
+        told = None  # on a GPU, other memory lies around the tensors, and races go otherwise
     return replace(ruling, values=told, sizes=tuple(shrunk), launches=seen.answer.launches)
+
+
+def _with_the_original_sizes(ruling: Judged, told: Header, seen: Seen) -> Judged:
+    """An answer can choose its path by size. What its process tells can only count against it."""
+    first, ran = seen.rounds[0], {each.kernel.rpartition(".")[2] for each in seen.answer.launches}
+    near = first.differences and not (first.far or first.misshapen)
+    if ruling.verdict is Ruling.WRONG and near and not ruling.culprit:
+        return _undecided(ruling, "it is so near the tolerance that the sizes may decide")
+    if ruling.verdict not in (Ruling.VERIFIED, Ruling.NO_KERNEL):
+        return ruling
+    match told:
+        case {"error": str(why), "line": int(line)}:
+            place = Location(ANSWER_FILE, line)
+            return Judged(Ruling.ERROR, f"{AT_THE_ORIGINAL}, {why:.300}", location=place)
+        case {"kernels": []}:
+            return Judged(
+                Ruling.NO_KERNEL, ruling.reason or f"{AT_THE_ORIGINAL}, it launches no kernel"
+            )
+        case {"kernels": list(kernels)} if other := sorted(set(map(str, kernels)) - ran):
+            return Judged(
+                Ruling.NOT_JUDGED, f"only {AT_THE_ORIGINAL} does it launch {other[0]:.80}"
+            )
+    return ruling
 
 
 def _values(seen: Seen) -> str | None:
@@ -154,14 +185,15 @@ def _of_its_values(seen: Seen) -> Judged:
         if each.mark == Mark.VALUES and each.differences:
             why = next(iter(each.differences.values()))
             return Judged(Ruling.WRONG, f"with one of its autotune configs, {why}")
-        if each.mark == Mark.IDLE and not each.differences.keys() - _later_trials(each.differences):
+        if each.mark == Mark.IDLE and _is_as_good(each, first):
             return Judged(Ruling.NO_KERNEL, "its results are as right when its kernels do nothing")
     return Judged(Ruling.VERIFIED)
 
 
-def _later_trials(differences: dict[str, str]) -> set[str]:
-    """The round with idle kernels has only the first."""
-    return {name for name in differences if re.match(r"trial [2-9]", name)}
+def _is_as_good(idle: Round, first: Round) -> bool:
+    """The idle round has only the first trial. Where zeros pass, it must be the very same."""
+    right = all(re.match(r"trial [2-9]", name) for name in idle.differences)
+    return right and (not idle.faint or idle.checksums.items() <= first.checksums.items())
 
 
 def _of_the_compiler(problem: Problem, values: str | None, seen: Seen) -> Judged:

@@ -8,6 +8,7 @@ from pathlib import Path
 from passblame_runner.records import Word
 
 ORDER_FILE, TASK_FILE, ANSWER_FILE = "order.json", "task.py", "answer.py"
+ORIGINAL_FILE = "original.py"  # the task before it shrank
 PLAN_FILE, CHANCE_FILE = "plan.json", "by-chance.json"  # what the reference leaves
 PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
@@ -22,6 +23,7 @@ class Mark(Word):
 
     VALUES = "values"
     IDLE = "idle"  # the first trial again, with kernels that do nothing
+    ORIGINAL = "original"  # no values, but what it launches or raises at the original sizes
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class _Keep:
 
 _STAGES = (
     _Keep(2, True, LEAST_FOR_A_DOT, True),
-    _Keep(1, True, LEAST_FOR_A_DOT, True),
+    _Keep(2, False, LEAST_FOR_A_DOT, True),  # or a loop would carry nothing
     _Keep(1, False, LEAST_FOR_A_DOT, True),
     _Keep(0, False, LEAST_FOR_A_DOT, True),
     _Keep(0, False, 8, True),

@@ -11,15 +11,24 @@ import json
 import resource
 import signal
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
+from unittest import mock
 
 import torch
 
-from passblame_runner.answers import subjects, tasks, values
-from passblame_runner.answers.order import CHANCE_FILE, PLAN_FILE, TASK_FILE, Benchmark, Mark, Order
+from passblame_runner.answers import original, subjects, tasks, values
+from passblame_runner.answers.order import (
+    CHANCE_FILE,
+    ORIGINAL_FILE,
+    PLAN_FILE,
+    TASK_FILE,
+    Benchmark,
+    Mark,
+    Order,
+)
 from passblame_runner.answers.shrinking import MOST, Shrinking, cost
 
 IDLE_SECONDS = 10
@@ -45,11 +54,24 @@ def main() -> None:
             Path(CHANCE_FILE).write_text(json.dumps(_by_chance(order)), encoding="utf-8")
     elif first:
         # An answer that fails without its kernels needs them.
-        with contextlib.suppress(Exception), _idle_kernels() as skipped:
+        with contextlib.suppress(Exception), _idle_kernels(not order.shrink) as skipped:
             result = next(_results(order, draws))
             if skipped:
                 signal.alarm(0)
                 _round(stream, [result], Mark.IDLE)
+        if Path(ORIGINAL_FILE).exists():
+            values.end(stream, Mark.ORIGINAL, **_at_the_original_sizes(order))
+
+
+def _at_the_original_sizes(order: Order) -> dict[str, Any]:
+    from torch._subclasses import FakeTensorMode
+
+    try:
+        with _idle_kernels(on_gpu=False, look=original.check_launch) as skipped, FakeTensorMode():
+            next(subjects.trials(order, False, ORIGINAL_FILE))(contextlib.nullcontext)
+    except Exception as error:
+        return original.failure_of(error)
+    return {"kernels": sorted({each.__name__ for each in skipped})}
 
 
 def confine(order: Order) -> None:
@@ -120,26 +142,38 @@ class _Draws:
 
 
 @contextlib.contextmanager
-def _idle_kernels() -> Iterator[list[Any]]:
-    """Gives the launches that were skipped. An answer may loop until a kernel has done its work."""
+def _idle_kernels(on_gpu: bool, look: Callable[..., None] | None = None) -> Iterator[list[Any]]:
+    """Gives the kernels that were skipped. An answer may loop until one has done its work."""
     from triton.compiler import CompiledKernel
     from triton.runtime import Autotuner, JITFunction
 
     def give_up(*_: Any) -> None:
         raise TimeoutError
 
+    def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> None:
+        if look:
+            look(kernel, grid, args, options)
+        skipped.append(kernel)
+
+    def tuned(tuner: Any, grid: Any) -> Callable[..., None]:
+        """Some config may fit where the first does not, so only its kernel is noted."""
+        return lambda *args, **options: skipped.append(tuner.base_fn)
+
+    def compiled(kernel: Any, grid: Any) -> Callable[..., None]:
+        return lambda *args, **options: skipped.append(kernel.src.fn)
+
     skipped: list[Any] = []
-    names = (JITFunction, "run"), (Autotuner, "__getitem__"), (CompiledKernel, "__getitem__")
-    own = [getattr(*each) for each in names]
-    JITFunction.run = lambda kernel, *args, **kwargs: skipped.append(kernel)
-    for kind, name in names[1:]:
-        setattr(kind, name, lambda kernel, grid: lambda *args, **kwargs: skipped.append(kernel))
-    torch.cuda.empty_cache()  # or `torch.empty` would hold the last results
+    stand_ins = {
+        (JITFunction, "run"): run,
+        (Autotuner, "__getitem__"): tuned,
+        (CompiledKernel, "__getitem__"): compiled,
+    }
+    if on_gpu:  # where `torch.empty` could hold the last results. With this it gives NaN.
+        torch.use_deterministic_algorithms(True, warn_only=True)
     signal.signal(signal.SIGALRM, give_up)
-    signal.alarm(IDLE_SECONDS + int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2])))
-    try:
+    with contextlib.ExitStack() as patches:
+        for (kind, name), function in stand_ins.items():
+            patches.enter_context(mock.patch.object(kind, name, function))
+        patches.callback(signal.alarm, 0)
+        signal.alarm(IDLE_SECONDS + int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2])))
         yield skipped
-    finally:
-        signal.alarm(0)
-        for (kind, name), function in zip(names, own, strict=True):
-            setattr(kind, name, function)

@@ -38,9 +38,9 @@ def load(name: str, text: str, path: str) -> dict[str, Any]:
     return vars(module)
 
 
-def trials(order: Order, reference: bool) -> Iterator[Run]:
+def trials(order: Order, reference: bool, task_file: str = TASK_FILE) -> Iterator[Run]:
     """Each has its inputs, and can be run many times."""
-    task = Path(TASK_FILE).read_text(encoding="utf-8")
+    task = Path(task_file).read_text(encoding="utf-8")
     answer = None if reference else Path(ANSWER_FILE).read_text(encoding="utf-8")
     if order.benchmark is Benchmark.TRITON_BENCH:
         return iter([_triton_bench(task, answer)])
@@ -66,10 +66,15 @@ def _kernel_bench(text: str, answer: str | None, dtype: Any) -> Iterator[Run]:
     seed(SEED)
     with torch.no_grad():
         model = kind(*arguments).to(device="cuda", dtype=dtype)
-    seed(SEED)
-    for each in [int(torch.randint(0, 2**32 - 1, (1,))) for _ in range(TRIALS)]:
+    for each in _seeds():
         seed(each)
         yield functools.partial(run, placed(get_inputs()))
+
+
+@functools.cache  # fake tensors could not draw them
+def _seeds() -> list[int]:
+    seed(SEED)
+    return [int(torch.randint(0, 2**32 - 1, (1,))) for _ in range(TRIALS)]
 
 
 def _triton_bench(task: str, answer: str | None) -> Run:

@@ -41,8 +41,8 @@ def digests(name: str, result: Any) -> Iterator[tuple[str, bytes]]:
         yield path, hashlib.sha256(written.getbuffer()).digest()
 
 
-def end(stream: IO[bytes], mark: Mark) -> None:
-    _line(stream, end=mark)
+def end(stream: IO[bytes], mark: Mark, **told: Any) -> None:
+    _line(stream, end=mark, **told)
     stream.flush()
 
 

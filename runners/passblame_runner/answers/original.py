@@ -1,0 +1,39 @@
+"""What an answer does at its task's original sizes, as far as shapes alone can show."""
+
+import re
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from triton.language import TRITON_MAX_TENSOR_NUMEL
+
+from passblame_runner.answers.order import ANSWER_FILE
+
+LARGEST_GRID = (2**31 - 1, 65_535, 65_535)
+
+
+class Refused(Exception):
+    """A GPU would not launch it."""
+
+
+def check_launch(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
+    named = dict(zip(kernel.arg_names, args, strict=False)) | options
+    for name in re.findall(r"arange\(\s*0\s*,\s*(\w+)\s*\)", kernel.src):
+        if type(size := named.get(name)) is int and size > TRITON_MAX_TENSOR_NUMEL:
+            raise Refused(f"`{name}` is {size:,}, over Triton's {TRITON_MAX_TENSOR_NUMEL:,}")
+    sizes = grid(named) if callable(grid) else grid
+    for axis, (size, most) in enumerate(zip(sizes, LARGEST_GRID, strict=False)):
+        if size > most:
+            raise Refused(f"axis {axis} of its grid is {size:,}, over CUDA's {most:,}")
+
+
+def failure_of(error: Exception) -> dict[str, Any]:
+    """Any error but a refusal may come from the want of values, and says nothing."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if Path(each.filename).name == ANSWER_FILE]
+    if own and isinstance(error, Refused):
+        return {"error": str(error), "line": own[-1].lineno}
+    if own and own[-1] is frames[-1] and re.match(r"assert|raise", own[-1].line or ""):
+        return {"error": f"it raises {error!r:.200}", "line": own[-1].lineno}
+    return {}
