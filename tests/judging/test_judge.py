@@ -92,11 +92,17 @@ def test_a_batch_goes_on_where_it_stopped_and_can_be_compared(tmp_path):
 
 @pytest.mark.full("needs another release")
 def test_a_miscompile_is_the_compiler_s(tmp_path):
-    known = truth("empty-batch")
-    kernel = (TESTS / "cases/empty-batch/case.py").read_text()
-    test = kernel[kernel.rindex("def test_") :].partition("(")[0].removeprefix("def ")
-    answer = f"{kernel}\ndef run():\n    {test}()\n    return 1.0\n"
-    task = f"def run():\n    return 1.0\n{'#' * 146}\ndef test_run():\n    return run()\n"
+    known, case = truth("chunk-offsets"), (TESTS / "cases/chunk-offsets/case.py").read_text()
+    answer = case.partition("def test_")[0] + (
+        "def starts(w):\n"
+        "    start, total = w.new_empty(8, 3), w.new_empty(8)\n"
+        "    chunk_offsets_kernel[(1,)](w, start, total, 3, ROWS=8, CHUNK=128)\n"
+        "    return start\n"
+    )
+    task = (
+        f"import torch\ndef starts(w):\n    return w.sum(2).cumsum(1) - w.sum(2)\n{'#' * 146}\n"
+        "import torch\ndef test_it():\n    return starts(torch.rand(8, 3, 128, device='cuda'))\n"
+    )
     done = judge(tmp_path, task, answer, f"--with=triton=={known['bad'][-1]}", "--format=json")
     found = json.loads(done.stdout)
     assert (found["verdict"], found["culprit"]["pass"]) == ("wrong", known["pass"])
