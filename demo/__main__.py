@@ -46,11 +46,11 @@ def bot(environment: dict[str, str], log: Path) -> Iterator[subprocess.Popen[byt
         process.wait()
 
 
-def play(hub: StandIn, folder: Path) -> str:
+def play(hub: StandIn, folder: Path, **settings: str) -> str:
     """Returns the bot's comment, or nothing if it made none."""
     repo = hub.create_repo("example/pooling", files_of(EXAMPLE))
     log = folder / "serve.log"
-    settings = {"DATA_DIR": str(folder / "data"), "LOCAL_JOBS": "2", "POLL_SECONDS": "3"}
+    settings |= {"DATA_DIR": str(folder / "data"), "LOCAL_JOBS": "2", "POLL_SECONDS": "3"}
     if all(map(why_unusable, Sandbox)):
         say("This machine has no sandbox. The example is our own code, so it runs without one")
         settings["SANDBOX"] = "none"
