@@ -39,10 +39,9 @@ def by_test(section):
 
 
 def plain(launch):
-    """Less what differs between any two runs, and texts that only another compiler needs."""
+    """Less what differs between any two runs. `test_reuse_changes_no_count` has the builds."""
     inputs = None if launch.kernel.endswith("through") else launch.inputs
-    builds = tuple(replace(each, modules=None) for each in launch.builds)
-    return replace(launch, seconds=0, reused=False, inputs=inputs, builds=builds)
+    return replace(launch, seconds=0, reused=False, inputs=inputs, builds=())
 
 
 @pytest.fixture(scope="module")

@@ -103,7 +103,7 @@ def test_each_fault_is_its_own_maker_s(tmp_path, release, device):
     assert {each.fault for each in problems_of(section, "test_a_user_s_scatter")} == {"race"}
     if device == "cpu":  # a failed assertion costs a GPU its context
         assert {x.fault for x in problems_of(section, "test_a_bad_index")} == {"failed-assertion"}
-    (mirrored,) = launches_of(section, "test_foreach")
+    *_, mirrored = launches_of(section, "test_foreach")  # a release that mends it has two
     assert mirrored.location.line == line_of("pytorch#198033") and (release or mirrored.problems)
 
     def blamed(test):

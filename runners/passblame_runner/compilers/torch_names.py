@@ -57,6 +57,7 @@ class Name(Enum):
     TRACE = "torch._dynamo.symbolic_convert:InstructionTranslatorBase.run"
     TRACED_MODES = "torch._dynamo.variables.torch_function:SymbolicTorchFunctionState.__init__"
     SET_MODES = "torch._dynamo.utils:set_torch_function_mode_stack"
+    EXPORT_FRAME = "torch._dynamo.convert_frame:fullgraph_capture"
     CLEAR_MODES = "torch._dynamo.utils:clear_torch_function_mode_stack"
     TENSOR_GUARD = "torch._dynamo.guards:GuardBuilder.TENSOR_MATCH"
     COMPILING_AUTOGRAD = "torch._dynamo.compiled_autograd:in_compiled_autograd_region"

@@ -257,6 +257,7 @@ def install(gpu: Gpu) -> None:
     _offer_cudnn()
     # Libraries call these directly, to save time.
     torch._C._cuda_getCurrentRawStream = lambda device: streams.current_stream().cuda_stream
+    _replace(torch._C._dynamo, "utils", {"get_current_stream": streams.current_stream})
     torch._C._cuda_cudaCachingAllocator_is_enabled = _always(True)
     torch._C._cuda_getDevice = _always(0)
     torch._C._cuda_getDeviceCount = _always(1)

@@ -131,6 +131,7 @@ def install() -> None:
     Name.CLEAR_MODES.wrap(_clear_modes)
     Name.BACKEND.wrap(_check_devices)
     Name.FRAME_CALLBACK.wrap(_compile_frame)
+    Name.EXPORT_FRAME.wrap(_compile_frame)
     Name.TRACE.wrap(_trace)
     Name.TRACED_MODES.wrap(_hide_the_mode)
     Name.SET_MODES.wrap(_set_modes)
