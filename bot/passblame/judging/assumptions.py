@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from passblame_runner.answers.shrinking import Plan, Shapes
-from passblame_runner.answers.tasks import INPUTS, number_of
+from passblame_runner.answers.tasks import INPUTS, RANGE_END, number_of
 
 LEAST, LARGEST_BLOCK = 8, 1 << 16
 _BLOCK = re.compile(r"(?i:block|tile|chunk|warp|stages)|^B[A-Z]$|^B_")
@@ -25,7 +25,7 @@ class Assumptions:
             if isinstance(each, ast.Assign | ast.AnnAssign) and used & _names(each, ast.Store):
                 functions.append(each)
                 used |= _names(each, ast.Load)
-        ranges = frozenset(re.findall(r"arange\(\s*0\s*,\s*(\w+)\s*\)", text))
+        ranges = frozenset(RANGE_END.findall(text))
         self._numbers = {pair for each in functions for pair in _numbers(each, False, ranges)}
 
     @cached_property

@@ -48,6 +48,10 @@ class Seen:
     rounds: list[Round] = field(default_factory=list)  # the answer's
     by_chance: set[str] = field(default_factory=set)  # the reference's values that are random
 
+    @property
+    def on_cpu(self) -> bool:
+        return self.answer.environment is not None and self.answer.environment.device == "cpu"
+
 
 @dataclass
 class Sides:

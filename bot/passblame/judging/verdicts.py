@@ -64,9 +64,9 @@ def _may_be_of_sizes(judged: Judged) -> bool:
         return False
     if judged.verdict is Ruling.ERROR:
         return not re.match(r"(Name|Attribute|Import|ModuleNotFound|Type)Error", judged.reason)
-    return judged.verdict in (Ruling.WRONG, Ruling.UNSAFE, Ruling.NO_KERNEL) and (
-        judged.values == "wrong" or judged.verdict is Ruling.UNSAFE
-    )
+    if judged.verdict is Ruling.UNSAFE:
+        return True
+    return judged.verdict in (Ruling.WRONG, Ruling.NO_KERNEL) and judged.values == "wrong"
 
 
 def _counted_on(judged: Judged, assumed: Assumptions, plan: Plan) -> str | None:
@@ -153,8 +153,7 @@ def _of_the_answer(seen: Seen, text: str) -> Judged:
         return Judged(Ruling.NO_KERNEL, "it launches no kernel of its own")
     if unjudged := next((each for each in own if each.reason), None):
         return Judged(Ruling.NOT_JUDGED, unjudged.reason or "")
-    on_cpu = section.environment is not None and section.environment.device == "cpu"
-    if on_cpu and _values(seen) != "right" and any(each.sampled for each in own):
+    if seen.on_cpu and _values(seen) != "right" and any(each.sampled for each in own):
         return Judged(Ruling.TOO_SLOW, "a launch is too large to be executed whole with no GPU")
     return _of_its_values(seen)
 
@@ -198,9 +197,8 @@ def _is_as_good(idle: Round, first: Round) -> bool:
 
 def _of_the_compiler(problem: Problem, values: str | None, seen: Seen) -> Judged:
     assert problem.culprit
-    on_cpu = seen.answer.environment is not None and seen.answer.environment.device == "cpu"
     # With no GPU the values are the source's, so no compiler has had a part in them.
-    if on_cpu and values == "wrong":
+    if seen.on_cpu and values == "wrong":
         return _of_its_values(seen)
     culprit = problem.culprit
     named = {"pass": culprit.name, "stage": culprit.stage, "confidence": culprit.confidence.value}

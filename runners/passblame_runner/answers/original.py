@@ -9,8 +9,8 @@ from typing import Any
 from triton.language import TRITON_MAX_TENSOR_NUMEL
 
 from passblame_runner.answers.order import ANSWER_FILE
-
-LARGEST_GRID = (2**31 - 1, 65_535, 65_535)
+from passblame_runner.answers.tasks import RANGE_END
+from passblame_runner.gpus import GRID_LIMITS
 
 
 class Refused(Exception):
@@ -19,11 +19,11 @@ class Refused(Exception):
 
 def check_launch(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
     named = dict(zip(kernel.arg_names, args, strict=False)) | options
-    for name in re.findall(r"arange\(\s*0\s*,\s*(\w+)\s*\)", kernel.src):
+    for name in RANGE_END.findall(kernel.src):
         if type(size := named.get(name)) is int and size > TRITON_MAX_TENSOR_NUMEL:
             raise Refused(f"`{name}` is {size:,}, over Triton's {TRITON_MAX_TENSOR_NUMEL:,}")
     sizes = grid(named) if callable(grid) else grid
-    for axis, (size, most) in enumerate(zip(sizes, LARGEST_GRID, strict=False)):
+    for axis, (size, most) in enumerate(zip(sizes, GRID_LIMITS, strict=False)):
         if size > most:
             raise Refused(f"axis {axis} of its grid is {size:,}, over CUDA's {most:,}")
 

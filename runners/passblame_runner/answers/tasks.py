@@ -12,6 +12,7 @@ from passblame_runner.answers.order import Benchmark
 
 INPUTS = ("get_inputs", "get_init_inputs")
 _RULE = re.compile(r"^#{100,}[ \t]*$", re.MULTILINE)  # TritonBench's, above a task's test
+RANGE_END = re.compile(r"arange\(\s*0\s*,\s*(\w+)\s*\)")  # names a block
 _ARITHMETIC: dict[type, Callable[[int, int], Any]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,

@@ -24,13 +24,13 @@ from passblame_runner.capture.triton.promises import Promised, Promises
 from passblame_runner.capture.triton.reuse import Reuse
 from passblame_runner.checking.forks import Repeat
 from passblame_runner.compilers.triton import files, portable
+from passblame_runner.gpus import GRID_LIMITS
 from passblame_runner.recording.recorder import OpenLaunch, Recorder
 from passblame_runner.records import Kind, Problem
 from passblame_runner.saved.write import Saver
 from passblame_runner.semantics.model import Call, NotJudged
 
 Grid = tuple[int, int, int]
-GRID_LIMITS = (2**31 - 1, 65_535, 65_535)
 FRAGILE_REPEATS = 4  # arbitrary
 REMEMBERED = 1024  # distinct launches. One that repeats an older one is judged again.
 NO_SOURCE = "not compiled from Python, TTIR or TTGIR"
