@@ -2,16 +2,14 @@
 
     python -m benchmarks.service [--seconds 20] [--rate 200] [--database-url URL]
 
-The bot is a real `passblame serve` with its default pace. GitHub is stood in for on loopback.
+The bot is a real `passblame serve` with its default pace. GitHub is stood in for on loopback,
+and shares the machine's cores with the bot and the sender at equal priority.
 """
 
 import asyncio
-import contextlib
 import multiprocessing
-import os
 import statistics
 import tempfile
-import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -57,13 +55,6 @@ def spread(seconds):
     return ", ".join(f"{name} {value * 1000:.1f} ms" for name, value in figures.items())
 
 
-def give_way():
-    """GitHub does not run on the bot's cores, so its stand-in takes only what they have spare."""
-    for thread in threading.enumerate():
-        with contextlib.suppress(ProcessLookupError):
-            os.setpriority(os.PRIO_PROCESS, thread.native_id, 19)
-
-
 def webhooks(hub, repo, bot, seconds, rate):
     gpus = Gpus(hub)
     gpus.automatic()
@@ -73,8 +64,7 @@ def webhooks(hub, repo, bot, seconds, rate):
     hub.hooks.hold = False
     # The sender has a process of its own, or it would time the stand-in's hold on the GIL.
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        pool.submit(int).result()  # starts it, at the usual priority
-        give_way()
+        pool.submit(int).result()  # starts it
         before = len(hub.requests)
         answers = pool.submit(send, f"{bot.url}/webhook", requests, rate, seconds * rate).result()
         made, commented = len(hub.requests) - before, sum(bool(pull.comments) for pull in pulls)
