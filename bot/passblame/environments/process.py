@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from passblame.environments import SetupError
 from passblame_runner.processes.group import Echo, Ended, run_group
 
 GRACE_SECONDS = 3.0  # between SIGTERM and SIGKILL
+AGAIN_SECONDS = 0.02  # for a finalizer to end
 
 
 class Stopped(BaseException):
@@ -29,10 +31,21 @@ def stopping_on_signals() -> Iterator[None]:
             signal.signal(each, lambda number, frame: None)
         raise Stopped(signal.Signals(number).name)
 
+    def stop_again(lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops what is raised in a finalizer or a fork's hook."""
+        if isinstance(lost.exc_value, Stopped):
+            number = signal.Signals[str(lost.exc_value)]
+            signal.signal(signal.SIGALRM, lambda _, frame: stop(number, frame))
+            signal.setitimer(signal.ITIMER_REAL, AGAIN_SECONDS)
+        else:
+            hook(lost)
+
     earlier = [signal.signal(number, stop) for number in numbers]
+    hook, sys.unraisablehook = sys.unraisablehook, stop_again
     try:
         yield
     finally:
+        sys.unraisablehook = hook
         for number, handler in zip(numbers, earlier, strict=True):
             signal.signal(number, handler)
 
