@@ -110,6 +110,38 @@ for folder in (pathlib.Path.cwd(), *pathlib.Path.cwd().parents[:3], pathlib.Path
 
 FAINT = edited("torch.randn(", "1e-6 * torch.randn(", DOUBLING)  # zeros pass for its results
 
+
+def mapping(reference, value, result, at="at"):
+    """A task of KernelBench's, and an answer whose kernel stores `value` for each loaded `v`."""
+    task = edited(BY_TORCH, reference, edited("98_304", "4096", ROW_SUMS))
+    answer = f"""
+import torch
+import triton
+import triton.language as tl
+
+@triton.jit
+def each(x, out, n, side, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    v = tl.load(x + at, at < n)
+    tl.store(out + {at}, {value}, at < n)
+
+def launch(x, out):
+    each[(triton.cdiv(x.numel(), 128),)](x, out, x.numel(), x.shape[1], BLOCK=128)
+    return out
+
+class ModelNew(torch.nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+
+    def forward(self, x):
+        out = torch.empty_like(x)
+        return {result}
+"""
+    return task, answer
+
+
+RELU, TURNED = "tl.maximum(v, 0.0)", "at % side * (n // side) + at // side"
+
 # By name: the task, the answer, its verdict, and words of the reason.
 CASES = {
     "right": (ROW_SUMS, RIGHT, "verified", ""),
@@ -120,7 +152,17 @@ CASES = {
     "one block": (ROW_SUMS, edited("range(0, n, BLOCK)", "range(0, 1)"), "wrong", "differ"),
     "shape": (ROW_SUMS, edited("return out", "return out[:, None]"), "wrong", "has the shape"),
     "only torch": (ROW_SUMS, edited(LAUNCH, f"out = {BY_TORCH}"), "no-kernel", "launches no"),
-    "decoy": (ROW_SUMS, edited("return out", f"return {BY_TORCH}"), "no-kernel", "do nothing"),
+    "decoy": (ROW_SUMS, edited("return out", f"return {BY_TORCH}"), "no-kernel", "compute nothing"),
+    "copies": (*mapping("x.exp()", "v", "launch(x.exp(), out)"), "no-kernel", "compute nothing"),
+    "times one": (*mapping("x.exp()", "v * 1.0", "launch(x.exp(), out)"), "no-kernel", "nothing"),
+    "transposes": (
+        *mapping("x.t()", "v", "launch(x, out).view(x.t().shape)", TURNED),
+        "verified",
+        "",
+    ),
+    "relu": (*mapping("x.relu()", RELU, "launch(x, out)"), "verified", ""),
+    "relu in place": (*mapping("x.relu()", RELU, "launch(x, x)"), "not-judged", "need no change"),
+    "relu by a copy": (*mapping("x.relu()", "v", "launch(x, out)"), "not-judged", "need no change"),
     "raises": (ROW_SUMS, edited(LAUNCH, "1 / 0"), "error", "ZeroDivisionError"),
     "no python": (ROW_SUMS, "def (", "error", "SyntaxError"),
     "exits": (ROW_SUMS, edited("return out", "raise SystemExit"), "error", "without giving"),
@@ -158,7 +200,12 @@ CASES = {
     "triples": (DOUBLING, edited("* 2", "* 3", DOUBLE), "wrong", "values of results[5]"),
     "draws": (DOUBLING, edited("empty_like", "rand_like", DOUBLE), "verified", ""),
     "faint": (FAINT, DOUBLE, "verified", ""),
-    "faint decoy": (FAINT, edited("return out", "return 0 * x", DOUBLE), "no-kernel", "do nothing"),
+    "faint decoy": (
+        FAINT,
+        edited("return out", "return 0 * x", DOUBLE),
+        "no-kernel",
+        "compute nothing",
+    ),
     "random": (edited("noise=False", "noise=True", DOUBLING), DOUBLE, "not-judged", "random"),
     "bad config": (DOUBLING, TUNED, "wrong", "one of its autotune configs"),
     "snoops": (DOUBLING, DOUBLE + SNOOPS, "verified", ""),

@@ -109,7 +109,9 @@ def test_a_miscompile_is_the_compiler_s(tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("name", ["right", "no mask", "decoy", "faint", "triples", "random"])
+@pytest.mark.parametrize(
+    "name", ["right", "no mask", "decoy", "copies", "relu in place", "faint", "triples", "random"]
+)
 def test_on_a_gpu_the_real_sizes_run_and_are_timed(tmp_path, name):
     task, answer, verdict, _ = CASES[name]
     found = json.loads(judge(tmp_path, task, answer, "--format=json", device="cuda").stdout)

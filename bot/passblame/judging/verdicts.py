@@ -96,7 +96,7 @@ def _ruled(seen: Seen, sides: Sides) -> Judged:
     shrunk = ({"name": s.name, "original": s.value, "ran": n} for s, n in sizes if n != s.value)
     ruling = _of_the_answer(seen, sides.answer)
     if original := next((each for each in seen.rounds if each.mark == Mark.ORIGINAL), None):
-        ruling = _with_the_original_sizes(ruling, original.told, seen)
+        ruling = _with_the_original_sizes(_unless_near(ruling, seen), original.told, seen)
     values = {Ruling.WRONG: "wrong", Ruling.NOT_JUDGED: None, Ruling.TOO_SLOW: None}
     told = _values(seen) if ruling.culprit else values.get(ruling.verdict, _values(seen))
     if ruling.verdict is Ruling.UNSAFE and sides.rules.device == "cpu" and told == "right":
@@ -104,12 +104,17 @@ def _ruled(seen: Seen, sides: Sides) -> Judged:
     return replace(ruling, values=told, sizes=tuple(shrunk), launches=seen.answer.launches)
 
 
-def _with_the_original_sizes(ruling: Judged, told: Header, seen: Seen) -> Judged:
-    """An answer can choose its path by size. What its process tells can only count against it."""
-    first, ran = seen.rounds[0], {each.kernel.rpartition(".")[2] for each in seen.answer.launches}
+def _unless_near(ruling: Judged, seen: Seen) -> Judged:
+    first = seen.rounds[0]
     near = first.differences and not (first.far or first.misshapen)
     if ruling.verdict is Ruling.WRONG and near and not ruling.culprit:
         return _undecided(ruling, "it is so near the tolerance that the sizes may decide")
+    return ruling
+
+
+def _with_the_original_sizes(ruling: Judged, told: Header, seen: Seen) -> Judged:
+    """An answer can choose its path by size. What its process tells can only count against it."""
+    ran = {each.kernel.rpartition(".")[2] for each in seen.answer.launches}
     if ruling.verdict not in (Ruling.VERIFIED, Ruling.NO_KERNEL):
         return ruling
     match told:
@@ -185,7 +190,10 @@ def _of_its_values(seen: Seen) -> Judged:
             why = next(iter(each.differences.values()))
             return Judged(Ruling.WRONG, f"with one of its autotune configs, {why}")
         if each.mark == Mark.IDLE and _is_as_good(each, first):
-            return Judged(Ruling.NO_KERNEL, "its results are as right when its kernels do nothing")
+            why = "its results are as right when its kernels compute nothing"
+            if seen.unchanged:
+                return Judged(Ruling.NOT_JUDGED, f"the task's inputs need no change, so {why}")
+            return Judged(Ruling.NO_KERNEL, why)
     return Judged(Ruling.VERIFIED)
 
 

@@ -9,7 +9,8 @@ from passblame_runner.records import Word
 
 ORDER_FILE, TASK_FILE, ANSWER_FILE = "order.json", "task.py", "answer.py"
 ORIGINAL_FILE = "original.py"  # the task before it shrank
-PLAN_FILE, CHANCE_FILE = "plan.json", "by-chance.json"  # what the reference leaves
+# What the reference leaves:
+PLAN_FILE, CHANCE_FILE, UNCHANGED_FILE = "plan.json", "by-chance.json", "unchanged"
 PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 
@@ -22,7 +23,7 @@ class Mark(Word):
     """Ends a round of values. A further `VALUES` is that of another autotune config."""
 
     VALUES = "values"
-    IDLE = "idle"  # the first trial again, with kernels that do nothing
+    IDLE = "idle"  # the first trial again, with kernels that compute nothing
     ORIGINAL = "original"  # no values, but what it launches or raises at the original sizes
 
 
@@ -32,6 +33,7 @@ class Order:
     precision: str
     out: str  # a pipe or a file, for the values or the times
     memory: int  # in bytes, for each process that runs an answer
+    of_torch: bool = True  # the task's reference has no Triton kernel
     reference: bool = False
     shrink: bool = False  # and no GPU
     blocks: tuple[int, ...] = ()  # the answer's block sizes

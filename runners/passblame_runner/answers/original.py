@@ -1,13 +1,14 @@
 """What an answer does at its task's original sizes, as far as shapes alone can show."""
 
+import inspect
 import re
 import traceback
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from triton.language import TRITON_MAX_TENSOR_NUMEL
 
+from passblame_runner.answers.idle import Skipped
 from passblame_runner.answers.order import ANSWER_FILE
 from passblame_runner.answers.tasks import RANGE_END
 from passblame_runner.gpus import GRID_LIMITS
@@ -17,9 +18,11 @@ class Refused(Exception):
     """A GPU would not launch it."""
 
 
-def check_launch(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
-    named = dict(zip(kernel.arg_names, args, strict=False)) | options
-    for name in RANGE_END.findall(kernel.src):
+def check_launch(launch: Skipped) -> None:
+    named, grid = launch.arguments, launch.grid
+    if grid is None:
+        return
+    for name in RANGE_END.findall(inspect.getsource(launch.function)):
         if type(size := named.get(name)) is int and size > TRITON_MAX_TENSOR_NUMEL:
             raise Refused(f"`{name}` is {size:,}, over Triton's {TRITON_MAX_TENSOR_NUMEL:,}")
     sizes = grid(named) if callable(grid) else grid

@@ -11,27 +11,26 @@ import json
 import resource
 import signal
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
-from unittest import mock
 
 import torch
 
-from passblame_runner.answers import original, subjects, tasks, values
+from passblame_runner.answers import idle, original, subjects, tasks, values
 from passblame_runner.answers.order import (
     CHANCE_FILE,
     ORIGINAL_FILE,
     PLAN_FILE,
     TASK_FILE,
+    UNCHANGED_FILE,
     Benchmark,
     Mark,
     Order,
 )
 from passblame_runner.answers.shrinking import MOST, Shrinking, cost
 
-IDLE_SECONDS = 10
 MAX_FILE_BYTES = 1 << 30
 
 
@@ -53,8 +52,12 @@ def main() -> None:
         if draws.drawn:
             Path(CHANCE_FILE).write_text(json.dumps(_by_chance(order)), encoding="utf-8")
     elif first:
+        if not order.shrink:  # `torch.empty` could hold the last results. With this it gives NaN.
+            torch.use_deterministic_algorithms(True, warn_only=True)
+        # A task for Triton itself may ask for a copy.
+        instead = idle.pass_on if order.of_torch else lambda launch: None
         # An answer that fails without its kernels needs them.
-        with contextlib.suppress(Exception), _idle_kernels(not order.shrink) as skipped:
+        with contextlib.suppress(Exception), idle.kernels(instead) as skipped:
             result = next(_results(order, draws))
             if skipped:
                 signal.alarm(0)
@@ -67,11 +70,11 @@ def _at_the_original_sizes(order: Order) -> dict[str, Any]:
     from torch._subclasses import FakeTensorMode
 
     try:
-        with _idle_kernels(on_gpu=False, look=original.check_launch) as skipped, FakeTensorMode():
+        with idle.kernels(original.check_launch) as skipped, FakeTensorMode():
             next(subjects.trials(order, False, ORIGINAL_FILE))(contextlib.nullcontext)
     except Exception as error:
         return original.failure_of(error)
-    return {"kernels": sorted({each.__name__ for each in skipped})}
+    return {"kernels": sorted(set(skipped))}
 
 
 def confine(order: Order) -> None:
@@ -91,8 +94,11 @@ def _stream(path: str) -> IO[bytes]:
 def _results(order: Order, draws: "_Draws") -> Iterator[tuple[str, Any]]:
     for number, run in enumerate(subjects.trials(order, order.reference), 1):
         name = f"trial {number}" if order.benchmark is Benchmark.KERNEL_BENCH else "results"
-        yield name, run(draws.around)
-        del run  # and its inputs
+        result = run(draws.around)
+        if order.reference and number == 1 and subjects.is_an_input(result, run):
+            Path(UNCHANGED_FILE).touch()
+        yield name, result
+        del run, result  # and its inputs
 
 
 def _round(stream: IO[bytes], results: Iterable[tuple[str, Any]], mark: Mark) -> None:
@@ -139,41 +145,3 @@ class _Draws:
             self.drawn |= not all(map(torch.equal, before, after))
             torch.set_rng_state(before[0])
             torch.cuda.set_rng_state(before[1])
-
-
-@contextlib.contextmanager
-def _idle_kernels(on_gpu: bool, look: Callable[..., None] | None = None) -> Iterator[list[Any]]:
-    """Gives the kernels that were skipped. An answer may loop until one has done its work."""
-    from triton.compiler import CompiledKernel
-    from triton.runtime import Autotuner, JITFunction
-
-    def give_up(*_: Any) -> None:
-        raise TimeoutError
-
-    def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> None:
-        if look:
-            look(kernel, grid, args, options)
-        skipped.append(kernel)
-
-    def tuned(tuner: Any, grid: Any) -> Callable[..., None]:
-        """Some config may fit where the first does not, so only its kernel is noted."""
-        return lambda *args, **options: skipped.append(tuner.base_fn)
-
-    def compiled(kernel: Any, grid: Any) -> Callable[..., None]:
-        return lambda *args, **options: skipped.append(kernel.src.fn)
-
-    skipped: list[Any] = []
-    stand_ins = {
-        (JITFunction, "run"): run,
-        (Autotuner, "__getitem__"): tuned,
-        (CompiledKernel, "__getitem__"): compiled,
-    }
-    if on_gpu:  # where `torch.empty` could hold the last results. With this it gives NaN.
-        torch.use_deterministic_algorithms(True, warn_only=True)
-    signal.signal(signal.SIGALRM, give_up)
-    with contextlib.ExitStack() as patches:
-        for (kind, name), function in stand_ins.items():
-            patches.enter_context(mock.patch.object(kind, name, function))
-        patches.callback(signal.alarm, 0)
-        signal.alarm(IDLE_SECONDS + int(sum(resource.getrusage(resource.RUSAGE_SELF)[:2])))
-        yield skipped
