@@ -104,8 +104,8 @@ def _sqlite(url: sa.URL, connections: int) -> sa.Engine:
     def prepare(connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None  # `write` says BEGIN itself
         _switch_to_wal(connection)
-        # A power cut may cost the last commits, never the file; the resync finds them again.
-        connection.execute("PRAGMA synchronous = NORMAL")
+        # What was acknowledged to GitHub must outlast a power cut.
+        connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = ON")
 
     return engine
