@@ -3,6 +3,7 @@
 import os
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -45,13 +46,19 @@ class SideEffects:
                 return False
             return path.startswith(os.path.join(settings.top, "")) or not path.startswith(fresh)
 
+        def by_the_suite() -> bool:
+            files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+            return self.in_test or any(map(settings.owns, files))
+
         def counts(event: str, arguments: tuple[Any, ...]) -> bool:
             if event == "open":
                 return bool(arguments[2] & _WRITES) and lasts(arguments[0])
             if event in _CHANGES:
                 path, folder = (arguments[at] for at in _CHANGES[event])
-                made = event == "os.mkdir" and os.path.isdir(path)
-                return folder in (None, -1) and not made and lasts(path)
+                if folder not in (None, -1) or not lasts(path):
+                    return False
+                # pytest's plugins make their folders as they start, and find them the next time.
+                return event != "os.mkdir" or (not os.path.isdir(path) and by_the_suite())
             return event in _CONNECTS or (self.in_test and "--version" not in str(arguments[:2]))
 
         def audit(event: str, arguments: tuple[Any, ...]) -> None:
