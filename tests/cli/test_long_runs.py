@@ -55,6 +55,16 @@ def test_selection_runs_those_who_use_the_edit_or_may(tmp_path):
     )
 
 
+@pytest.mark.full("imports torch's compiler")
+def test_only_a_compiled_call_hides_what_a_test_uses(tmp_path):
+    calls = "import torch._dynamo\n\ndef test_it():\n    {}(lambda x: x + 1)(torch.ones(1).cuda())"
+    more = {"test_e.py": calls.format("torch.compiler.disable")}
+    more["test_f.py"] = calls.format("torch.compile(backend='eager')")
+    commit(tmp_path / "p", PROJECT | more)
+    found = report(write(tmp_path / "p", OVER_READ), "triage", "--select")
+    assert (found["tests"]["passed"], found["tests_left_out"]) == (5, 2)
+
+
 @pytest.mark.full("runs a suite twice")
 def test_a_program_of_the_whole_session_selects_everything(tmp_path):
     conftest = PROJECT["conftest.py"].replace("return", "import os; os.system('true'); return")

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from enum import Enum
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from passblame_runner.imports import when_imported
@@ -18,7 +19,6 @@ Function = Callable[..., Any]
 
 COMPILER = "torch._dynamo"  # whatever compiles has imported it
 GENERATED_MODULES = "torch._inductor.runtime.compile_tasks."  # and a hash of the text
-COMPILED_CALLS = "/_dynamo/eval_frame.py"  # every call of a compiled function passes this file
 # Dynamo's other errors are its way to break a graph, or to start again.
 ERRORS, FAILURES = "torch._dynamo.exc", ("BackendCompilerFailed", "TorchRuntimeError")
 # So that kernels are generated, compiled and launched where the worker sees it.
@@ -148,3 +148,12 @@ def skip_strategy(nested: bool = True) -> Any:
     """Tells Dynamo to leave a frame alone, and perhaps those that it calls."""
     action = Name.FRAME_ACTION.find()
     return Name.FRAME_STRATEGY.find()(action.SKIP, action.SKIP if nested else action.DEFAULT)
+
+
+def is_compiled_call(frame: FrameType) -> bool:
+    """Dynamo wraps what it compiles in a closure, and also what it is told to leave alone."""
+    code = frame.f_code
+    if not (code.co_flags & inspect.CO_NESTED and code.co_filename.endswith("/eval_frame.py")):
+        return False
+    leaving_alone = frame.f_globals.get("DisableContext")
+    return not leaving_alone or code not in leaving_alone.__call__.__code__.co_consts

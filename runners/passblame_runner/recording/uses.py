@@ -11,14 +11,13 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from passblame_runner.compilers.torch_names import COMPILED_CALLS
+from passblame_runner.compilers.torch_names import is_compiled_call
 from passblame_runner.recording.journal import USES, Journal
 from passblame_runner.recording.settings import Settings
 from passblame_runner.records import Location, Use
 
 _STARTS_A_PROCESS = {"os.fork", "os.system", "os.posix_spawn", "subprocess.Popen"}
-# A spawned process tells no audit hook, and Dynamo reads functions that then never run.
-_HIDING = ("/multiprocessing/popen_", COMPILED_CALLS)
+_SPAWNS = "/multiprocessing/popen_"  # which tells no audit hook
 
 
 class Uses:
@@ -50,8 +49,7 @@ class Uses:
     def end_test(self, test: str) -> None:
         self._sharing += 1
         if self._settings:
-            hiding = (part in file for file in (*self._files,) for part in _HIDING)
-            hidden = sys.gettrace() != self._called or any(hiding)
+            hidden = sys.gettrace() != self._called or any(_SPAWNS in f for f in (*self._files,))
             for path in (*self._files, *[Use.ANY] * hidden):
                 self._note(test.partition("::")[0], path, 0)
             shared, self._shared = self._shared, set()
@@ -97,7 +95,8 @@ class Uses:
             frame.f_trace_lines = False
             return self._importing
         if not self._sharing:
-            self._files.add(code.co_filename)
+            # Dynamo reads functions that then never run.
+            self._files.add(Use.ANY if is_compiled_call(frame) else code.co_filename)
         # What has no name belongs to the statement or the function around it.
         elif code.co_flags & inspect.CO_OPTIMIZED and code.co_name[0] != "<":
             self._shared.add((code.co_filename, code.co_firstlineno))
