@@ -126,7 +126,7 @@ def test_a_triton_that_lacks_one_pass(shared, tmp_path, adder, name):
     found = report["cells"][0]["binaries"]
     assert [(x["pass"], x["edit"]) for x in found["partings"]] == [(name, "dropped")] * bool(name)
     assert all(each["diff"].startswith("@@") for each in found["partings"])
-    assert "The tests woke" in page.read_text() and name not in report["passes"]
+    assert "changed a kernel of these tests" in page.read_text() and name not in report["passes"]
 
 
 @pytest.mark.full("runs both sides")

@@ -58,7 +58,7 @@ STAGE = Culprit(None, Confidence.LOCATED, "llir", candidates=("cse", "llvm"))
 @pytest.mark.parametrize(
     ("cause", "words"),
     [
-        (by_pass(edit=Edit.DROPPED), "pass tritongpu-coalesce (confirmed by splicing: head no"),
+        (by_pass(edit=Edit.DROPPED), "pass tritongpu-coalesce (confirmed: the new compiler drops"),
         (Attribution(Owner.COMPILER, STAGE, reason="why"), "stage llir (no single pass could be"),
         (Attribution(Owner.BOTH), "partly the compiler, partly the code's own change"),
         (Attribution(Owner.UNKNOWN, reason="why"), "Whose change it is could not be told: why."),

@@ -34,7 +34,7 @@ def test_head_reuses_what_its_baseline_has_shown(hub, start_bot, engine):
     pull = repo.open_pull({"ops.py": "# Lines have moved.\n" + PROJECT["ops.py"]})
     assert verdict(pull) == "success", [run.log for run in hub.runs]
     assert [each.reused for each in heads(bot)[0].launches] == [True], [r.log for r in hub.runs]
-    assert "1 as on base" in pull.check.summary
+    assert "1 unchanged from base" in pull.check.summary
 
 
 @pytest.mark.full("runs a suite in six jobs")

@@ -48,7 +48,7 @@ def _of_launches(finding, word):
         wrong = samples.miscompile(samples.PASS + word, reproducer=samples.reproducer())
         yield f"miscompile, {basis}", finding(wrong, basis), samples.PASS
     unnamed = replace(wrong, culprit=Culprit(None, Confidence.LOCATED, candidates=("a", "b")))
-    yield "miscompile of no pass", finding(unnamed), "Candidates"
+    yield "miscompile of no pass", finding(unnamed), "may be at fault"
     yield "crash", finding(samples.crash(died_in="llvm" + word)), "The compile dies later"
     yield "crash as it runs", finding(replace(samples.crash(), fault="at-run-time")), "at run time"
     yield "fault", finding(samples.fault(argument="bias" + word)), "28 elements past"

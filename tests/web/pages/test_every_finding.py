@@ -65,6 +65,7 @@ def test_each_view_tells_it(site, public, folder, monkeypatch, name, traced):
     # Only pages have room for the evidence of what does not count.
     for view in texts if finding.is_open else pages:
         assert finding.id in texts[view], view
+        assert "Next: " in texts[view] or not finding.is_open, view
         assert said in texts[view] or (view, name) == ("issue", "not blocking"), view
         if traced and finding.change and finding.kind is Kind.SLOWDOWN:
             assert any(each.name in texts[view] for each in TRACED_KERNEL.ranges), view
