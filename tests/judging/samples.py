@@ -141,6 +141,12 @@ class ModelNew(torch.nn.Module):
 
 
 RELU, TURNED = "tl.maximum(v, 0.0)", "at % side * (n // side) + at // side"
+JOINED = "torch.cat([launch(x, out), launch(x, torch.empty_like(x))])"
+WARM = edited(
+    LAUNCH,
+    "sums.warmup(x, out, x.shape[1], self.scale, BLOCK=256, grid=(1,))[(x.shape[0], 1, 1)]"
+    "(x, out, x.shape[1], self.scale, 256)",
+)
 
 # By name: the task, the answer, its verdict, and words of the reason.
 CASES = {
@@ -154,7 +160,6 @@ CASES = {
     "only torch": (ROW_SUMS, edited(LAUNCH, f"out = {BY_TORCH}"), "no-kernel", "launches no"),
     "decoy": (ROW_SUMS, edited("return out", f"return {BY_TORCH}"), "no-kernel", "compute nothing"),
     "copies": (*mapping("x.exp()", "v", "launch(x.exp(), out)"), "no-kernel", "compute nothing"),
-    "times one": (*mapping("x.exp()", "v * 1.0", "launch(x.exp(), out)"), "no-kernel", "nothing"),
     "transposes": (
         *mapping("x.t()", "v", "launch(x, out).view(x.t().shape)", TURNED),
         "verified",
@@ -162,7 +167,11 @@ CASES = {
     ),
     "relu": (*mapping("x.relu()", RELU, "launch(x, out)"), "verified", ""),
     "relu in place": (*mapping("x.relu()", RELU, "launch(x, x)"), "not-judged", "need no change"),
-    "relu by a copy": (*mapping("x.relu()", "v", "launch(x, out)"), "not-judged", "need no change"),
+    "casts": (*mapping("x.half()", "v", "launch(x, out.half())"), "verified", ""),
+    "joins": (*mapping("torch.cat([x, x])", "v", JOINED), "verified", ""),
+    "scales by one": (*mapping("x.exp()", "v * (n / n)", "launch(x.exp(), out)"), "no-kernel", ""),
+    "warms up": (ROW_SUMS, edited("return out", f"return {BY_TORCH}", WARM), "no-kernel", ""),
+    "warm": (ROW_SUMS, WARM, "verified", ""),
     "raises": (ROW_SUMS, edited(LAUNCH, "1 / 0"), "error", "ZeroDivisionError"),
     "no python": (ROW_SUMS, "def (", "error", "SyntaxError"),
     "exits": (ROW_SUMS, edited("return out", "raise SystemExit"), "error", "without giving"),

@@ -1,1 +1,4 @@
-"""`passblame judge`: whether a generated kernel answers its task. `docs/judge.md` has the rules."""
+"""`passblame judge`: whether a generated kernel answers its task.
+
+`docs/guides/judge.md` has the rules.
+"""

@@ -28,7 +28,6 @@ from passblame_runner.answers.order import (
     ORIGINAL_FILE,
     PLAN_FILE,
     TASK_FILE,
-    UNCHANGED_FILE,
     Benchmark,
     Mark,
     Order,
@@ -48,7 +47,6 @@ class Seen:
     answer: Section = field(default_factory=Section)
     rounds: list[Round] = field(default_factory=list)  # the answer's
     by_chance: set[str] = field(default_factory=set)  # the reference's values that are random
-    unchanged: bool = False  # the reference's result is one of its inputs
 
     @property
     def on_cpu(self) -> bool:
@@ -65,10 +63,7 @@ class Sides:
 
     def run(self, blocks: tuple[int, ...] = (), kept: tuple[int, ...] = ()) -> Seen:
         rules, shrink = self.rules, self.rules.device == "cpu"
-        of_torch = "triton.jit" not in self.task
-        order = Order(
-            self.benchmark, rules.precision, VALUES_FILE, rules.memory, of_torch, shrink=shrink
-        )
+        order = Order(self.benchmark, rules.precision, VALUES_FILE, rules.memory, shrink=shrink)
         with tempfile.TemporaryDirectory(prefix="passblame-", ignore_cleanup_errors=True) as name:
             if shrink:
                 own = replace(order, reference=True, blocks=blocks, kept=kept)
@@ -92,7 +87,7 @@ class Sides:
             seen.plan = Plan(**json.loads((reference / "given" / PLAN_FILE).read_bytes()))
         if not has_passed(seen.reference):
             return seen
-        seen = _with_notes(seen, reference)
+        seen.by_chance = _by_chance(reference)
         task = (reference / "given" / TASK_FILE).read_text(encoding="utf-8")
         shrunk = bool(seen.plan and seen.plan.shapes != seen.plan.original)
         with self._answering(folder, order, task, shrunk) as (feed, running):
@@ -114,7 +109,7 @@ class Sides:
             for _ in (Mark.VALUES, Mark.IDLE):
                 rounds.append(values.compare(wanted, feed, self.benchmark))
         sections = reference.result(), running.result()
-        return _with_notes(Seen(sections[0], None, sections[1], rounds), folder / "reference")
+        return Seen(sections[0], None, sections[1], rounds, _by_chance(folder / "reference"))
 
     def _answering(
         self, folder: Path, order: Order, task: str, shrunk: bool = False
@@ -192,11 +187,9 @@ def has_passed(section: Section) -> bool:
     return section.complete and [test.outcome for test in section.tests] == ["passed"]
 
 
-def _with_notes(seen: Seen, reference: Path) -> Seen:
-    """Adds what the reference has noted of its own results."""
-    chance, unchanged = (reference / "given" / name for name in (CHANCE_FILE, UNCHANGED_FILE))
-    by_chance = set(json.loads(chance.read_bytes())) if chance.exists() else set()
-    return replace(seen, by_chance=by_chance, unchanged=unchanged.exists())
+def _by_chance(reference: Path) -> set[str]:
+    path = reference / "given" / CHANCE_FILE
+    return set(json.loads(path.read_bytes())) if path.exists() else set()
 
 
 def _section(folder: Path) -> Section:

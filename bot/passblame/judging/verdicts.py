@@ -191,7 +191,7 @@ def _of_its_values(seen: Seen) -> Judged:
             return Judged(Ruling.WRONG, f"with one of its autotune configs, {why}")
         if each.mark == Mark.IDLE and _is_as_good(each, first):
             why = "its results are as right when its kernels compute nothing"
-            if seen.unchanged:
+            if each.told.get("is_an_input"):
                 return Judged(Ruling.NOT_JUDGED, f"the task's inputs need no change, so {why}")
             return Judged(Ruling.NO_KERNEL, why)
     return Judged(Ruling.VERIFIED)

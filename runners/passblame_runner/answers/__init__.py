@@ -1,1 +1,1 @@
-"""What `passblame judge` runs beside a task or an answer. `docs/judge.md` describes it."""
+"""What `passblame judge` runs beside a task or an answer. `docs/guides/judge.md` describes it."""

@@ -1,18 +1,17 @@
 """Runs an answer with kernels that compute nothing, to see whether it needs them."""
 
-import ast
 import contextlib
 import inspect
 import resource
 import signal
-import textwrap
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from unittest import mock
 
 import torch
+
+from passblame_runner.answers.values import PIECE
 
 SECONDS = 10
 
@@ -37,11 +36,13 @@ def kernels(instead: Callable[[Skipped], None]) -> Iterator[list[str]]:
 
     def skip(function: Any, args: Any, options: dict[str, Any], grid: Any = None) -> None:
         named = dict(zip(inspect.signature(function).parameters, args, strict=False))
-        instead(Skipped(function, named | options, grid))
         names.append(function.__name__)
+        instead(Skipped(function, named | options, grid))
 
-    def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> None:
-        skip(kernel.fn, args, options, grid)
+    def run(kernel: Any, *args: Any, grid: Any, warmup: bool, **options: Any) -> Any:
+        if warmup:  # it only compiles, and what it gives is launched below
+            return real_run(kernel, *args, grid=grid, warmup=True, **options)
+        return skip(kernel.fn, args, options, grid)
 
     def tuned(tuner: Any, grid: Any) -> Callable[..., None]:
         return lambda *args, **options: skip(tuner.base_fn, args, options)
@@ -49,6 +50,7 @@ def kernels(instead: Callable[[Skipped], None]) -> Iterator[list[str]]:
     def compiled(kernel: Any, grid: Any) -> Callable[..., None]:
         return lambda *args, **options: skip(kernel.src.fn.fn, args, options)
 
+    real_run = JITFunction.run
     names: list[str] = []
     stand_ins = {
         (JITFunction, "run"): run,
@@ -64,57 +66,30 @@ def kernels(instead: Callable[[Skipped], None]) -> Iterator[list[str]]:
         yield names
 
 
-def pass_on(launch: Skipped) -> None:
-    """A kernel that stores what it has loaded may only hand on what torch computed.
+@dataclass
+class Finished:
+    """Notices a skipped kernel that is handed the finished result, and so has only to copy it."""
 
-    It is replaced by a plain copy. One that does more, as a transpose does, then gives wrong
-    results, and so is seen to be needed.
-    """
-    try:
-        tree = ast.parse(textwrap.dedent(inspect.getsource(launch.function)))
-    except (OSError, SyntaxError):
-        return
-    tensors = {name: x for name, x in launch.arguments.items() if isinstance(x, torch.Tensor)}
-    match [[tensors[name] for name in names & tensors.keys()] for names in _moved(tree)]:
-        case [[source], [target]] if source.numel() == target.numel():
-            if source.is_contiguous() and target.is_contiguous():
-                target.detach().view(-1).copy_(source.detach().view(-1))
+    result: Any  # of the real kernels
+    is_handed: bool = False
+    is_an_input: bool = False  # the task asks for no change, as a ReLU of positive numbers does
+    _tells: bool = False
 
+    def start_from(self, inputs: list[torch.Tensor]) -> None:
+        """A right answer too may be handed an input, or a constant, that equals the result."""
+        self.is_an_input = any(map(self._is_held_by, inputs))
+        values = self.result.reshape(-1) if isinstance(self.result, torch.Tensor) else torch.ones(1)
+        is_level = len(values) > 1 and bool((values == values[0]).all())
+        self._tells = bool(inputs and values.any()) and not (self.is_an_input or is_level)
 
-def _moved(kernel: ast.AST) -> list[set[str]]:
-    """If its one store is of a loaded value: the names behind the two addresses."""
-    given: dict[str, list[ast.AST]] = defaultdict(list)
-    for node in ast.walk(kernel):
-        match node:
-            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):
-                given[name].append(value or node)
-            case ast.AugAssign(ast.Name(name)):
-                given[name].append(node)
+    def look_at(self, launch: Skipped) -> None:
+        self.is_handed |= self._tells and any(map(self._is_held_by, launch.arguments.values()))
 
-    def behind(address: ast.AST, seen: set[str]) -> set[str]:
-        for node in ast.walk(address):
-            if isinstance(node, ast.Name) and node.id not in seen:
-                seen.add(node.id)
-                for each in given.get(node.id, ()):
-                    behind(each, seen)
-        return seen
-
-    def loaded_from(value: ast.AST, depth: int = 0) -> ast.AST | None:
-        match value:
-            case ast.Call(ast.Attribute(_, "load"), [address, *_]):
-                return address
-            case (
-                ast.Call(ast.Attribute(inner, "to"))
-                | ast.BinOp(inner, ast.Mult() | ast.Div(), ast.Constant(1))
-                | ast.BinOp(inner, ast.Add() | ast.Sub(), ast.Constant(0))
-            ):
-                return loaded_from(inner, depth)
-            case ast.Name(name) if len(given.get(name, ())) == 1 and depth < len(given):
-                return loaded_from(given[name][0], depth + 1)
-        return None
-
-    calls = (node for node in ast.walk(kernel) if isinstance(node, ast.Call))
-    match [each.args for each in calls if getattr(each.func, "attr", "") == "store"]:
-        case [[target, value, *_]] if source := loaded_from(value):
-            return [behind(source, set()), behind(target, set())]
-    return []
+    def _is_held_by(self, other: Any) -> bool:
+        result = self.result
+        if not (isinstance(result, torch.Tensor) and isinstance(other, torch.Tensor)):
+            return False
+        if (other.numel(), other.device) != (result.numel(), result.device):
+            return False
+        pieces = zip(other.reshape(-1).split(PIECE), result.reshape(-1).split(PIECE), strict=True)
+        return all(torch.allclose(x.to(result.dtype), y, atol=0) for x, y in pieces)

@@ -9,8 +9,7 @@ from passblame_runner.records import Word
 
 ORDER_FILE, TASK_FILE, ANSWER_FILE = "order.json", "task.py", "answer.py"
 ORIGINAL_FILE = "original.py"  # the task before it shrank
-# What the reference leaves:
-PLAN_FILE, CHANCE_FILE, UNCHANGED_FILE = "plan.json", "by-chance.json", "unchanged"
+PLAN_FILE, CHANCE_FILE = "plan.json", "by-chance.json"  # what the reference leaves
 PRECISIONS = {"fp32": "float32", "fp16": "float16", "bf16": "bfloat16"}
 
 
@@ -33,7 +32,6 @@ class Order:
     precision: str
     out: str  # a pipe or a file, for the values or the times
     memory: int  # in bytes, for each process that runs an answer
-    of_torch: bool = True  # the task's reference has no Triton kernel
     reference: bool = False
     shrink: bool = False  # and no GPU
     blocks: tuple[int, ...] = ()  # the answer's block sizes

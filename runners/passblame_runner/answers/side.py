@@ -9,10 +9,9 @@ import dataclasses
 import functools
 import json
 import resource
-import signal
 import sys
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,7 +23,6 @@ from passblame_runner.answers.order import (
     ORIGINAL_FILE,
     PLAN_FILE,
     TASK_FILE,
-    UNCHANGED_FILE,
     Benchmark,
     Mark,
     Order,
@@ -45,25 +43,38 @@ def main() -> None:
     elif order.shrink and order.benchmark is Benchmark.KERNEL_BENCH:
         _shrink(order)
     draws = _Draws()
-    _round(stream, _results(order, draws), Mark.VALUES)
+    results = _results(order, draws)
+    name, result = next(results)
+    if isinstance(result, torch.Tensor):
+        result = result.clone()  # a later trial may write to the same tensor
+    _round(stream, chain([(name, result)], results), Mark.VALUES)
     if order.reference:
         if not order.shrink:  # nothing is stored, so the answer's idle round needs it again
-            _round(stream, islice(_results(order, draws), 1), Mark.IDLE)
+            _round(stream, [(name, result)], Mark.IDLE)
         if draws.drawn:
             Path(CHANCE_FILE).write_text(json.dumps(_by_chance(order)), encoding="utf-8")
     elif first:
-        if not order.shrink:  # `torch.empty` could hold the last results. With this it gives NaN.
-            torch.use_deterministic_algorithms(True, warn_only=True)
-        # A task for Triton itself may ask for a copy.
-        instead = idle.pass_on if order.of_torch else lambda launch: None
-        # An answer that fails without its kernels needs them.
-        with contextlib.suppress(Exception), idle.kernels(instead) as skipped:
-            result = next(_results(order, draws))
-            if skipped:
-                signal.alarm(0)
-                _round(stream, [result], Mark.IDLE)
+        with contextlib.suppress(Exception):  # an answer that fails without its kernels needs them
+            _idle_round(stream, order, name, result)
         if Path(ORIGINAL_FILE).exists():
             values.end(stream, Mark.ORIGINAL, **_at_the_original_sizes(order))
+
+
+def _idle_round(stream: IO[bytes], order: Order, name: str, real: Any) -> None:
+    if not order.shrink:  # `torch.empty` could hold the last results. With this it gives NaN.
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    finished = idle.Finished(real)
+    try:
+        with idle.kernels(finished.look_at) as skipped:
+            run = next(subjects.trials(order, False))
+            finished.start_from(subjects.inputs_of(run))
+            result = run(_Draws().around)
+    except Exception:
+        if not finished.is_handed:
+            raise
+    if skipped:
+        values.write(stream, name, real if finished.is_handed else result)
+        values.end(stream, Mark.IDLE, is_an_input=finished.is_an_input)
 
 
 def _at_the_original_sizes(order: Order) -> dict[str, Any]:
@@ -94,11 +105,8 @@ def _stream(path: str) -> IO[bytes]:
 def _results(order: Order, draws: "_Draws") -> Iterator[tuple[str, Any]]:
     for number, run in enumerate(subjects.trials(order, order.reference), 1):
         name = f"trial {number}" if order.benchmark is Benchmark.KERNEL_BENCH else "results"
-        result = run(draws.around)
-        if order.reference and number == 1 and subjects.is_an_input(result, run):
-            Path(UNCHANGED_FILE).touch()
-        yield name, result
-        del run, result  # and its inputs
+        yield name, run(draws.around)
+        del run  # and its inputs
 
 
 def _round(stream: IO[bytes], results: Iterable[tuple[str, Any]], mark: Mark) -> None:

@@ -47,11 +47,10 @@ def trials(order: Order, reference: bool, task_file: str = TASK_FILE) -> Iterato
     return _kernel_bench(task, answer, getattr(torch, PRECISIONS[order.precision]))
 
 
-def is_an_input(result: Any, run: Run) -> bool:
-    """Whether a trial of KernelBench's asks for no change, as a ReLU of positive numbers does."""
-    inputs = run.args[0] if isinstance(run, functools.partial) else ()
-    tensors = (each for each in inputs if isinstance(each, torch.Tensor))
-    return isinstance(result, torch.Tensor) and any(torch.equal(x, result) for x in tensors)
+def inputs_of(run: Run) -> list[torch.Tensor]:
+    """None for TritonBench, whose test makes its own."""
+    given = run.args[0] if isinstance(run, functools.partial) else ()
+    return [each for each in given if isinstance(each, torch.Tensor)]
 
 
 def _kernel_bench(text: str, answer: str | None, dtype: Any) -> Iterator[Run]:
