@@ -65,6 +65,15 @@ def test_only_a_compiled_call_hides_what_a_test_uses(tmp_path):
     assert (found["tests"]["passed"], found["tests_left_out"]) == (5, 2)
 
 
+@pytest.mark.full("imports torch's compiler")
+@pytest.mark.parametrize(("call", "left_out"), [("", 2), ("(torch.ones(1).cuda())", 0)])
+def test_compiling_in_an_import_selects_everything(tmp_path, call, left_out):
+    code = f"import torch\nmade = torch.compile(lambda x: x + 1, backend='eager'){call}\n"
+    commit(tmp_path / "p", PROJECT | {"test_e.py": code + "def test_it():\n    pass\n"})
+    found = report(write(tmp_path / "p", OVER_READ), "triage", "--select")
+    assert found["tests_left_out"] == left_out
+
+
 @pytest.mark.full("runs a suite twice")
 def test_a_program_of_the_whole_session_selects_everything(tmp_path):
     conftest = PROJECT["conftest.py"].replace("return", "import os; os.system('true'); return")

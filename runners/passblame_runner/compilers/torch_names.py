@@ -19,6 +19,7 @@ Function = Callable[..., Any]
 
 COMPILER = "torch._dynamo"  # whatever compiles has imported it
 GENERATED_MODULES = "torch._inductor.runtime.compile_tasks."  # and a hash of the text
+_WRAPPER = inspect.CO_NESTED | inspect.CO_VARARGS  # a closure that takes any arguments
 # Dynamo's other errors are its way to break a graph, or to start again.
 ERRORS, FAILURES = "torch._dynamo.exc", ("BackendCompilerFailed", "TorchRuntimeError")
 # So that kernels are generated, compiled and launched where the worker sees it.
@@ -150,10 +151,13 @@ def skip_strategy(nested: bool = True) -> Any:
     return Name.FRAME_STRATEGY.find()(action.SKIP, action.SKIP if nested else action.DEFAULT)
 
 
-def is_compiled_call(frame: FrameType) -> bool:
-    """Dynamo wraps what it compiles in a closure, and also what it is told to leave alone."""
+def is_compiling(frame: FrameType) -> bool:
+    """Whether Dynamo reads code here, or is about to run what it made of some."""
     code = frame.f_code
-    if not (code.co_flags & inspect.CO_NESTED and code.co_filename.endswith("/eval_frame.py")):
+    if code.co_name == "step":
+        return code.co_filename.endswith("/_dynamo/symbolic_convert.py")
+    # It wraps what it compiles in a closure, and also what it is told to leave alone.
+    if code.co_flags & _WRAPPER != _WRAPPER or not code.co_filename.endswith("/eval_frame.py"):
         return False
     leaving_alone = frame.f_globals.get("DisableContext")
     return not leaving_alone or code not in leaving_alone.__call__.__code__.co_consts

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
-from passblame_runner.compilers.torch_names import is_compiled_call
+from passblame_runner.compilers.torch_names import is_compiling
 from passblame_runner.recording.journal import USES, Journal
 from passblame_runner.recording.settings import Settings
 from passblame_runner.records import Location, Use
@@ -94,9 +94,12 @@ class Uses:
             self._files.add(code.co_filename)
             frame.f_trace_lines = False
             return self._importing
-        if not self._sharing:
-            # Dynamo reads functions that then never run.
-            self._files.add(Use.ANY if is_compiled_call(frame) else code.co_filename)
+        if is_compiling(frame):  # Dynamo reads functions that then never run
+            self._files.add(Use.ANY)
+            if self._sharing:
+                self._shared.add((Use.ANY, 0))
+        elif not self._sharing:
+            self._files.add(code.co_filename)
         # What has no name belongs to the statement or the function around it.
         elif code.co_flags & inspect.CO_OPTIMIZED and code.co_name[0] != "<":
             self._shared.add((code.co_filename, code.co_firstlineno))
