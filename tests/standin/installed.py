@@ -3,7 +3,10 @@
 pytest -p tests.standin.installed tests/standin/checks/check_tensors.py
 """
 
+import tempfile
+
 from passblame_runner import standin
 from passblame_runner.gpus import GPUS
 
-standin.install(GPUS["sm_90"])
+SCRATCH = tempfile.TemporaryDirectory()
+standin.install(GPUS["sm_90"], SCRATCH.name)

@@ -45,13 +45,13 @@ __all__ = [
 ]
 
 
-def install(gpu: Gpu) -> None:
+def install(gpu: Gpu, scratch: str) -> None:
     """Turn the stand-in on for the rest of the process, before any other code uses torch."""
     if memory.usage.capacity:
         raise RuntimeError("the stand-in GPU is already installed")
     memory.install(gpu.memory)
     cuda_api.install(gpu)
-    processes.install(gpu)
+    processes.install(gpu, scratch)
     for part in (generators, constructors, autograd, precision, library, borders, eager):
         part.install()
     for part in (fakes, dynamo, inductor, attention, mode):

@@ -1,11 +1,9 @@
 """What the programs that a test starts can see of the GPU."""
 
-import atexit
 import contextlib
 import functools
 import os
 import shlex
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -49,15 +47,8 @@ echo "$row"
 """
 
 
-def _offer_nvidia_smi(gpu: Gpu) -> None:
-    folder = tempfile.mkdtemp(prefix="passblame-standin-")
-    owner = os.getpid()
-
-    @atexit.register
-    def remove() -> None:
-        if os.getpid() == owner:  # and not a fork
-            shutil.rmtree(folder, ignore_errors=True)
-
+def _offer_nvidia_smi(gpu: Gpu, scratch: str) -> None:
+    folder = tempfile.mkdtemp(prefix="programs-", dir=scratch)
     program = Path(folder, "nvidia-smi")
     capability = "{}.{}".format(*gpu.capability)
     name, memory = shlex.quote(gpu.name), gpu.memory // MIB
@@ -134,8 +125,8 @@ def _watch_multiprocessing(module: str) -> None:
     popen._launch, popen.poll = launch, polled
 
 
-def install(gpu: Gpu) -> None:
-    _offer_nvidia_smi(gpu)
+def install(gpu: Gpu, scratch: str) -> None:
+    _offer_nvidia_smi(gpu, scratch)
     _watch_subprocess()
     for module in ("multiprocessing.popen_spawn_posix", "multiprocessing.popen_forkserver"):
         when_imported(module, functools.partial(_watch_multiprocessing, module))

@@ -283,5 +283,5 @@ class Worker:
         if self.settings.device == "cpu":
             from passblame_runner import standin
 
-            standin.install(GPUS[self.settings.arch])
+            standin.install(GPUS[self.settings.arch], os.path.dirname(self.settings.journals))
         self._seed()
