@@ -155,6 +155,8 @@ def test_cells_that_cannot_run_here(tmp_path):
     venv.create(tmp_path / "empty", symlinks=True)
     cells = [{"name": "old", "python": "/absent/python"}, {"name": "gpu", "device": "cuda"}]
     cells += [{"name": "bare", "python": str(tmp_path / "empty")}]
+    for name, packages in (("triton", ["triton"]), ("both", ["triton", "torch"])):
+        cells += [{"name": name, "python": str(tmp_path / "empty"), "packages": packages}]
     CONFIG.write_text(json.dumps({"tests": "tests", "matrix": cells}))
     for each in sandbox.Sandbox:
         sandbox.why_unusable(each)  # its answer is kept, and must not be that of this PATH
@@ -163,6 +165,7 @@ def test_cells_that_cannot_run_here(tmp_path):
 
     assert "FAIL Cell old: there is no Python at /absent/python" in found
     assert re.search("FAIL Cell bare: .* has no Triton", found)
+    assert re.findall(r"warn Cell (\w+): .* has no torch", found) == ["triton"]
     assert "FAIL The driver shows no GPU for gpu" in found
 
 

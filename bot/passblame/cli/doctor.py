@@ -32,7 +32,7 @@ def doctor(repository: str | None, runner: bool) -> int:
     home = origin.home_of(top) if top else None
     sections: dict[str, Iterable[Note]] = {
         "This checkout": check_checkout(top, own) if top else [skip("no_checkout")],
-        "This machine": _machine(_config(top), runner),
+        "This machine": _machine(top, runner),
         "The bot": _bot(repository or (home.name if home else None), own, bool(repository)),
     }
     counts: Counter[Level] = Counter()
@@ -55,14 +55,15 @@ def _config(top: Path | None) -> Config:
         return Config()  # the checkout's own check says why
 
 
-def _machine(config: Config, runner: bool) -> Iterable[Note]:
+def _machine(top: Path | None, runner: bool) -> Iterable[Note]:
+    config = _config(top)
     if config.engine is EngineName.ACTIONS and not runner:
         return [skip("not_a_runner")]
     try:
         confinement = load_settings().sandbox
     except SettingsError:
         confinement = Confinement.AUTO  # the bot's own check says why
-    return check_machine(config, EngineName.ACTIONS if runner else config.engine, confinement)
+    return check_machine(top, config, EngineName.ACTIONS if runner else config.engine, confinement)
 
 
 def _bot(repository: str | None, own: origin.Pin, asked: bool) -> Iterator[Note]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from passblame.config import CONFIG_PATH, Config, ConfigError, EngineName, parse_config
 from passblame.setup.diagnosis import Note, fail, ok, skip, warn
 from passblame.setup.origin import Pin
-from passblame.setup.serverless import check_packages
+from passblame.setup.packages import check_packages
 from passblame.setup.workflows import FOLDER, TRIAGE_WORKFLOW, check_workflow, starts_bare
 
 

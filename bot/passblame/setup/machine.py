@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 from passblame.config import Config, EngineName, MatrixCell
 from passblame.environments import SetupError
@@ -11,6 +12,7 @@ from passblame.environments.interpreter import active_python, find_python, inspe
 from passblame.environments.sandbox import NoSandbox, Sandbox, choose, why_unusable
 from passblame.settings import Confinement
 from passblame.setup.diagnosis import Note, fail, ok, warn
+from passblame.setup.packages import may_bring_torch
 from passblame.setup.tvm import check_tvm
 from passblame_runner import cards
 from passblame_runner.tvm_releases import FFI, TVM
@@ -20,7 +22,9 @@ WORKFLOW_PROGRAMS = ("bash", "base64", "gunzip")
 _CAN_INSTALL = "import sys, venv, ensurepip; sys.exit(sys.version_info < (3, 11))"
 
 
-def check_machine(config: Config, engine: EngineName, confinement: Confinement) -> Iterator[Note]:
+def check_machine(
+    top: Path | None, config: Config, engine: EngineName, confinement: Confinement
+) -> Iterator[Note]:
     by_workflow = engine is EngineName.ACTIONS
     for program in ("git", *(WORKFLOW_PROGRAMS if by_workflow else ())):
         if not shutil.which(program):
@@ -32,7 +36,7 @@ def check_machine(config: Config, engine: EngineName, confinement: Confinement) 
         yield _check_sandbox(confinement)
     python = (by_workflow and shutil.which("python3")) or active_python()
     for cell in config.matrix:
-        yield from _check_cell(cell, python, config.trace == "iket")
+        yield from _check_cell(top, cell, python, config.trace == "iket")
     yield from _check_gpus(config, by_workflow)
 
 
@@ -66,7 +70,7 @@ def _check_sandbox(confinement: Confinement) -> Note:
     return ok("sandbox") if sandbox else warn("unconfined")
 
 
-def _check_cell(cell: MatrixCell, python: str, traced: bool) -> Iterator[Note]:
+def _check_cell(top: Path | None, cell: MatrixCell, python: str, traced: bool) -> Iterator[Note]:
     recipe = cell.recipe
     try:
         interpreter = inspect(find_python(recipe.python, python))
@@ -79,6 +83,8 @@ def _check_cell(cell: MatrixCell, python: str, traced: bool) -> Iterator[Note]:
     # Some builds of Triton are published under another name, such as `pytorch-triton`.
     if not adds and TVM not in installed and not any("triton" in name for name in installed):
         yield fail("no_compiler", cell.name, interpreter.executable)
+    elif not ({"torch", TVM} & found.keys() or may_bring_torch(top or Path(), recipe)):
+        yield warn("no_torch", cell.name, interpreter.executable)
     else:
         yield ok("environment", cell.name, interpreter.version, found, adds)
     yield from check_tvm(cell, {name: each.version for name, each in installed.items()}, traced)
