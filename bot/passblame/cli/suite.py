@@ -46,7 +46,8 @@ _OPTIONS = (
         "--arch",
         type=click.Choice(list(GPUS), case_sensitive=False),
         metavar="ARCH",
-        help=f"What to compile for with no GPU: {', '.join(GPUS)}.  [default: {DEFAULT_ARCH}]",
+        help=f"What to compile for: {', '.join(GPUS)}. With --device auto, a GPU is used only if "
+        f"it is of this kind.  [default: {DEFAULT_ARCH}]",
     ),
     click.option("--reduce", is_flag=True, help="Shrink each compiler fault to a reproducer."),
     click.option(
