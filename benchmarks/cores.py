@@ -3,7 +3,7 @@
     python -m benchmarks.cores CHECKOUT TEST_LIST CPUS[@CLONE]... [--with REQ]... [--at-once]
 
 CPUS is as `taskset -c` takes it. CLONE is another clone of passblame, to run in place of this one.
-TEST_LIST has one of pytest's arguments a line. `docs/speed.md` has the figures.
+TEST_LIST has one of pytest's arguments a line. `docs/benchmarks.md` has the figures.
 """
 
 import argparse

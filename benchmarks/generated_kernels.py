@@ -5,7 +5,7 @@
     python -m benchmarks.generated_kernels GPU.json NO_GPU.json
 
 A kernel is its text, with its signature, its hints and all else that decides its configs. The GPU's
-side is plain pytest. `docs/generated.md` has the figures.
+side is plain pytest. `docs/benchmarks.md` has the figures.
 """
 
 import difflib

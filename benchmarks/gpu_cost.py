@@ -3,7 +3,8 @@
     python benchmarks/gpu_cost.py CHECKOUT [--out DIR] [-- PYTEST_ARGUMENTS]
 
 With no arguments for pytest, CHECKOUT is Liger-Kernel's and two of its loss files are run. It ends
-with status 1 if a launch was not judged, or the two runs differ. `docs/gpu.md` has the figures.
+with status 1 if a launch was not judged, or the two runs differ.
+`docs/benchmarks.md` has the figures.
 """
 
 import argparse

@@ -3,7 +3,7 @@
     python -m benchmarks.kernelbench CHECKOUT/KernelBench/level1 CHECKOUT/KernelBench/level2
 
 Each is judged with itself for an answer, which launches nothing. One counts if its values come out
-right. `docs/judge.md` has the figures.
+right. `docs/benchmarks.md` has the figures.
 """
 
 import json

@@ -3,7 +3,7 @@
     python benchmarks/liger.py LIGER_CHECKOUT TEST_LIST [--out DIR] [-- OPTIONS_OF_RUN]
 
 TEST_LIST has one pytest node id a line. The suite's own needs (`transformers`) must be importable,
-for instance through PYTHONPATH. `docs/suites.md` has the figures.
+for instance through PYTHONPATH. `docs/benchmarks.md` has the figures.
 """
 
 import argparse

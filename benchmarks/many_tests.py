@@ -3,7 +3,7 @@
     python -m benchmarks.many_tests [TESTS]
 
 Each test makes two launches that repeat no other, of 20 kernels in all. The memory of pytest alone
-is that of the same tests with no launch. `docs/speed.md` has the figures.
+is that of the same tests with no launch. `docs/benchmarks.md` has the figures.
 """
 
 import json

@@ -4,7 +4,7 @@
 
 TEST_LIST has one of pytest's arguments a line. Every job starts with cold caches. The kernel is
 the one whose launches took the median time on base, and it gets a barrier. The suite's own needs
-must be importable through PYTHONPATH. `docs/speed.md` has the figures.
+must be importable through PYTHONPATH. `docs/benchmarks.md` has the figures.
 """
 
 import argparse

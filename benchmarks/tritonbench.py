@@ -5,7 +5,7 @@
     passblame judge --device cpu --manifest DIR/ran.jsonl --out DIR/out
     python -m benchmarks.tritonbench compare DIR
 
-The GPU's side is plain Triton, with torch's own comparison. `docs/judge.md` has the figures.
+The GPU's side is plain Triton, with torch's own comparison. `docs/benchmarks.md` has the figures.
 """
 
 import ast

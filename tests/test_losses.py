@@ -80,5 +80,5 @@ def test_equal_resources_are_never_a_loss(resources):
 
 
 def test_the_doc_lists_every_rule():
-    doc = (Path(__file__).parents[1] / "docs/profiling.md").read_text()
+    doc = (Path(__file__).parents[1] / "docs/internals/costs.md").read_text()
     assert [rule.field for rule in RULES if f"| `{rule.field}`" not in doc] == []

@@ -12,7 +12,7 @@ import pytest
 from tests.report.rendered import Rendered
 
 ROOT = Path(__file__).resolve().parents[1]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples/README.md"]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
@@ -34,9 +34,16 @@ def test_no_link_is_broken():
     assert broken == []
 
 
+def test_the_code_cites_pages_that_exist():
+    folders = ("bot", "runners", "benchmarks")
+    texts = (file.read_text() for each in folders for file in (ROOT / each).rglob("*.py"))
+    cited = {path for text in texts for path in re.findall(r"docs/[\w/-]+\.md", text)}
+    assert cited and [path for path in cited if not (ROOT / path).exists()] == []
+
+
 def test_the_readme_leads_to_every_page():
     linked = {urlsplit(each).path for each in Rendered((ROOT / "README.md").read_text()).links}
-    assert {f"docs/{page.name}" for page in ROOT.glob("docs/*.md")} <= linked
+    assert {str(page.relative_to(ROOT)) for page in ROOT.glob("docs/**/*.md")} <= linked
 
 
 @pytest.mark.full("needs other releases")

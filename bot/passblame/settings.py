@@ -1,4 +1,7 @@
-"""The operator's settings, read from `PASSBLAME_*` variables. `docs/deployment.md` lists them."""
+"""The operator's settings, read from `PASSBLAME_*` variables.
+
+`docs/guides/deployment.md` lists them.
+"""
 
 import math
 import os

@@ -1,4 +1,4 @@
-"""Which changes of a binary's resources matter. `docs/profiling.md` lists these rules.
+"""Which changes of a binary's resources matter. `docs/internals/costs.md` lists these rules.
 
 The bot's comparison and the pairing step both go by them. The thresholds are arbitrary, but lie
 well above what moves between Triton releases for kernels that keep their speed.

@@ -1,4 +1,4 @@
-"""The `results.jsonl` contract: what a job tells the bot. `docs/results.md` describes it.
+"""The `results.jsonl` contract: what a job tells the bot. `docs/internals/results.md` describes it.
 
 A file holds one section per side. A section opens with an `Environment` and closes with an `End`.
 """

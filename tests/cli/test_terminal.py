@@ -182,10 +182,12 @@ def test_a_bundle_cannot_choose_what_is_installed(call, tmp_path, manifest, word
     assert (code, out, words in err) == (2, "", True)
 
 
-@pytest.mark.parametrize("name", ["run", "triage", "diff", "replay", "job"])
+@pytest.mark.parametrize(
+    "name", ["run", "triage", "diff", "replay", "bisect", "trace", "judge", "init", "doctor", "job"]
+)
 def test_the_manual_names_every_option(name):
     options = {o for p in group.get_command(None, name).params for o in p.opts if o[0] == "-"}
-    assert options <= set(re.findall(r"--[\w-]+", (ROOT / "docs/cli.md").read_text()))
+    assert options <= set(re.findall(r"--[\w-]+", (ROOT / "docs/reference/cli.md").read_text()))
 
 
 @pytest.mark.full("builds and installs passblame")

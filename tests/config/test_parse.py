@@ -23,7 +23,7 @@ from passblame.spec import DEVICES, Cell, Recipe, from_json, to_json
 from passblame_runner.gpus import GPUS
 from passblame_runner.records import Kind
 
-DOC = Path(__file__).parents[2] / "docs/config.md"
+DOC = Path(__file__).parents[2] / "docs/reference/config.md"
 WHOLE = """\
 version: 1
 tests: tests -k 'not slow'  # as in a shell

@@ -185,7 +185,7 @@ def test_rounds_convict_a_loss_and_not_noise():
 
 
 def test_the_doc_gives_the_constants():
-    doc = (Path(__file__).parents[2] / "docs/history.md").read_text()
+    doc = " ".join((Path(__file__).parents[2] / "docs/internals/noise.md").read_text().split())
     shares = (noise.FLOOR, noise.EXACT_FLOOR, noise.DEFAULT, paired.MIN_LOSS, paired.FALSE_ALARMS)
     shares += (suspects.TOGETHER_FLOOR, suspects.TOGETHER_SHARE, suspects.QUIET)
     phrases = [f"{100 * each:g}%" for each in shares]

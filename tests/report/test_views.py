@@ -28,7 +28,8 @@ from tests.results.samples import (
     unjudged,
 )
 
-DOC = (Path(__file__).parents[2] / "docs/reports.md").read_text()
+REFERENCE = Path(__file__).parents[2] / "docs/reference"
+DOC = (REFERENCE / "reports.md").read_text() + (REFERENCE / "json.md").read_text()
 HEALTHY = launch(test="tests/test_add.py::test_add", kernel="kernels.add")
 RIGHT = launch()
 WRONG = launch(miscompile())
@@ -77,6 +78,21 @@ def test_the_json_view_does_not_import_jinja():
     assert "jinja2" not in modules
 
 
+def test_it_says_what_to_do_next():
+    assert "Next: stay on Triton 3.5.1 until" in comment(cell(WRONG, before="3.5.1"))
+    assert "Next: report it to the compiler's" in comment(cell(WRONG))
+    assert "Next: fix the code or the test." in comment(cell(RIGHT, failed("t.py::x")))
+
+
+def test_a_missing_package_is_said_to_be_one():
+    lacking = dataclasses.replace(
+        failed("t.py"), message="ModuleNotFoundError: No module named 'a'"
+    )
+    assert "Next: add that package" in comment(cell(RIGHT, lacking))
+    nothing_ran = CellResult("default", compare(section(lacking), section(lacking)))
+    assert "Next: add that package" in comment(nothing_ran)
+
+
 def test_it_says_whose_change_it_is():
     assert "Both sides use Triton 3.8.0: this PR exposed a bug" in comment(cell(WRONG))
     assert "exposed" not in comment(cell(WRONG, before="3.5.1"))
@@ -95,7 +111,7 @@ def test_a_crash_says_where_it_died_or_lists_candidates():
     assert "dies later, in `to-llvm`" in comment(cell(launch(crash(died_in="to-llvm"))))
     text = comment(cell(launch(crash(None, candidates=("a", "b")))))
     assert "no single pass could be named" in text
-    assert "Candidates: `a`, `b`." in text
+    assert "may be at fault: `a`, `b`." in text
 
 
 def test_the_command_survives_a_shell():
@@ -122,7 +138,7 @@ def test_a_clean_run_needs_no_comment_and_says_what_it_covers():
     clean = report(cell(launch()))
     assert not clean.needs_comment
     assert render(clean, "status") == "No new findings. 2 launches judged with no GPU"
-    assert "not the lowering, layouts or races between warps" in render(clean, "check-summary")
+    assert "races between warps are not seen" in render(clean, "check-summary")
     on_gpu = compare(None, section(launch(), device="cuda", gpu="H100"))
     text = render(Report((CellResult(comparison=on_gpu),)), "text")
     assert "H100" in text
@@ -178,7 +194,7 @@ def test_a_net_loss_of_tests_gets_a_comment_though_it_is_clean():
 def test_lost_coverage_says_why_and_how_to_accept_it():
     text = comment(cell(skipped()))
     assert "Inconclusive: 1 test no longer checked" in text
-    assert f"**`{TEST}` is now skipped**<br>Why: needs sm" in text
+    assert f"**`{TEST}` is now skipped**<br>The reason given: needs sm" in text
     assert "/passblame accept lost-coverage-" in text
 
 

@@ -38,7 +38,7 @@ CLEAN = jsonl(BASE, HEAD)
 OPENING = CLEAN.splitlines(keepends=True)[0]
 A_TEST = {"type": "test", "id": "t", "outcome": "passed"}
 A_LAUNCH = {"type": "launch", "test": "t", "kernel": "k", "ordinal": 0, "verdict": "agrees"}
-DOC = (Path(__file__).parents[2] / "docs/results.md").read_text()
+DOC = (Path(__file__).parents[2] / "docs/internals/results.md").read_text()
 
 
 def with_record(fields):

@@ -52,7 +52,7 @@ def test_a_wrong_value_is_named(variables, named):
 
 
 def test_the_manual_gives_each_default():
-    page = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/guides/deployment.md").read_text()
     for field in dataclasses.fields(Settings):
         if isinstance(field.default, int | float):
             assert f"| `PASSBLAME_{field.name.upper()}` | {field.default:g} |" in page

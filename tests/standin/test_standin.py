@@ -45,7 +45,7 @@ def test_a_suite_sees_the_gpu_through_the_whole_runner(tmp_path):
 
 
 def test_the_manual_lists_each_gpu():
-    manual = (ROOT / "docs" / "suites.md").read_text().splitlines()
+    manual = (ROOT / "docs/guides/suites.md").read_text().splitlines()
     for arch, gpu in GPUS.items():
         (row,) = (line for line in manual if line.startswith(f"| `{arch}`"))
         sizes = f"{gpu.memory // MIB:,} | {gpu.shared_per_block // KIB}"

@@ -26,7 +26,7 @@ def serve(host: str, port: int) -> None:
     PASSBLAME_GITHUB_URL            for Enterprise Server
     PASSBLAME_DATABASE_URL          default: SQLite in ./passblame-data
 
-    docs/deployment.md has the rest.
+    docs/guides/deployment.md has the rest.
     """
     try:
         settings = load_settings()

@@ -1,4 +1,7 @@
-"""From the records of two sides to findings. Pure functions: `docs/verdicts.md` gives the rules."""
+"""From the records of two sides to findings.
+
+Pure functions: `docs/reference/verdicts.md` gives the rules.
+"""
 
 from passblame.compare.comparison import compare
 from passblame.compare.identity import FINDING_ID, finding_id

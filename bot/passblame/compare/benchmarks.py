@@ -1,4 +1,4 @@
-"""Holds the rows of two runs of a benchmark against each other. See `docs/history.md`."""
+"""Holds the rows of two runs of a benchmark against each other. See `docs/internals/noise.md`."""
 
 import math
 from collections.abc import Collection, Iterator

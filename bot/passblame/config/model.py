@@ -1,4 +1,7 @@
-"""A repository's `.github/passblame.yml`, once read. `docs/config.md` describes each key."""
+"""A repository's `.github/passblame.yml`, once read.
+
+`docs/reference/config.md` describes each key.
+"""
 
 from dataclasses import dataclass, field, replace
 

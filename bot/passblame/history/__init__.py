@@ -1,4 +1,7 @@
-"""What earlier runs say about a stored number. Pure functions: `docs/history.md` has the method."""
+"""What earlier runs say about a stored number.
+
+Pure functions: `docs/internals/noise.md` has the method.
+"""
 
 from passblame.history.change_points import ChangePoint, change_points, drift, reset
 from passblame.history.noise import threshold

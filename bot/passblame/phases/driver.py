@@ -1,4 +1,4 @@
-"""The order of a run's phases. `docs/architecture.md` lists them.
+"""The order of a run's phases. `docs/internals/architecture.md` lists them.
 
 The terminal asks for the next job in a loop, and runs each at once. The service asks once in a
 turn, and rebuilds `Progress` from its database when the job has ended.

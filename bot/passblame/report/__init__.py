@@ -1,4 +1,4 @@
-"""One report model and its views. `docs/reports.md` describes them."""
+"""One report model and its views. `docs/reference/reports.md` describes them."""
 
 from passblame.report.model import Cause, CellResult, Report
 from passblame.report.summary import Summary

@@ -1,4 +1,4 @@
-"""Readers of what a job hands back. All of it is untrusted: see `docs/results.md`."""
+"""Readers of what a job hands back. All of it is untrusted: see `docs/internals/results.md`."""
 
 from passblame.results.archive import Artifact, unpack_artifact
 from passblame.results.jsonl import read_results

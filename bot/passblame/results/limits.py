@@ -1,4 +1,4 @@
-"""What is refused. `docs/results.md` lists these, and a test holds it to them."""
+"""What is refused. `docs/internals/results.md` lists these, and a test holds it to them."""
 
 MIB = 1 << 20
 

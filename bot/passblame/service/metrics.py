@@ -1,4 +1,4 @@
-"""What `/metrics` shows. `docs/deployment.md` describes each."""
+"""What `/metrics` shows. `docs/guides/deployment.md` describes each."""
 
 from collections.abc import Iterator
 

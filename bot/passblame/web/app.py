@@ -1,4 +1,4 @@
-"""The routes. `docs/deployment.md` says which of them the internet must reach."""
+"""The routes. `docs/guides/deployment.md` says which of them the internet must reach."""
 
 import asyncio
 import hmac

@@ -1,4 +1,7 @@
-"""Parses generic-form TTIR and TTGIR, and executes it with numpy. See `docs/executor.md`."""
+"""Parses generic-form TTIR and TTGIR, and executes it with numpy.
+
+See `docs/internals/executor.md`.
+"""
 
 from passblame_runner.semantics.differences import Difference
 from passblame_runner.semantics.execution import DEFAULT_BUDGET, Execution, execute

@@ -1,7 +1,7 @@
 """Decides which of a lap's functions are the calls, and gives each its share of the GPU's work.
 
-A call is the outermost function that does not merely drive others. `docs/profiling.md` has the
-rules. A kernel that no call launches is a call by itself.
+A call is the outermost function that does not merely drive others. `docs/internals/costs.md` has
+the rules. A kernel that no call launches is a call by itself.
 """
 
 import bisect

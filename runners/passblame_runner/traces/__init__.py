@@ -1,4 +1,7 @@
-"""Where inside a kernel the time went. `docs/traces.md` describes the formats and the method."""
+"""Where inside a kernel the time went.
+
+`docs/internals/trace-figures.md` describes the formats and the method.
+"""
 
 from passblame_runner.traces.comparison import Change, Comparison, KernelChange, Mark, compare
 from passblame_runner.traces.model import Clock, Tool, Trace, TraceError

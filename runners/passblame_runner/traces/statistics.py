@@ -1,4 +1,7 @@
-"""Summarises a trace, by kernel and range. `docs/traces.md` defines each figure."""
+"""Summarises a trace, by kernel and range.
+
+`docs/internals/trace-figures.md` defines each figure.
+"""
 
 import hashlib
 from collections import defaultdict

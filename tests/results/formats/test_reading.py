@@ -54,7 +54,7 @@ def test_a_benchmark_gives_its_rows(read, write, first, count):
 
 def test_every_format_is_told_by_content_and_documented(read):
     assert sorted(read(text).environment.tool for text in ALL) == sorted(NAMES)
-    doc = (Path(__file__).parents[3] / "docs/formats.md").read_text().replace("`", "")
+    doc = (Path(__file__).parents[3] / "docs/reference/formats.md").read_text().replace("`", "")
     assert [name for name in NAMES if name not in doc] == []
 
 

@@ -159,7 +159,7 @@ def test_equal_infinities_widen_no_allowance(wanted):
 
 
 def test_the_manual_has_the_limits(pytestconfig):
-    manual = (pytestconfig.rootpath / "docs" / "suites.md").read_text()
+    manual = (pytestconfig.rootpath / "docs/internals/stand-in.md").read_text()
     assert f"at most {standin.rounding._SPREAD} times" in manual
     for dtype, name in (
         (torch.half, "fp16, bf16"),

@@ -1,4 +1,4 @@
-"""Other tools' result files, read into our records. `docs/formats.md` describes each."""
+"""Other tools' result files, read into our records. `docs/reference/formats.md` describes each."""
 
 import re
 from collections.abc import Callable, Sequence

@@ -1,1 +1,4 @@
-"""Runs at set times, and the regressions that they find. `docs/schedules.md` describes them."""
+"""Runs at set times, and the regressions that they find.
+
+`docs/guides/schedules.md` describes them.
+"""

@@ -1,1 +1,1 @@
-"""The pages that the bot serves. See `docs/pages.md`."""
+"""The pages that the bot serves. See `docs/reference/pages.md`."""

@@ -1,1 +1,1 @@
-"""Executes PTX with numpy, over all threads of a batch of blocks. See `docs/ptx.md`."""
+"""Executes PTX with numpy, over all threads of a batch of blocks. See `docs/internals/ptx.md`."""
