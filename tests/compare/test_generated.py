@@ -92,7 +92,7 @@ def test_what_may_be_the_user_s_doing_is_not_laid_on_the_generator(problem):
 def test_a_failure_names_its_stage():
     culprit = Culprit("lowerings: tan", Confidence.CONFIRMED, "Inductor", compiler="torch")
     text = said(side(passed()), side(failed(culprit=culprit)))
-    assert "Inductor brings the failure, and torch's bisector names lowerings: tan." in text
+    assert "fails from Inductor on, and torch's bisector names lowerings: tan." in text
 
 
 @pytest.mark.parametrize(("function", "owner"), [("age", Owner.COMPILER), ("new", Owner.UNKNOWN)])
