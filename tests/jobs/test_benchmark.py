@@ -64,7 +64,7 @@ def test_a_suspect_is_run_again_in_turns_and_convicted_or_cleared(tmp_path):
     assert (settled.verdict, finding.status, finding.tests) == ("regressed", "new", ("real N=8",))
     assert compare(again.side("base"), again.side("head")).findings[0].status == "new"
     report = Report((CellResult(comparison=settled),))
-    assert "in turns, 6 times" in render(report, "comment")
+    assert "confirmed by running base and head in turns, 6 times" in render(report, "comment")
     assert "1 cleared by running base and head in turns" in render(report, "text")
     assert settle(again, accepted={finding.id: "worth it"}).verdict == "clean"
     assert {f.status for f in settle(Results(())).findings} == {"suspected"}

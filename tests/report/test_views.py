@@ -111,7 +111,7 @@ def test_a_crash_says_where_it_died_or_lists_candidates():
     assert "dies later, in `to-llvm`" in comment(cell(launch(crash(died_in="to-llvm"))))
     text = comment(cell(launch(crash(None, candidates=("a", "b")))))
     assert "no single pass could be named" in text
-    assert "may be at fault: `a`, `b`." in text
+    assert "Passes that may be at fault: `a`, `b`." in text
 
 
 def test_the_command_survives_a_shell():

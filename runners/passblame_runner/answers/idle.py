@@ -78,9 +78,10 @@ class Finished:
     def start_from(self, inputs: list[torch.Tensor]) -> None:
         """A right answer too may be handed an input, or a constant, that equals the result."""
         self.is_an_input = any(map(self._is_held_by, inputs))
-        values = self.result.reshape(-1) if isinstance(self.result, torch.Tensor) else torch.ones(1)
-        is_level = len(values) > 1 and bool((values == values[0]).all())
-        self._tells = bool(inputs and values.any()) and not (self.is_an_input or is_level)
+        if inputs and isinstance(self.result, torch.Tensor) and not self.is_an_input:
+            values = self.result.reshape(-1)
+            is_level = len(values) > 1 and bool((values == values[0]).all())
+            self._tells = bool(values.any()) and not is_level
 
     def look_at(self, launch: Skipped) -> None:
         self.is_handed |= self._tells and any(map(self._is_held_by, launch.arguments.values()))

@@ -48,7 +48,7 @@ def trials(order: Order, reference: bool, task_file: str = TASK_FILE) -> Iterato
 
 
 def inputs_of(run: Run) -> list[torch.Tensor]:
-    """None for TritonBench, whose test makes its own."""
+    """Empty for TritonBench, whose test makes its own."""
     given = run.args[0] if isinstance(run, functools.partial) else ()
     return [each for each in given if isinstance(each, torch.Tensor)]
 
